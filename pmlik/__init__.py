@@ -1,0 +1,1 @@
+from pmlik.errors import FitError, InputError, PmlikWarning

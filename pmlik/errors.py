@@ -1,0 +1,39 @@
+"""What pmlik raises and warns, and the helpers that word it."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data, formula, priors or options cannot be used as given."""
+
+
+class FitError(RuntimeError):
+    """No trustworthy answer exists or was found. The message gives the cause and a remedy."""
+
+
+class PmlikWarning(UserWarning):
+    """The answer stands, but something about it needs to be known."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's code that called into pmlik."""
+    warnings.warn(message, PmlikWarning, skip_file_prefixes=(os.path.dirname(__file__),))
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    words = [str(name) for name in names]
+    extra = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + extra
+
+
+def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    choices = [str(choice) for choice in valid]
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 30) or 'nothing'}.")
