@@ -1,0 +1,1 @@
+"""From a user's data and formula to checked arrays."""

@@ -1,0 +1,202 @@
+"""Reading a PyTensor graph on small arrays of fixed shape as arrays of expressions."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import toposort
+
+from pmlik.algebra.expression import (
+    MINUS_INFINITY,
+    ZERO,
+    Expr,
+    call,
+    constant,
+    elementwise,
+    log_sum_exp,
+    walk,
+)
+from pmlik.algebra.matrices import cholesky, solve_lower
+from pmlik.errors import InputError
+
+_OWN_NAMES = {
+    "Add": "add",
+    "Sub": "sub",
+    "Mul": "mul",
+    "TrueDiv": "div",
+    "Neg": "neg",
+    "GT": "gt",
+    "GE": "ge",
+    "AND": "and",
+    "OR": "or",
+    "Invert": "not",
+    "Abs": "absolute",
+    "Switch": "where",
+    "Sigmoid": "sigmoid",
+    "Softplus": "softplus",
+    "Log1mexp": "log1mexp",
+    "TriGamma": "tri_gamma",
+}
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "LT": lambda a, b: call("gt", b, a),
+    "LE": lambda a, b: call("ge", b, a),
+    "Reciprocal": lambda a: 1 / a,
+    "Second": lambda a, b: b,
+    "Identity": lambda a: a,
+    "Cast": lambda a: a,  # counts are checked to be whole when the data is read
+    "Clip": lambda a, low, high: call("minimum", call("maximum", a, low), high),
+}
+
+
+def _equal(a: Expr, b: Expr, interior: bool) -> Expr:
+    # Inside their domains, parameters hit no exact value and nothing is infinite.
+    if interior and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf)):
+        return ZERO
+    return call("eq", a, b)
+
+
+def operation_name(op: Any) -> str | None:
+    """The name under which `operations.function` finds a PyTensor scalar operation."""
+    spec = getattr(op, "nfunc_spec", None)
+    return _OWN_NAMES.get(type(op).__name__) or (spec and spec[0].rpartition(".")[2])
+
+
+def _scalar_function(op: Any, interior: bool) -> Callable[..., Expr]:
+    kind = type(op).__name__
+    if kind == "EQ":
+        return partial(_equal, interior=interior)
+    if kind == "NEQ":
+        return lambda a, b: call("not", _equal(a, b, interior))
+    if kind in ("IsInf", "IsNan") and interior:
+        return lambda a: ZERO
+    if kind in _COMPOSED:
+        return _COMPOSED[kind]
+    name = operation_name(op)
+    if name is None:
+        raise _unsupported(op)
+    if name in ("add", "mul", "maximum", "minimum"):
+        return lambda *args: reduce(partial(call, name), args)
+    return partial(call, name)
+
+
+def _unsupported(op: Any) -> InputError:
+    return InputError(
+        f"This density uses the PyTensor operation {op}, which a family or prior cannot. "
+        "Write it with elementwise functions, or build the model in PyMC and use pmlik.wrap."
+    )
+
+
+def _expressions(array: Any) -> np.ndarray:
+    return np.asarray(np.frompyfunc(constant, 1, 1)(array), dtype=object)
+
+
+def _reduce(values: np.ndarray, axes: Any, combine: Callable[[list[Expr]], Any]) -> np.ndarray:
+    axes = tuple(range(values.ndim)) if axes is None else tuple(axes)
+    moved = np.moveaxis(values, axes, range(values.ndim - len(axes), values.ndim))
+    result = np.empty(moved.shape[: values.ndim - len(axes)], dtype=object)
+    for index in np.ndindex(result.shape):
+        result[index] = combine(list(np.ravel(moved[index])))
+    return result
+
+
+def _rearrange(node: Any, inputs: list[np.ndarray]) -> np.ndarray:
+    """Run an operation that only moves entries about, on their positions in a list."""
+    entries: list[Expr] = []
+    arguments = []
+    for variable, array in zip(node.inputs, inputs, strict=True):
+        if variable.type.dtype.startswith("float") or array.dtype == object:
+            arguments.append(len(entries) + np.arange(array.size, dtype=float).reshape(array.shape))
+            entries += list(_expressions(array).flat)
+        else:
+            arguments.append(array)
+    return np.asarray(np.array(entries, dtype=object)[_perform(node, arguments).astype(int)], dtype=object)
+
+
+def _perform(node: Any, inputs: list[np.ndarray]) -> np.ndarray:
+    storage: list[list[Any]] = [[None]]
+    node.op.perform(node, inputs, storage)
+    return np.asarray(storage[0][0])
+
+
+def _symbolic(node: Any, inputs: list[np.ndarray], interior: bool) -> Any:
+    op = getattr(node.op, "core_op", node.op)
+    kind, arrays = type(op).__name__, [_expressions(array) for array in inputs]
+    if kind == "Elemwise":
+        return np.frompyfunc(_scalar_function(op.scalar_op, interior), len(arrays), 1)(*arrays)
+    if hasattr(op, "scalar_op"):
+        combine = _scalar_function(op.scalar_op, interior)
+        return _reduce(arrays[0], op.axis, lambda terms: reduce(combine, terms))
+    if kind == "LogSumExp":
+        return _reduce(arrays[0], op.axis, log_sum_exp)
+    if kind == "LogAddExp":
+        return log_sum_exp(arrays)
+    if kind == "CheckParameterValue":
+        return elementwise(
+            "where", reduce(partial(elementwise, "and"), arrays[1:]), arrays[0], MINUS_INFINITY
+        )
+    if kind in ("Assert", "CheckAndRaise", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar"):
+        return arrays[0]
+    if kind == "MakeVector":
+        return np.array([array.item() for array in arrays], dtype=object)
+    if kind in ("Shape", "Shape_i"):
+        return _perform(node, [np.empty(arrays[0].shape)])
+    if kind in ("Dot", "Cholesky", "SolveTriangular"):
+        return {"Dot": np.dot, "Cholesky": cholesky, "SolveTriangular": solve_lower}[kind](*arrays)
+    if kind in ("DimShuffle", "Subtensor", "AdvancedSubtensor", "Join", "Reshape", "Alloc", "ExtractDiag"):
+        return _rearrange(node, inputs)
+    raise _unsupported(op)
+
+
+def _evaluate(outputs: list[Any], given: Mapping[Any, np.ndarray], interior: bool) -> list[np.ndarray]:
+    known = dict(given)
+
+    def value(variable: Any) -> np.ndarray:
+        return known[variable] if variable in known else np.asarray(variable.eval(mode="FAST_COMPILE"))
+
+    for node in toposort(outputs, blockers=list(given)):
+        inputs = [np.asarray(v.data) if hasattr(v, "data") else value(v) for v in node.inputs]
+        kind = type(node.op).__name__
+        if isinstance(node.op, OpFromGraph) and kind not in ("LogSumExp", "LogAddExp"):
+            inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
+            results = _evaluate(node.op.inner_outputs, inner, interior)
+        elif node.outputs[0].type.dtype.startswith("int") and all(array.dtype != object for array in inputs):
+            results = [_perform(node, inputs)]  # shapes and indices stay numbers
+        else:
+            results = [np.asarray(_symbolic(node, inputs, interior))]
+        known.update(zip(node.outputs, results, strict=True))
+    return [value(output) for output in outputs]
+
+
+def translate(build: Callable[..., Any], arguments: Mapping[str, Any], interior: bool = True) -> np.ndarray:
+    """Call ``build`` on PyTensor variables, and read its result as expressions in ``arguments``.
+
+    Parameters
+    ----------
+    build
+        Takes each argument by keyword and returns a PyTensor variable.
+    arguments
+        Expressions or numbers, or arrays of them.
+    interior
+        Drop the guards that matter only on the very edge of a parameter's domain.
+    """
+    arrays = {name: _expressions(value) for name, value in arguments.items()}
+    variables = {name: pt.tensor(name, shape=array.shape, dtype="float64") for name, array in arrays.items()}
+    output = pt.as_tensor(build(**variables))
+    given = {variables[name]: array for name, array in arrays.items()}
+    return _expressions(_evaluate([output], given, interior)[0])
+
+
+def to_pytensor(outputs: Sequence[Expr], inputs: Mapping[Expr, Any]) -> list[Any]:
+    """The other direction, for formulas that PyMC needs and that are written once, here."""
+    known = dict(inputs)
+    for node in walk(outputs):
+        if node not in known:
+            operation = node.args and getattr(pt, {"div": "true_div"}.get(node.op, node.op))
+            known[node] = (
+                operation(*map(known.get, node.args)) if operation else pt.constant(np.float64(node.value))
+            )
+    return [known[output] for output in outputs]

@@ -1,0 +1,160 @@
+"""The four ways to make a `Model`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pmlik import limits
+from pmlik.design.design import Design, regression_design
+from pmlik.errors import InputError
+from pmlik.families import Family, find_family
+from pmlik.families.mixture import mixture_of
+from pmlik.model import Model
+from pmlik.sources.built import Built
+from pmlik.sources.wrapped import Wrapped
+
+
+def _mapping(name: str, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{name} must be a dict by name, not {given!r}.")
+    return dict(given or {})
+
+
+def iid(
+    data: Any,
+    family: str | Family,
+    *,
+    priors: Any = None,
+    fixed: Mapping[str, Any] | None = None,
+    trials: Any = None,
+    weights: Any = None,
+    event: Any = None,
+    interval: Any = None,
+    truncation: Any = None,
+) -> Model:
+    """Independent observations from one family.
+
+    Parameters
+    ----------
+    data
+        One value a row, or a table for ``mv_normal``.
+    family
+        A name from docs/families.md, or a `Family`.
+    priors
+        By parameter: text such as ``"Normal(0, 1)"``, or a PyMC or PreliZ distribution. ``"flat"``
+        makes all flat. The rest get weakly informative defaults, scaled from the data.
+    fixed
+        Parameters to hold at given values.
+    trials
+        The number of trials, for the binomial families.
+    weights
+        How many times each row occurred.
+    event
+        1 where the value was observed, and 0 where it is right-censored.
+    interval
+        ``(lower, upper)``: each value lies in (lower, upper]. Equal ends mean exact; open ends are ±inf.
+    truncation
+        ``(low, high)``, inclusive: only values in this range could be sampled. None is an open end.
+
+    Examples
+    --------
+    >>> iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(2, 2)"}).find_MAP().params["p"].round(3)
+    np.float64(0.667)
+    """
+    design = Design(find_family(family), (), fixed=_mapping("fixed", fixed))
+    options = {
+        "trials": trials,
+        "weights": weights,
+        "event": event,
+        "interval": interval,
+        "truncation": truncation,
+    }
+    return Model(Built.build(design, data, priors, **options))
+
+
+def regression(
+    formula: str,
+    data: Any,
+    family: str | Family = "normal",
+    *,
+    priors: Any = None,
+    fixed: Mapping[str, Any] | None = None,
+    link: str | None = None,
+    formulas: Mapping[str, str] | None = None,
+    offset: Any = None,
+    trials: Any = None,
+    weights: Any = None,
+    event: Any = None,
+    interval: Any = None,
+    truncation: Any = None,
+) -> Model:
+    """A linear predictor for a family's location, with group terms such as ``(1 + x|g)`` if wanted.
+
+    The options are those of `iid`, given as column names or numbers, and the following.
+
+    Parameters
+    ----------
+    data
+        A pandas, Polars or Dask data frame, or a dict of arrays.
+    link
+        ``"identity"``, ``"log"``, ``"logit"``, ``"probit"`` or ``"cloglog"``; by default the family's usual one.
+    formulas
+        Linear predictors for other parameters, as in ``{"sigma": "~ x"}``.
+    offset
+        Added to the linear predictor, on the link scale.
+    """
+    design = regression_design(
+        find_family(family), formula, link, _mapping("formulas", formulas), _mapping("fixed", fixed)
+    )
+    options = {
+        "trials": trials,
+        "weights": weights,
+        "event": event,
+        "interval": interval,
+        "truncation": truncation,
+    }
+    return Model(Built.build(design, data, priors, offset=offset, **options))
+
+
+def mixture(
+    data: Any,
+    family: str | Family,
+    components: int,
+    *,
+    priors: Any = None,
+    fixed: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    trials: Any = None,
+) -> Model:
+    """A finite mixture of one family, with weights ``w`` and components ordered by their (first) mean."""
+    if not hasattr(components, "__index__") or components < 2:
+        raise InputError(
+            f"components must be a whole number of 2 or more, not {components!r}. For one, use iid."
+        )
+    limits.require(components, limits.COMPONENTS, "components", "Use fewer.")
+    return iid(
+        data,
+        mixture_of(find_family(family), int(components)),
+        priors=priors,
+        fixed=fixed,
+        weights=weights,
+        trials=trials,
+    )
+
+
+def wrap(pymc_model: Any, latent: Sequence[str] = (), potentials: Mapping[str, str] | None = None) -> Model:
+    """Everything that pmlik does, for a PyMC model of your own, which is left unchanged.
+
+    Parameters
+    ----------
+    latent
+        Free variables to integrate out of the MLE and the MAP, such as group effects.
+    potentials
+        For each ``pm.Potential``, whether it is ``"likelihood"`` or ``"prior"``.
+    """
+    return Model(
+        Wrapped(
+            pymc_model,
+            [latent] if isinstance(latent, str) else list(latent or ()),
+            _mapping("potentials", potentials),
+        )
+    )

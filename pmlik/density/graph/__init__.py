@@ -1,0 +1,1 @@
+"""The source of densities for any PyMC model."""

@@ -1,0 +1,179 @@
+"""Running PyTensor graphs on NumPy, batched, with no wait for a compiler."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.link.utils import fgraph_to_python
+from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
+
+from pmlik.algebra.calculus import gradient
+from pmlik.algebra.expression import Expr, call, symbol
+from pmlik.algebra.operations import function
+from pmlik.algebra.program import compile_program
+from pmlik.algebra.translate import operation_name
+from pmlik.density.differences import Local, difference_curvature
+from pmlik.parallel import chunks, parallel_map
+
+
+class _Formula(ps.ScalarOp):
+    """A scalar operation given by an expression, whose derivatives are expressions too."""
+
+    def __init__(self, expression: Expr, inputs: tuple[Expr, ...]) -> None:
+        self.expression, self.symbols, self.nin = expression, inputs, len(inputs)
+        self._program = compile_program([expression])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Formula) and other.expression is self.expression
+
+    def __hash__(self) -> int:
+        return hash(self.expression)
+
+    def resolve_dtypes(self, input_dtypes: Any) -> Any:
+        return ("float64",) * self.nin, ("float64",)
+
+    def impl(self, *values: Any) -> Any:
+        return self._program({str(at): value for at, value in enumerate(values)})[0]
+
+    def pullback(self, inputs: Any, outputs: Any, adjoints: Any) -> list[Any]:
+        slopes = gradient(self.expression, self.symbols)
+        return [adjoints[0] * _Formula(slope, self.symbols)(*inputs) for slope in slopes]
+
+
+@node_rewriter([Elemwise])
+def _differentiable_tails(fgraph: Any, node: Any) -> list[Any] | None:
+    """PyTensor differentiates incomplete gamma and beta functions only once, and by a slow loop."""
+    if type(node.op.scalar_op).__name__ not in ("GammaInc", "GammaIncC", "BetaInc"):
+        return None
+    inputs = tuple(symbol(str(node.inputs.index(each)), varies=True) for each in node.inputs)
+    if len(set(inputs)) < len(inputs):  # the symmetric beta: its shape is one argument
+        formula = _Formula(
+            call("betainc", inputs[0], inputs[0], symbol("1", True)), (inputs[0], symbol("1", True))
+        )
+        return [Elemwise(formula)(node.inputs[0], node.inputs[2]).astype(node.outputs[0].dtype)]
+    formula = _Formula(call(str(operation_name(node.op.scalar_op)), *inputs), inputs)
+    return [Elemwise(formula)(*node.inputs).astype(node.outputs[0].dtype)]
+
+
+def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, _Formula):
+        return lambda *args: op.scalar_op.impl(*args)
+    # NumPy would compute with small integers in half precision.
+    if isinstance(op, Elemwise) and any(each.dtype == "float64" for each in node.inputs):
+        name = operation_name(op.scalar_op)
+        if name and len(node.outputs) == 1:
+            ufunc = function(name)
+            return (
+                (lambda *args: reduce(ufunc, args))
+                if name in ("add", "mul")
+                else (lambda *args: ufunc(*args))
+            )
+    if isinstance(op, Scan):
+        inputs = [each.type() for each in node.inputs]
+        scan = pytensor.function(inputs, op(*inputs), mode="FAST_COMPILE", on_unused_input="ignore")
+        return lambda *args: scan(*args)
+    op.prepare_node(node, None, None, "py")
+
+    def perform(*args: Any) -> Any:
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        op.perform(node, [np.asarray(arg) if isinstance(arg, np.generic) else arg for arg in args], storage)
+        return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
+
+    return perform
+
+
+def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
+    graph = FunctionGraph(list(inputs), list(outputs), clone=True)
+    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize", "merge2"), clone=False)
+    return fgraph_to_python(graph, _convert)
+
+
+def batched(point: Any, outputs: Sequence[Any], others: Sequence[Any] = ()) -> Callable[..., Any]:
+    """The outputs for a batch of points, each with a leading axis of the batch's length."""
+    points = pt.tensor("points", shape=(None, *point.type.shape))
+    run = to_numpy([points, *others], vectorize_graph(list(outputs), {point: points}))
+    ranks = [output.ndim for output in outputs]
+
+    def evaluate(batch: np.ndarray, *rest: Any) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            found = run(batch, *rest)
+        return [_spread(value, len(batch), rank) for value, rank in zip(found, ranks, strict=True)]
+
+    return evaluate
+
+
+def _spread(value: Any, count: int, rank: int) -> np.ndarray:
+    return np.broadcast_to(value, (count, *np.shape(value)[np.ndim(value) - rank :]))
+
+
+class Compiled:
+    """A scalar function of a point and some other inputs, and its derivatives, each built when first used."""
+
+    def __init__(self, point: Any, logp: Any, others: Sequence[Any], cost: int) -> None:
+        self._point, self._others, self._cost = point, list(others), cost
+        graph = FunctionGraph([point, *others], [logp], copy_inputs=False, copy_orphans=False)
+        in2out(local_check_parameter_to_ninf_switch, _differentiable_tails).rewrite(graph)
+        self._logp = rewrite_pregrad(graph.outputs[0])
+        # A compiled loop keeps its working memory, so two threads cannot share it.
+        self._threads = not any(isinstance(node.op, Scan) for node in graph.apply_nodes)
+
+    @cached_property
+    def _value(self) -> Callable[..., Any]:
+        return batched(self._point, [self._logp], self._others)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Any, Any, Any] | None:
+        """The gradient, a direction, and the Hessian times it; None if PyTensor cannot give them."""
+        direction = self._point.type("direction")
+        try:
+            first = pt.grad(self._logp, self._point, disconnected_inputs="ignore")
+            return (
+                first,
+                direction,
+                pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore"),
+            )
+        except (NullTypeGradError, NotImplementedError):
+            return None
+
+    @cached_property
+    def _along_basis(self) -> Callable[..., Any]:
+        assert self._derivatives
+        first, direction, product = self._derivatives
+        directions = pt.tensor("directions", shape=(None, *direction.type.shape))
+        products = vectorize_graph(product, {direction: directions})
+        return to_numpy([self._point, directions, *self._others], [self._logp, first, products])
+
+    @cached_property
+    def along_one(self) -> Callable[..., Any] | None:
+        """For a batch of points and one direction: the value, the gradient and the Hessian product."""
+        if not self._derivatives:
+            return None
+        first, direction, product = self._derivatives
+        return batched(self._point, [self._logp, first, product], [direction, *self._others])
+
+    def values(self, points: np.ndarray, *others: Any) -> np.ndarray:
+        run = self._value
+        parts = chunks(len(points), self._cost)
+        return np.concatenate(parallel_map(lambda part: run(points[part], *others)[0], parts, self._threads))
+
+    def curvature(self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any) -> Local:
+        if not self._derivatives:
+            return difference_curvature(lambda points: self.values(points, *others), point, basis, unitless)
+        run, parts = self._along_basis, chunks(basis.shape[1], self._cost, 1_000_000)
+        found = parallel_map(lambda part: run(point, basis.T[part], *others), parts, self._threads)
+        products = [
+            np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)
+        ]
+        hessian = np.concatenate(products) @ basis
+        return Local(float(found[0][0]), found[0][1] @ basis, -(hessian + hessian.T) / 2)

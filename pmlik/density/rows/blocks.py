@@ -1,0 +1,97 @@
+"""One block's share of the log-likelihood and its derivatives. These run on threads or Dask workers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmlik.density.rows.kernel import Kernel
+from pmlik.density.rows.slots import Slots
+from pmlik.density.rows.sums import row_inputs
+from pmlik.design.rows import Block, Pattern
+from pmlik.parallel import chunks
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    kernels: Mapping[Pattern, Kernel]
+    slots: Slots
+    settings: Mapping[str, Any]
+
+    def values(self, points: np.ndarray, effects: np.ndarray | None, block: Block) -> np.ndarray:
+        sums = self.kernels[block.pattern].value
+        result = np.empty(len(points))
+        for part in chunks(len(points), sums.prepare(block).width):
+            inputs = self.slots.inputs(block.table, points[part], None if effects is None else effects[part])
+            result[part] = sums(block, inputs | self.settings, batched=True)[0][0]
+        return result
+
+    def gradient(self, point: np.ndarray, effects: np.ndarray | None, block: Block) -> np.ndarray:
+        """The value, then the gradient in the coordinates, then the gradient in the effects."""
+        table, slots = block.table, self.slots
+        inputs = slots.inputs(table, point, effects) | self.settings
+        totals, rows = self.kernels[block.pattern].first(block, inputs, batched=False)
+        result = np.zeros(1 + len(point) + slots.effects)
+        result[0], gradient, of_effects = totals[0], result[1 : 1 + len(point)], result[1 + len(point) :]
+        gradient[list(slots.scalars.values())] = totals[1:]
+        for slot, row in zip(slots.linear, rows, strict=True):
+            row = row * table["weight"]
+            gradient[slot.index] = slot.matrix(table) @ row
+            for effect in slot.effects:
+                of_effects += np.bincount(
+                    effect.positions(table), row * effect.covariate(table), slots.effects
+                )
+        return result
+
+    def curvature(self, point: np.ndarray, frames: Sequence[np.ndarray | None], block: Block) -> np.ndarray:
+        """The value and gradient in the first row, and the Hessian below the gradient.
+
+        Where a predictor has a frame, its matrix is rotated into it first, which keeps the digits
+        that forming cross-products of nearly collinear columns would lose.
+        """
+        kernel, table, slots = self.kernels[block.pattern], block.table, self.slots
+        totals, rows = kernel.second(block, slots.inputs(table, point) | self.settings, batched=False)
+        rows = [row * table["weight"] for row in rows]
+        matrices = [
+            s.matrix(table) if f is None else f.T @ s.matrix(table)
+            for s, f in zip(slots.linear, frames, strict=True)
+        ]
+        count, scalars = len(matrices), list(slots.scalars.values())
+        index = [*(slot.index for slot in slots.linear), *scalars]
+        result = np.zeros((len(point) + 1, len(point) + 1))
+        result[0, 0], gradient, hessian = totals[0], result[0, 1:], result[1:, 1:]
+        gradient[scalars] = totals[1 : 1 + len(scalars)]
+        for at, matrix in enumerate(matrices):
+            gradient[index[at]] = matrix @ rows[at]
+        more_totals, more_rows = iter(totals[1 + len(scalars) :]), iter(rows[count:])
+        for i, j in kernel.pairs:
+            if i >= count:
+                hessian[index[i], index[j]] = hessian[index[j], index[i]] = next(more_totals)
+            elif j >= count:
+                hessian[index[i], index[j]] = hessian[index[j], index[i]] = matrices[i] @ next(more_rows)
+            else:
+                product = _weighted_product(matrices[i], next(more_rows), matrices[j])
+                hessian[index[i][:, None], index[j]], hessian[index[j][:, None], index[i]] = (
+                    product,
+                    product.T,
+                )
+        return result
+
+    def products(self, point: np.ndarray, basis: np.ndarray, block: Block) -> np.ndarray:
+        """The Hessian times each direction of a basis."""
+        program, scalars = self.kernels[block.pattern].products, list(self.slots.scalars.values())
+        inputs = row_inputs(block.table) | self.slots.inputs(block.table, point) | self.settings
+        result = np.zeros(basis.shape)
+        for part in chunks(basis.shape[1], len(block)):
+            along = {f"along:{i}": basis[at, part, None] for i, at in enumerate(scalars)}
+            for at, rows in zip(scalars, program(inputs | along), strict=True):
+                result[at, part] = (rows * block.table["weight"]).sum(axis=-1)
+        return result
+
+
+def _weighted_product(left: np.ndarray, weight: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if left is right and len(left) > 8 and weight.max() <= 0:  # a symmetric product takes half the work
+        scaled = left * np.sqrt(-weight)
+        return -(scaled @ scaled.T)
+    return (left * weight) @ right.T

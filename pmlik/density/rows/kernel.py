@@ -1,0 +1,197 @@
+"""The log-likelihood of one row and its derivatives, derived from a family's PyMC graph.
+
+A kernel knows nothing of the data, the formula or the priors, so each is built once a process.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pmlik.algebra import calculus
+from pmlik.algebra.calculus import gradient
+from pmlik.algebra.expression import ZERO, Expr, call, symbol
+from pmlik.algebra.program import Program, compile_program
+from pmlik.algebra.terms import expand, recombine
+from pmlik.algebra.translate import translate
+from pmlik.density.rows.sums import Sums
+from pmlik.design.design import Design
+from pmlik.design.rows import Pattern
+from pmlik.families.censoring import log_row
+from pmlik.families.family import Family
+from pmlik.families.links import Link
+
+BARRIER = symbol("barrier")
+
+
+def symbols(name: str, shape: tuple[int, ...], varies: bool = True) -> np.ndarray:
+    made = [symbol(f"{name}:{i}", varies) for i in range(math.prod(shape))]
+    return np.array(made, dtype=object).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All that a kernel depends on. Parameter ``p`` has the symbols ``p:0``, ``p:1``, ..."""
+
+    family: Family
+    levels: int
+    links: tuple[tuple[str, Link, int], ...]
+    fixed: tuple[tuple[str, tuple[float, ...]], ...]
+
+    @classmethod
+    def of(cls, design: Design) -> "Signature":
+        links = tuple((p.parameter, p.link, len(p.outcomes)) for p in design.predictors)
+        fixed = tuple(
+            (name, tuple(v.flat)) for name, v in design.fixed.items() if name in design.family.domains
+        )
+        return cls(design.family, len(design.levels), links, fixed)
+
+    def parameters(self, natural: bool) -> tuple[dict[str, Any], list[Expr], list[Expr]]:
+        """The family's arguments, and the linear and scalar symbols in them.
+
+        Scalar symbols are unconstrained coordinates, or the values themselves if ``natural``.
+        """
+        arguments: dict[str, Any] = {"n": symbol("trials")} if self.family.trials else {}
+        linear: list[Expr] = []
+        scalars: list[Expr] = []
+        for name, link, outcomes in self.links:
+            predictor = symbols(name, (outcomes,) if outcomes else ())
+            arguments[name] = translate(lambda eta, link=link: link.inverse(eta), {"eta": predictor})
+            linear += list(predictor.flat)
+        for variable in self.family.variables(range(self.levels)):
+            name, domain = variable.name, variable.domain
+            if name in dict(self.fixed):
+                arguments[name] = np.reshape(dict(self.fixed)[name], variable.shape)
+            elif name not in arguments:
+                own = symbols(name, variable.shape if natural else domain.free_shape(variable.shape))
+                arguments[name] = own if natural else domain.constrain(own)
+                scalars += list(own.flat)
+        return arguments, linear, scalars
+
+    def response(self) -> Any:
+        if self.family.multivariate:
+            return np.array([symbol(f"y{i}") for i in range(self.levels)], dtype=object)
+        return self._datum("y")
+
+    def _datum(self, name: str) -> Expr:
+        return symbol(name, positive=self.family.support in ("positive", "unit"))
+
+    def log_row(self, pattern: Pattern, natural: bool) -> tuple[Expr, list[Expr], list[Expr]]:
+        arguments, linear, scalars = self.parameters(natural)
+
+        def build(**given: Any) -> Any:
+            ends = {name: given.pop(f"limit {name}") for name in pattern}
+            return log_row(self.family, given.pop("the value"), ends, given)
+
+        data = {"the value": self.response()} | {f"limit {name}": self._datum(name) for name in pattern}
+        return translate(build, arguments | data, interior=not natural).item(), linear, scalars
+
+
+def _names(nodes: Sequence[Expr]) -> list[str]:
+    return [node.value[0] for node in nodes]
+
+
+class Kernel:
+    """Compiled sums of a row's log-likelihood. Symbols are listed linear first, then scalar."""
+
+    def __init__(self, logp: Expr, linear: tuple[Expr, ...], scalars: tuple[Expr, ...], smooth: bool) -> None:
+        self._source = (logp, linear, scalars, smooth)
+        self.linear, self.scalars = _names(linear), _names(scalars)
+        self._symbols = [*linear, *scalars]
+        self._constant = frozenset([*self.scalars, "smoothing", "barrier"])
+        inner, conditions = calculus.split_walls(logp)
+        # Conditions on the data alone were checked when it was read.
+        walls = [condition for condition in conditions if condition.varies]
+        movable = [w for w in walls if w.op in ("gt", "ge") and (w.inputs - self._constant)]
+        rounded = calculus.round_kinks(inner)
+        self.kinked, self.walled = rounded is not inner, bool(movable)
+        if smooth:
+            inner = rounded + BARRIER * sum((call("log", w.args[0] - w.args[1]) for w in movable), ZERO)
+        terms, self._value = expand([inner, inner + sum(call("wall", w) for w in walls)], self._constant)
+        self._first = gradient(recombine(terms), self._symbols)
+
+    def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[Any, ...]]:
+        return _kernel, self._source
+
+    def _sums(self, totals: Sequence[Expr], per_row: Sequence[Expr]) -> Sums:
+        terms = [self._value, *expand(totals, self._constant)]
+        return Sums(terms, per_row, self._constant, frozenset(self.linear))
+
+    @cached_property
+    def value(self) -> Sums:
+        return self._sums([], [])
+
+    @cached_property
+    def first(self) -> Sums:
+        """Totals: the value and the scalar derivatives. Per row: the linear derivatives."""
+        return self._sums(self._first[len(self.linear) :], self._first[: len(self.linear)])
+
+    @cached_property
+    def pairs(self) -> dict[tuple[int, int], Expr]:
+        """The second derivatives that are not zero, in the upper triangle."""
+        rows = [gradient(first, self._symbols[i:]) for i, first in enumerate(self._first)]
+        return {(i, j): h for i, row in enumerate(rows) for j, h in enumerate(row, i) if h is not ZERO}
+
+    @cached_property
+    def second(self) -> Sums:
+        """`first`, followed by `pairs`: as totals if both are scalar, and otherwise per row."""
+        count = len(self.linear)
+        totals = [h for (i, _), h in self.pairs.items() if i >= count]
+        per_row = [h for (i, _), h in self.pairs.items() if i < count]
+        return self._sums(self._first[count:] + totals, self._first[:count] + per_row)
+
+    @cached_property
+    def conditional(self) -> Sums:
+        """The value, and per row the first and second derivatives in the linear predictors alone."""
+        count = len(self.linear)
+        return self._sums([], self._first[:count] + [h for (_, j), h in self.pairs.items() if j < count])
+
+    @property
+    def wide(self) -> bool:
+        """With many scalars, Hessian-vector products are cheaper than a formula for every entry."""
+        return not self.linear and len(self.scalars) > 12
+
+    @cached_property
+    def products(self) -> Program:
+        """Per row, the Hessian times the vector whose entries are ``along:0``, ``along:1``, ..."""
+        along = symbols("along", (len(self._first),), varies=False)
+        return compile_program(gradient(sum(along * self._first, ZERO), self._symbols))
+
+    @cached_property
+    def rows(self) -> Program:
+        return compile_program([self._source[0]])
+
+
+_kernel = lru_cache(maxsize=256)(Kernel)
+
+
+@lru_cache(maxsize=256)
+def kernel(signature: Signature, pattern: Pattern, smooth: bool = False) -> Kernel:
+    logp, linear, scalars = signature.log_row(pattern, natural=False)
+    return _kernel(logp, tuple(linear), tuple(scalars), smooth)
+
+
+@lru_cache(maxsize=256)
+def guarded(signature: Signature, pattern: Pattern) -> Program:
+    """Each row's log-likelihood at natural values, on or beyond the edges of their domains."""
+    return compile_program([signature.log_row(pattern, natural=True)[0]])
+
+
+@lru_cache(maxsize=256)
+def evaluator(
+    signature: Signature, build: Callable[..., Any], with_response: bool = False, natural: bool = True
+) -> Callable[..., Any]:
+    """``build`` of the family's parameters, as a NumPy function of the symbols with its own axes last."""
+    arguments = signature.parameters(natural)[0] | ({"y": signature.response()} if with_response else {})
+    result = translate(build, arguments, interior=False)
+    program = compile_program(list(result.flat))
+
+    def evaluate(values: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            entries = [np.broadcast_to(entry, shape) for entry in program(values)]
+        return np.stack(entries, axis=-1).reshape(*shape, *result.shape) if result.shape else entries[0]
+
+    return evaluate

@@ -1,0 +1,141 @@
+"""The log prior and log Jacobian of a layout, with priors of one form evaluated together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pmlik.algebra import calculus
+from pmlik.algebra.expression import ZERO, Expr, call
+from pmlik.algebra.program import Program, compile_program
+from pmlik.density.differences import Local
+from pmlik.density.rows.kernel import symbols
+from pmlik.domains import Correlations, Domain
+from pmlik.parameters import Layout, Values, Variable
+from pmlik.priors.prior import FLAT, Form, Prior
+
+
+class _Unit:
+    """The compiled prior of one scalar, or of one vector whose entries are tied together."""
+
+    def __init__(self, form: Form, domain: Domain, length: int | None, constants: tuple[Any, ...]) -> None:
+        free = symbols("x", domain.free_shape((length,)) if length else ())
+        self._symbols = list(free.flat)
+        self.jacobian = np.sum(domain.log_jacobian(free)) + ZERO
+        arguments = {key: np.reshape(values, shape) for key, values, shape in constants}
+        if form.name in ("Flat", "HalfFlat"):
+            self.logp = ZERO
+        elif isinstance(domain, Correlations):
+            self.logp = np.sum(domain.lkj(free, float(arguments["eta"])))
+        else:
+            self.logp = np.sum(form.express(pm.logp, arguments | {"value": domain.constrain(free)}))
+        self._smooth, walls = calculus.split_walls(self.logp)
+        # A scalar's coordinate is kept inside its prior's support; a vector's is not.
+        self._walls = sum((call("wall", wall) for wall in walls if length and wall.varies), ZERO)
+        self._rounded = calculus.round_kinks(self._smooth)
+        self.kinked = self._rounded is not self._smooth
+
+    @lru_cache(maxsize=None)  # noqa: B019, UP033 (units live as long as the process)
+    def program(self, jacobian: bool, smooth: bool, order: int) -> tuple[Program, list[tuple[int, int]]]:
+        """The value, the gradient and the listed second derivatives, up to the order asked for."""
+        total: Expr = (self._rounded if smooth else self._smooth) + (self.jacobian if jacobian else ZERO)
+        first = calculus.gradient(total, self._symbols) if order else []
+        rows = [calculus.gradient(entry, self._symbols) for entry in first] if order > 1 else []
+        second = {(i, j): h for i, row in enumerate(rows) for j, h in enumerate(row) if h is not ZERO}
+        return compile_program([total + self._walls, *first, *second.values()]), list(second)
+
+
+_unit = lru_cache(maxsize=512)(_Unit)
+
+
+@dataclass(frozen=True)
+class _Group:
+    unit: _Unit
+    index: np.ndarray  # (coordinates of a unit, units)
+    arguments: Mapping[str, np.ndarray]
+
+    def run(self, points: np.ndarray, jacobian: bool, smoothing: float, order: int) -> tuple[list[Any], Any]:
+        program, pairs = self.unit.program(jacobian, smoothing > 0, order)
+        inputs = {f"x:{i}": points[..., index] for i, index in enumerate(self.index)}
+        return program({**self.arguments, **inputs, "smoothing": smoothing}), pairs
+
+    def total(self, value: Any) -> Any:
+        return value.sum(axis=-1) if value.ndim else value * self.index.shape[1]
+
+
+def _group(variable: Variable, prior: Prior, index: np.ndarray) -> _Group:
+    if variable.domain.joint or prior.joint:
+        constants = tuple((key, tuple(np.ravel(v)), np.shape(v)) for key, v in prior.arguments.items())
+        unit = _unit(prior.form, variable.domain, (variable.shape or (1,))[-1], constants)
+        return _Group(unit, index.reshape(-1, (index.shape or (1,))[-1]).T, {})
+    arguments = {key: np.full(variable.shape, value).ravel() for key, value in prior.arguments.items()}
+    return _Group(_unit(prior.form, variable.domain, None, ()), index.reshape(1, -1), arguments)
+
+
+def _join(groups: Sequence[_Group]) -> _Group:
+    arguments = {
+        key: np.concatenate([group.arguments[key] for group in groups]) for key in groups[0].arguments
+    }
+    return _Group(groups[0].unit, np.concatenate([group.index for group in groups], axis=1), arguments)
+
+
+class PriorTerms:
+    """``shear`` maps coordinates to those that the priors are on, where an intercept's is centred."""
+
+    def __init__(self, layout: Layout, priors: Mapping[str, Prior], shear: np.ndarray | None) -> None:
+        self.layout, self.priors, self.shear = layout, priors, shear
+        self._each = {v.name: _group(v, priors[v.name], layout.index[v.name]) for v in layout.variables}
+        by_unit: dict[_Unit, list[_Group]] = {}
+        for group in self._each.values():
+            by_unit.setdefault(group.unit, []).append(group)
+        self._groups = [_join(groups) for groups in by_unit.values()]
+
+    @cached_property
+    def kinked(self) -> list[str]:
+        return [name for name, group in self._each.items() if group.unit.kinked]
+
+    def flat(self, names: Any) -> "PriorTerms":
+        priors = {
+            name: FLAT if names is None or name in names else prior for name, prior in self.priors.items()
+        }
+        return PriorTerms(self.layout, priors, self.shear)
+
+    def _sheared(self, points: np.ndarray) -> np.ndarray:
+        return points if self.shear is None else points @ self.shear.T
+
+    def values(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray:
+        points = self._sheared(points)
+        parts = (group.total(group.run(points, jacobian, smoothing, 0)[0][0]) for group in self._groups)
+        return sum(parts, np.zeros(len(points)))
+
+    def each(self, points: np.ndarray) -> Values:
+        """Each variable's log prior, entry by entry where its entries are independent."""
+        points, found = self._sheared(points), {}
+        for variable in self.layout.variables:
+            group = self._each[variable.name]
+            value = np.broadcast_to(group.run(points, False, 0, 0)[0][0], (len(points), group.index.shape[1]))
+            is_entrywise = value.shape[1] == len(variable.labels)
+            found[variable.name] = value.reshape(-1, *variable.shape) if is_entrywise else value.sum(axis=1)
+        return found
+
+    def derivatives(
+        self, point: np.ndarray, jacobian: bool, smoothing: float, order: int
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        point, total = self._sheared(point), 0.0
+        gradient, hessian = np.zeros(len(point)), np.zeros((len(point), len(point)) if order > 1 else 0)
+        for group in self._groups:
+            (value, *rest), pairs = group.run(point, jacobian, smoothing, order)
+            total += group.total(value)
+            for index, entry in zip(group.index, rest, strict=False):
+                gradient[index] = entry
+            for (i, j), entry in zip(pairs, rest[len(group.index) :], strict=True):
+                hessian[group.index[i], group.index[j]] = entry
+        return total, gradient if self.shear is None else gradient @ self.shear, hessian
+
+    def curvature(self, point: np.ndarray, basis: np.ndarray, jacobian: bool, smoothing: float) -> Local:
+        value, gradient, hessian = self.derivatives(point, jacobian, smoothing, 2)
+        sheared = self._sheared(basis.T).T
+        return Local(value, gradient @ basis, -sheared.T @ hessian @ sheared)

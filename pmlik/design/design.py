@@ -1,0 +1,250 @@
+"""A model's structure: its family, response, predictors and parameters, apart from any one data set."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik import limits
+from pmlik.design import frames, response
+from pmlik.design.encoder import Encoder
+from pmlik.design.formula import Factor, factors_of, parse_formula, parse_terms
+from pmlik.design.predictors import GroupTerm, Predictor
+from pmlik.design.response import Table
+from pmlik.errors import InputError, unknown
+from pmlik.families.family import Family
+from pmlik.parameters import Layout, Variable, match
+
+_RESERVED = ("chain", "draw", "row")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """``response`` names columns, or one formula term. ``roles`` maps trials, weights, offset, event
+    and the four limits to a column's name or a number. ``levels`` names an outcome's codes."""
+
+    family: Family
+    response: tuple[str, ...]
+    roles: Mapping[str, Any] = field(default_factory=dict)
+    predictors: tuple[Predictor, ...] = ()
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    transform: Encoder | None = None
+    levels: tuple[Any, ...] = ()
+    learnt: bool = False
+
+    @cached_property
+    def groups(self) -> list[GroupTerm]:
+        return [group for predictor in self.predictors for group in predictor.groups]
+
+    @cached_property
+    def family_variables(self) -> list[Variable]:
+        """The family's free parameters that have no formula."""
+        taken = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
+        return [v for v in self.family.variables(self.levels) if v.name not in taken]
+
+    @cached_property
+    def layout(self) -> Layout:
+        coefficients = [v for predictor in self.predictors for v in predictor.coefficients]
+        spreads = [
+            v for group in self.groups for v in (group.sd, group.corr) if v and v.name not in self.fixed
+        ]
+        return Layout([*coefficients, *spreads, *self.family_variables])
+
+    @cached_property
+    def name(self) -> str:
+        """The observed variable's name, kept apart from the parameters'."""
+        name = self.response[0].replace("/", "÷") if len(self.response) == 1 else "y"
+        return f"{name}_observed" if name in (*self.layout.index, *_RESERVED) else name
+
+    def factors(self, with_response: bool = True) -> list[Factor]:
+        found = [factor for p in self.predictors for factor in parse_formula(p.formula).factors()]
+        if with_response:
+            found = (factors_of(self.transform.text) if self.transform else [Factor(self.response)]) + found
+        return found
+
+    def columns(self, with_response: bool = True) -> list[str]:
+        """The columns that the model reads; without the response, those that prediction does."""
+        roles = self.roles if with_response else self.predictive_roles
+        named = [column for column in roles.values() if isinstance(column, str)]
+        return list(
+            dict.fromkeys([c for factor in self.factors(with_response) for c in factor.columns] + named)
+        )
+
+    @property
+    def predictive_roles(self) -> dict[str, Any]:
+        return {role: column for role, column in self.roles.items() if role in ("trials", "offset")}
+
+    def missing(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The rows that each column leaves unusable. A row with an interval needs no response."""
+        gaps = {name: gap for name in frame.columns if (gap := pd.isna(frame[name].array)).any()}
+        if "lower" in self.roles:
+            ends = [self.roles["lower"], self.roles["upper"]]
+            no_interval = np.logical_and(*(gaps.get(end, False) for end in ends))
+            gaps = {
+                n: gap & no_interval if n in self.response else gap
+                for n, gap in gaps.items()
+                if n not in ends
+            }
+        return {name: gap for name, gap in gaps.items() if gap.any()}
+
+    def read(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray, Counter[str]]:
+        """`encode` for the rows that are usable; then which those are, and why the others are not."""
+        gaps = self.missing(frame)
+        kept = ~np.logical_or.reduce([np.zeros(len(frame), dtype=bool), *gaps.values()])
+        dropped = Counter({f"missing {name}": int(gap.sum()) for name, gap in gaps.items()})
+        if not kept.any():
+            return self, {}, kept, dropped
+        design, table, useful = self.encode(frame[kept] if gaps else frame)
+        if not useful.all():
+            dropped["no weight, or censored to every possible value"] = int((~useful).sum())
+            kept[kept] = useful
+            return (*self.read(frame[kept])[:2], kept, dropped)
+        return design, table, kept, dropped
+
+    def _role_columns(self, frame: pd.DataFrame, roles: Mapping[str, Any]) -> dict[str, pd.Series]:
+        return {
+            role: frame[given] if isinstance(given, str) else pd.Series(given, frame.index, name=role)
+            for role, given in roles.items()
+        }
+
+    def encode(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray]:
+        """This design, having learnt from its first data; the table; and which rows carry information."""
+        roles = self._role_columns(frame, self.roles)
+        design = self
+        if self.transform:
+            transform, matrix = self.transform.encode(frame)
+            if len(matrix) != 1:
+                raise InputError(f"The response {self.response[0]} must be one column of numbers.")
+            design = replace(design, transform=transform)
+            columns = [pd.Series(matrix[0], frame.index, name=self.response[0])]
+        else:
+            columns = [frame[name] for name in self.response]
+        if not self.learnt:
+            design = design._with_levels(columns)
+        table = response.read_response(self.family, columns, design.levels, roles)
+        design, arrays = design._encode_predictors(frame, roles, learn_groups=True)
+        table |= arrays
+        useful = (table["weight"] > 0) & ~table.pop("vacuous", np.False_)
+        design = design if self.learnt or not useful.all() else design._checked()
+        return design, table, useful
+
+    def encode_new(self, frame: pd.DataFrame) -> Table:
+        """The arrays that prediction needs, for rows with no response."""
+        roles = self._role_columns(frame, self.predictive_roles)
+        table = self._encode_predictors(frame, roles, learn_groups=False)[1] | {"weight": np.ones(len(frame))}
+        return table | ({"trials": response.counts(roles["trials"], "trials")} if "trials" in roles else {})
+
+    def _with_levels(self, columns: Sequence[pd.Series]) -> "Design":
+        levels: tuple[Any, ...] = self.response if self.family.multivariate else ()
+        if self.family.values.labelled:
+            levels = response.learn_levels(self.family, columns[0])
+        shapes = {variable.name: variable.shape for variable in self.family.variables(levels)}
+
+        def widened(p: Predictor) -> Predictor:
+            outcomes = levels[1:] if shapes[p.parameter] else ()
+            return replace(
+                p, outcomes=outcomes, groups=tuple(replace(g, outcomes=outcomes) for g in p.groups)
+            )
+
+        return replace(self, levels=levels, predictors=tuple(map(widened, self.predictors)))
+
+    def _encode_predictors(
+        self, frame: pd.DataFrame, roles: Mapping[str, pd.Series], learn_groups: bool
+    ) -> tuple["Design", Table]:
+        encoded = [predictor.encode(frame, self.fixed, learn_groups) for predictor in self.predictors]
+        table = {key: array for _, arrays in encoded for key, array in arrays.items()}
+        if "offset" in roles:
+            offset, key = frames.numbers(roles["offset"]), f"offset:{self.family.location}"
+            frames.refuse(roles["offset"], ~np.isfinite(offset), "an offset must be a finite number")
+            table[key] = table.get(key, 0) + offset
+        predictors = tuple(predictor for predictor, _ in encoded)
+        unchanged = all(new is old for new, old in zip(predictors, self.predictors, strict=True))
+        return self if unchanged else replace(self, predictors=predictors), table
+
+    def _checked(self) -> "Design":
+        """Settle what is fixed, now that every parameter's name and shape is known."""
+        free = replace(self, fixed={})
+        candidates = {
+            v.name: v for v in (*free.layout.variables, *(t for p in self.predictors for t in p.terms))
+        }
+        given = self.family.unreport({name: _numbers(name, value) for name, value in self.fixed.items()})
+        fixed = {}
+        for key, value in given.items():
+            variable = candidates[match(key, candidates)]
+            fixed[variable.name] = _fixed_value(variable, value)
+        design = replace(self, fixed=fixed, learnt=True)
+        names = [v.name for v in (*design.layout.variables, *(group.variable for group in self.groups))]
+        clashes = [name for name, count in Counter([*names, *fixed, *_RESERVED]).items() if count > 1]
+        if clashes:
+            raise InputError(
+                f"Two things in the model would be named {clashes[0]!r}. Rename the column or drop a term."
+            )
+        if not design.layout.size:
+            raise InputError("Every parameter is fixed, so there is nothing to fit.")
+        own = Layout(design.family_variables).size
+        limits.require(own, limits.FAMILY_PARAMETERS, "family parameters", "Use fewer columns or components.")
+        limits.require(
+            design.layout.size, limits.DESIGN_COLUMNS, "parameters", "Use fewer terms or outcomes."
+        )
+        return design
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be fixed at a number, not at {value!r}.") from None
+
+
+def _fixed_value(variable: Variable, value: np.ndarray) -> np.ndarray:
+    try:
+        array = np.broadcast_to(value, variable.shape)
+    except ValueError:
+        raise InputError(
+            f"{variable.name} has shape {variable.shape}, so it cannot be fixed at {value}."
+        ) from None
+    if not variable.domain.contains(array).all():
+        raise InputError(f"{variable.name} cannot be fixed at {value}: it takes {variable.domain}.")
+    return array
+
+
+def new_predictor(family: Family, parameter: str, text: str, link: str | None = None) -> Predictor:
+    formula, links = parse_formula(text), family.links_for(parameter)
+    link = link or next(iter(links))
+    if link not in links:
+        raise unknown(f"link for the {family.name} family", link, links)
+    is_location = parameter == family.location
+    # Factors are coded against a reference level even where cutpoints stand in for the intercept.
+    has_intercept = not (is_location and family.baseline)
+    terms = formula.terms if has_intercept else f"{formula.terms} + 1"
+    groups = tuple(
+        GroupTerm(f"{parameter}:{i}", Encoder(effects), by) for i, (effects, by) in enumerate(formula.groups)
+    )
+    prefix = "" if is_location else f"{parameter}_"
+    return Predictor(
+        parameter, text, link, links[link], Encoder(terms), prefix, (), has_intercept, {}, groups
+    )
+
+
+def regression_design(
+    family: Family, text: str, link: str | None, formulas: Mapping[str, str], fixed: Mapping[str, Any]
+) -> Design:
+    family = family.regression or family
+    if family.location is None:
+        raise InputError(f"A linear predictor has no meaning for the {family.name} family. Use pmlik.iid.")
+    left = parse_formula(text).response
+    if left is None or len(terms := parse_terms(f"0 + {left}")) != 1 or len(terms[0].factors) != 1:
+        raise InputError(f"The formula {text!r} needs one response before the ~, as in 'y ~ x'.")
+    others = [name for name in family.parameters if name != family.location]
+    predictors = [new_predictor(family, family.location, text, link)]
+    for name, side in formulas.items():
+        if match(name, others) in fixed:
+            raise InputError(f"{name} is both fixed and given a formula.")
+        predictors.append(new_predictor(family, name, side))
+    [factor] = terms[0].factors
+    transform = None if factor.eval_method.value == "lookup" else Encoder(f"0 + {left}")
+    return Design(family, (factor.expr,), {}, tuple(predictors), fixed, transform)

@@ -1,0 +1,133 @@
+"""Taking columns from whatever holds them, and refusing the values that cannot be used."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik.errors import InputError, unknown
+
+_TRUTHS = {"no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0, "1": 1}
+
+
+def column_names(data: Any) -> list[Any]:
+    if isinstance(data, Mapping):
+        return list(data)
+    if not hasattr(data, "columns"):
+        kind = type(data).__name__
+        raise InputError(f"data must be a pandas or Polars data frame, or a dict of arrays, not {kind}.")
+    return list(data.columns)
+
+
+def as_series(values: Any, name: str) -> pd.Series:
+    if hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
+        values = values[:, 0]
+    if (
+        isinstance(values, str | Mapping | set)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) != 1
+    ):
+        shape = getattr(values, "shape", None)
+        found = f"an array of shape {shape}" if shape else type(values).__name__
+        raise InputError(f"{name} must be one value a row, not {found}.")
+    return pd.Series(values).rename(name)
+
+
+def assemble(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Columns side by side, matched by position, with the first one's index."""
+    series = {name: as_series(values, name) for name, values in columns.items()}
+    first = next(iter(series.values()))
+    indexed = [series[name].index for name, values in columns.items() if isinstance(values, pd.Series)]
+    for name, values in series.items():
+        if len(values) != len(first):
+            raise InputError(f"{name} has {len(values):,} values, but {first.name} has {len(first):,}.")
+    for index in indexed[1:]:
+        if not index.equals(indexed[0]) and index.isin(indexed[0]).all():
+            raise InputError("Two of the columns list the same rows in different orders. Sort them alike.")
+    return pd.DataFrame({name: values.array for name, values in series.items()}, first.index, copy=False)
+
+
+def select(data: Any, names: Collection[str]) -> dict[str, Any]:
+    present = column_names(data)
+    for name in names:
+        if name not in present:
+            raise unknown("column", name, present)
+        if present.count(name) > 1:
+            raise InputError(f"The data has {present.count(name)} columns named {name!r}.")
+    return {name: data[name] for name in names}
+
+
+def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
+    """Raise for the first bad row of a column, if there is one."""
+    if bad.any():
+        at, others = int(bad.argmax()), int(bad.sum()) - 1
+        value = column.iloc[at]
+        shown = repr(value.item() if isinstance(value, np.generic) else value)
+        place = f"{'line' if column.index.name == 'line' else 'row'} {column.index[at]}"
+        more = f" (and {others:,} more)" if others else ""
+        raise InputError(f"Column {column.name!r} has {shown} in {place}{more}: {problem}.")
+
+
+def is_text(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) in (
+        "string",
+        "mixed",
+        "mixed-integer",
+    )
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """A column as floats, with NaN where it is missing."""
+    if column.dtype.kind in "Mmc" or pd.api.types.infer_dtype(column) in ("date", "time", "period"):
+        raise InputError(
+            f"Column {column.name!r} holds {column.dtype} values. Convert it to numbers, such as days."
+        )
+    if column.dtype.kind not in "fiub":
+        parsed = pd.to_numeric(column.astype(object), errors="coerce")
+        refuse(column, (parsed.isna() & column.notna()).to_numpy(), "it is not a number")
+        column = parsed
+    return column.to_numpy(dtype=float, na_value=np.nan) if column.dtype != float else column.to_numpy()
+
+
+def truths(column: pd.Series) -> np.ndarray | None:
+    """A text column of yes and no, however spelt, as 1 and 0; None if it holds other words."""
+    codes, words = pd.factorize(column)
+    meanings = [_TRUTHS.get(str(word).strip().lower()) for word in words]
+    return None if None in meanings else np.array([*meanings, np.nan], dtype=float)[codes]
+
+
+def levels_of(column: pd.Series) -> list[Any]:
+    """A categorical column's own order, and otherwise sorted order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories().cat.categories.tolist()
+    levels = pd.Series(column.dropna().unique()).tolist()
+    if len({isinstance(level, str) for level in levels}) > 1:
+        refuse(column, column.map(lambda value: isinstance(value, str)).to_numpy(bool), "others are not text")
+    return sorted(
+        int(level) if isinstance(level, float) and level.is_integer() else level for level in levels
+    )
+
+
+def check_factor(column: pd.Series) -> None:
+    """Refuse text that is really numbers, which would otherwise get a coefficient for each value."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    words = pd.Series(column.unique())
+    parsed = pd.to_numeric(words.astype(str).str.replace(",", "."), errors="coerce")
+    numeric = column.isin(words[parsed.notna()]).to_numpy()
+    remedy = f"Write C({column.name}) if it is a factor"
+    if numeric.mean() > 0.5:
+        refuse(column, ~numeric, f"the rest of the column is numbers. {remedy}")
+        if len(words) > 20 or (parsed % 1).any():
+            refuse(
+                column, numeric, f"its numbers are stored as text. Convert it with pd.to_numeric. {remedy}"
+            )

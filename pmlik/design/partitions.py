@@ -1,0 +1,190 @@
+"""Rows that live in a Dask DataFrame: each pass encodes every partition and runs the same kernels on it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik import limits
+from pmlik.design import frames
+from pmlik.design.design import Design
+from pmlik.design.encoder import Encoder
+from pmlik.design.formula import STATEFUL, inspect_factor, parse_terms
+from pmlik.design.response import Table
+from pmlik.design.rows import Block, Pattern, Rows, concatenate, merge
+from pmlik.errors import InputError
+
+_EXAMPLE_ROWS, _RESPONSE_ROWS = 100_000, 2_000_000
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and not hasattr(data, "coords")
+
+
+def _complete(design: Design, part: pd.DataFrame) -> pd.DataFrame:
+    return part[~np.logical_or.reduce([np.zeros(len(part), dtype=bool), *design.missing(part).values()])]
+
+
+def _with_state(encoder: Encoder, complete: Any) -> Encoder:
+    """A centring or a spline's knots depend on a whole column, so each such column is fetched, alone."""
+    state = {}
+    for factor in {factor for term in parse_terms(encoder.text) for factor in term.factors}:
+        if STATEFUL & set((found := inspect_factor(factor)).functions):
+            state |= Encoder(f"0 + {factor.expr}").encode(complete[list(found.columns)].compute())[0].state
+    return replace(encoder, state=state)
+
+
+def _level_rows(design: Design, names: list[str], part: pd.DataFrame) -> pd.DataFrame:
+    part = _complete(design, part)
+    return pd.concat([part.head(20), *(part.drop_duplicates(name).head(limits.LEVELS + 1) for name in names)])
+
+
+def learn(design: Design, data: Any) -> Design:
+    """Learn from a frame that holds every level, with transform state from all of the rows."""
+    if design.groups:
+        raise InputError("Group terms need the data in memory. Call .compute() on the Dask DataFrame.")
+    complete = data.map_partitions(lambda part: _complete(design, part), meta=data._meta)
+    levelled = {name for factor in design.factors() for name in factor.levelled}
+    levelled |= set(design.response) if design.family.values.labelled and not design.transform else set()
+    names = [name for name in data.columns if name in levelled or data.dtypes[name].kind not in "fiub"]
+    sample = data.map_partitions(lambda part: _level_rows(design, names, part), meta=data._meta).compute()
+    if sample.empty:
+        raise InputError("The data has no usable rows.")
+    predictors = tuple(replace(p, encoder=_with_state(p.encoder, complete)) for p in design.predictors)
+    transform = design.transform and _with_state(design.transform, complete)
+    return replace(design, predictors=predictors, transform=transform).read(sample)[0]
+
+
+def _on_blocks(
+    function: Callable[[Block], Any], summed: bool, design: Design, part: pd.DataFrame
+) -> list[Any]:
+    table = design.read(part)[1]
+    with np.errstate(all="ignore"):
+        results = [function(block) for block in Rows(table).merged.blocks] if table else []
+    return [reduce(np.add, results)] if summed and results else results
+
+
+@dataclass(frozen=True)
+class _Survey:
+    given: int
+    kept: int
+    n: int
+    dropped: Counter[str]
+    patterns: set[Pattern]
+    example: Table
+    responses: Table
+
+
+def _survey(design: Design, share: float, part: pd.DataFrame) -> _Survey:
+    _, table, kept, dropped = design.read(part)
+    if not table:
+        return _Survey(len(part), 0, 0, dropped, set(), {}, {})
+    rows = Rows(table)
+    responses = Rows(merge({name: table[name] for name in ("y", "trials", "weight") if name in table}))
+    samples = (
+        each.thinned(int(share * size) + 1)
+        for each, size in ((rows, _EXAMPLE_ROWS), (responses, _RESPONSE_ROWS))
+    )
+    return _Survey(len(part), int(kept.sum()), rows.n, dropped, rows.patterns, *samples)
+
+
+def _with_all_limits(tables: list[Table]) -> Table:
+    """A partition with no censored rows has no limits; they are open."""
+    ends = {"lower": -np.inf, "low": -np.inf, "upper": np.inf, "high": np.inf}
+    used = {name: end for name, end in ends.items() if any(name in table for table in tables)}
+    return concatenate([{n: np.full(len(t["weight"]), end) for n, end in used.items()} | t for t in tables])
+
+
+class PartitionedRows(Rows):
+    in_memory = False
+
+    def __init__(self, design: Design, data: Any) -> None:
+        self._design, self._parts = design, data.to_delayed()
+        surveys = self._each(_survey, design, 1 / len(self._parts))
+        self.given, self.dropped = (
+            sum(s.given for s in surveys),
+            sum((s.dropped for s in surveys), Counter[str]()),
+        )
+        self._surveys = [survey for survey in surveys if survey.kept]
+        self.n = sum(survey.n for survey in surveys)
+
+    def _each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        import dask
+
+        # Wrapped, so that Dask neither searches the arguments for tasks nor tries to hash them.
+        task = dask.delayed(_Task(function, arguments), pure=False)
+        return list(dask.compute(*(task(part) for part in self._parts)))
+
+    @property
+    def table(self) -> Table:
+        raise InputError(
+            "This needs the data in memory. Call .compute() on the Dask DataFrame, or on a sample of it."
+        )
+
+    def __len__(self) -> int:
+        return sum(survey.kept for survey in self._surveys)
+
+    @cached_property
+    def merged(self) -> Rows:
+        return self
+
+    @property
+    def patterns(self) -> set[Pattern]:
+        return set[Pattern]().union(*(survey.patterns for survey in self._surveys))
+
+    def map[R](self, function: Callable[[Block], R]) -> list[R]:
+        return [
+            result for results in self._each(_on_blocks, function, False, self._design) for result in results
+        ]
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        return reduce(
+            np.add, (r for results in self._each(_on_blocks, function, True, self._design) for r in results)
+        )
+
+    def responses(self) -> Table:
+        return concatenate([survey.responses for survey in self._surveys])
+
+    def example(self) -> Table:
+        return _with_all_limits([survey.example for survey in self._surveys])
+
+    def thinned(self, size: int) -> Table:
+        return Rows(self.example()).thinned(size)
+
+
+class _Task:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __call__(self, part: pd.DataFrame) -> Any:
+        return self._function(*self._arguments, part)
+
+
+def as_frame(data: Any, options: dict[str, Any]) -> Any:
+    """A Dask array or series as a frame with the response first, beside any Dask columns among the options."""
+    import dask.dataframe as dd
+
+    def framed(values: Any, name: str) -> Any:
+        if hasattr(values, "columns"):
+            return values
+        if hasattr(values, "to_frame"):
+            return values.to_frame(name)
+        return dd.from_dask_array(
+            values, columns=[name] if values.ndim == 1 else [f"y{i}" for i in range(values.shape[1])]
+        )
+
+    frame = framed(data, str(getattr(data, "name", None) or "y") if hasattr(data, "to_frame") else "y")
+    return (
+        frame.assign(**{name: framed(values, name)[name] for name, values in options.items()})
+        if options
+        else frame
+    )
+
+
+def select(data: Any, names: list[str]) -> Any:
+    frames.select(data, names)
+    return data[names]

@@ -1,0 +1,176 @@
+"""Linear predictors: their coefficients, their group terms, and the arrays that they add to a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik.design import frames
+from pmlik.design.encoder import Encoder
+from pmlik.design.response import Table
+from pmlik.domains import POSITIVE, Correlations
+from pmlik.errors import InputError
+from pmlik.families.links import Link
+from pmlik.families.multivariate import pair_labels
+from pmlik.parameters import Variable, match, safe_name
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """Coefficients that vary between groups, around zero, with their own sds and correlations."""
+
+    key: str
+    encoder: Encoder
+    by: tuple[str, ...]
+    name: str = ""
+    outcomes: tuple[Any, ...] = ()
+    levels: tuple[Any, ...] = ()
+
+    @property
+    def effects(self) -> list[str]:
+        columns = self.encoder.columns
+        return [f"{column}:{outcome}" for outcome in self.outcomes for column in columns] or columns
+
+    @cached_property
+    def _along(self) -> dict[str, list[str]]:
+        return {f"{self.name}_effect": self.effects} if len(self.effects) > 1 else {}
+
+    @cached_property
+    def sd(self) -> Variable:
+        return Variable(f"sd({self.name})", self._along, POSITIVE)
+
+    @cached_property
+    def corr(self) -> Variable | None:
+        pairs = {f"{self.name}_pair": pair_labels(self.effects)}
+        return Variable(f"corr({self.name})", pairs, Correlations()) if self._along else None
+
+    @cached_property
+    def variable(self) -> Variable:
+        """The effects themselves."""
+        group = safe_name(":".join(self.by))
+        name = self.name if "|" in self.name else f"{'effects' if self._along else 1}|{self.name}"
+        return Variable(name, {f"{group}_group": self.levels, **self._along})
+
+    def labels(self, frame: pd.DataFrame) -> pd.Series:
+        if len(self.by) == 1:
+            return frame[self.by[0]]
+        parts = [frame[name].astype(object).map(_plain) for name in self.by]
+        return parts[0].str.cat(parts[1:], sep=":").rename(":".join(self.by))
+
+    def encode(self, frame: pd.DataFrame, learn_levels: bool) -> tuple["GroupTerm", Table]:
+        """A group that the term does not know gets the code -1."""
+        encoder, matrix = self.encoder.encode(frame)
+        labels = self.labels(frame)
+        levels = tuple(frames.levels_of(labels)) if learn_levels else self.levels
+        arrays = {f"Z:{self.key}": matrix, f"group:{self.key}": pd.Index(levels).get_indexer(labels)}
+        return replace(self, encoder=encoder, levels=levels), arrays
+
+
+def _plain(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The linear predictor of one of a family's parameters.
+
+    A categorical response has one for each of its ``outcomes`` but the first, on the same columns.
+    ``fixed`` coefficients are folded into the offset.
+    """
+
+    parameter: str
+    formula: str
+    link_name: str
+    link: Link
+    encoder: Encoder
+    prefix: str = ""
+    outcomes: tuple[Any, ...] = ()
+    has_intercept: bool = True
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    groups: tuple[GroupTerm, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.outcomes) or 1
+
+    @cached_property
+    def terms(self) -> list[Variable]:
+        """A variable for each term, fixed or not, in the order of the encoder's columns."""
+        variables = []
+        for term, labels in self.encoder.terms.items():
+            name = safe_name(self.prefix + term)
+            coords: dict[str, Sequence[Any]] = {f"{name}_dim": labels} if labels else {}
+            variables.append(Variable(name, coords | ({"outcome": self.outcomes} if self.outcomes else {})))
+        return variables
+
+    @property
+    def intercept(self) -> str:
+        return f"{self.prefix}Intercept"
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self.fixed and (self.has_intercept or name != self.intercept)
+
+    @cached_property
+    def coefficients(self) -> list[Variable]:
+        return [variable for variable in self.terms if self._is_free(variable.name)]
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The rows of the free matrix that each coefficient multiplies."""
+        return _spans(self.coefficients, self.width)
+
+    def encode(
+        self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool
+    ) -> tuple["Predictor", Table]:
+        encoder, matrix = self.encoder.encode(frame)
+        encoded = [group.encode(frame, learn_groups) for group in self.groups]
+        learnt = self if self.encoder.terms and not encoded else replace(self, encoder=encoder)
+        if not self.encoder.terms:
+            learnt = replace(learnt, fixed=learnt._own(fixed))
+        if encoded:
+            learnt = replace(learnt, groups=_named([group for group, _ in encoded], self.prefix))
+        table = {key: array for _, arrays in encoded for key, array in arrays.items()}
+        spans = _spans(learnt.terms, self.width)
+        if learnt.fixed:
+            parts = [
+                np.broadcast_to(value, len(spans[name])) @ matrix[spans[name]]
+                for name, value in learnt.fixed.items()
+            ]
+            table[f"offset:{self.parameter}"] = np.sum(parts, axis=0)
+        free = [row for name, span in spans.items() if learnt._is_free(name) for row in span]
+        return learnt, table | {f"X:{self.parameter}": matrix if len(free) == len(matrix) else matrix[free]}
+
+    def _own(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
+        own = {}
+        for key, value in fixed.items():
+            try:
+                own[match(key, [variable.name for variable in self.terms])] = value
+            except InputError:
+                continue
+        if own and self.outcomes:
+            raise InputError(
+                "A categorical regression's coefficients cannot be fixed. Give them narrow priors."
+            )
+        return own
+
+
+def _spans(variables: Sequence[Variable], width: int) -> dict[str, np.ndarray]:
+    sizes = [len(variable.labels) // width for variable in variables]
+    ends = np.cumsum(sizes)
+    return {v.name: np.arange(end - size, end) for v, size, end in zip(variables, sizes, ends, strict=True)}
+
+
+def _named(groups: Sequence[GroupTerm], prefix: str) -> tuple[GroupTerm, ...]:
+    """A term with an intercept is named for its group, and any other for its slopes too."""
+
+    def name(group: GroupTerm) -> str:
+        slopes = "" if "Intercept" in group.encoder.terms else "+".join(group.encoder.terms) + "|"
+        return safe_name(prefix + slopes + ":".join(group.by))
+
+    for group in groups:
+        if not group.encoder.terms:
+            raise InputError(f"The group term for {':'.join(group.by)} has nothing that varies. Write (1|g).")
+    return tuple(replace(group, name=name(group)) for group in groups)

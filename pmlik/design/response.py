@@ -1,0 +1,152 @@
+"""The response, with its trials, weights, censoring and truncation, as checked arrays."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik import limits
+from pmlik.design import frames
+from pmlik.design.frames import refuse
+from pmlik.errors import InputError, listing
+from pmlik.families.family import Family
+from pmlik.families.support import SUPPORTS
+
+type Table = dict[str, np.ndarray]  # rows run along the last axis
+
+
+def learn_levels(family: Family, column: pd.Series) -> tuple[Any, ...]:
+    """The outcomes that a labelled response's codes stand for."""
+    if family.support == "binary" and (not frames.is_text(column) or frames.truths(column) is not None):
+        return ()
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    levels = column.cat.categories.tolist() if is_categorical else frames.levels_of(column)
+    limits.require(len(levels), limits.OUTCOME_LEVELS, f"outcomes in {column.name!r}", "Is it continuous?")
+    if family.support == "binary" and len(levels) > 2:
+        rarest = column.value_counts().index[-1]
+        refuse(
+            column,
+            (column == rarest).to_numpy(),
+            f"a bernoulli response has two values, not {listing(levels)}",
+        )
+    if len(levels) < 2:
+        raise InputError(
+            f"Column {column.name!r} holds only {levels[0]!r}. Give it as a Categorical of all outcomes."
+        )
+    if any(isinstance(level, float) for level in levels):
+        refuse(column, frames.numbers(column) % 1 != 0, "a category is text or a whole number")
+    return tuple(levels)
+
+
+def _codes(family: Family, column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
+    if levels:
+        codes = pd.Index(levels).get_indexer(column)
+        refuse(column, codes < 0, f"the model's outcomes are {listing(levels)}")
+        return codes.astype(float)
+    return _zeros_and_ones(column) if family.values.labelled else frames.numbers(column)
+
+
+def _zeros_and_ones(column: pd.Series) -> np.ndarray:
+    known = frames.truths(column) if frames.is_text(column) else None
+    return frames.numbers(column) if known is None else known
+
+
+def counts(column: pd.Series, what: str) -> np.ndarray:
+    values = frames.numbers(column)
+    refuse(
+        column,
+        ~SUPPORTS["count"].contains(values) | np.isinf(values),
+        f"{what} are whole numbers of 0 or more",
+    )
+    return values
+
+
+def _censoring(y: np.ndarray, roles: Mapping[str, pd.Series]) -> tuple[np.ndarray, np.ndarray]:
+    """The interval that holds each value; its ends are equal for an exact one."""
+    if "event" in roles:
+        event = _zeros_and_ones(roles["event"])
+        refuse(
+            roles["event"], (event != 0) & (event != 1), "event is 1 for observed and 0 for right-censored"
+        )
+        return y, np.where(event == 1, y, np.inf)
+    if "lower" not in roles:
+        return y, y
+    lower, upper = frames.numbers(roles["lower"]), frames.numbers(roles["upper"])
+    for end, other in (("lower", upper), ("upper", lower)):
+        lone = roles[end].isna().to_numpy() & ~np.isnan(other)
+        refuse(roles[end], lone, "write -inf or inf for an interval's open end")
+    refuse(roles["lower"], lower > upper, "it is above the interval's upper end")
+    return np.where(np.isnan(lower), y, lower), np.where(np.isnan(upper), y, upper)
+
+
+def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], table: Table) -> Table:
+    """Censoring and truncation as half-open intervals, with an infinite end where one does not bind."""
+    support, y = family.values, table["y"]
+    lower, upper = _censoring(y, roles)
+    exact, shown = lower == upper, roles.get("lower", column)
+    y = np.where(exact, lower, y)
+    _check_support(family, pd.Series(y, column.index, name=column.name), table, exact)
+    low = frames.numbers(roles["low"]) if "low" in roles else np.full(len(y), -np.inf)
+    high = frames.numbers(roles["high"]) if "high" in roles else np.full(len(y), np.inf)
+    refuse(column, exact & ((y < low) | (y > high)), "it lies outside the truncation limits")
+    bottom, top = support.low, table.get("trials", support.high)
+    if support.discrete:
+        lower, upper, low, high, bottom = (
+            np.floor(lower),
+            np.floor(upper),
+            np.ceil(low) - 1,
+            np.floor(high),
+            bottom - 1,
+        )
+    if "event" in roles:
+        refuse(column, lower < bottom, f"the {family.name} family takes {support.words}")
+    refuse(
+        shown,
+        np.maximum(low, bottom) >= np.minimum(high, top),
+        "its truncation limits leave no possible value",
+    )
+    lower, upper = np.maximum(lower, np.maximum(low, bottom)), np.minimum(upper, np.minimum(high, top))
+    refuse(
+        shown, ~exact & (lower >= upper), "no value that the family and truncation allow is in its interval"
+    )
+    ends = {
+        "lower": np.where(exact | (lower <= bottom), -np.inf, lower),
+        "upper": np.where(exact | (upper >= top), np.inf, upper),
+        "low": np.where(low <= bottom, -np.inf, low),
+        "high": np.where(high >= top, np.inf, high),
+    }
+    inside = np.where(np.isinf(ends["upper"]), lower + support.discrete, upper)
+    both = np.isfinite(ends["lower"]) & np.isfinite(ends["upper"]) & (not support.discrete)
+    stand_in = np.where(exact, y, np.where(both, (ends["lower"].clip(-1e300) + upper) / 2, inside))
+    vacuous = ~exact & np.isinf(ends["lower"]) & np.isinf(ends["upper"])
+    return {"y": stand_in, "vacuous": vacuous} | {
+        name: end for name, end in ends.items() if np.isfinite(end).any()
+    }
+
+
+def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:
+    y = column.to_numpy()
+    outside = ~family.values.contains(y) | np.isinf(y)
+    refuse(column, rows & outside, f"the {family.name} family takes {family.values.words}")
+    if "trials" in table:
+        refuse(column, rows & (y > table["trials"]), "there cannot be more successes than trials")
+
+
+def read_response(
+    family: Family, columns: Sequence[pd.Series], levels: Sequence[Any], roles: Mapping[str, pd.Series]
+) -> Table:
+    """``roles`` holds the columns given as trials, weights, event, and the ends of intervals."""
+    column = columns[0]
+    table = {"weight": counts(roles["weights"], "weights") if "weights" in roles else np.ones(len(column))}
+    if "trials" in roles:
+        table["trials"] = counts(roles["trials"], "trials")
+    codes = [_codes(family, each, () if family.multivariate else levels) for each in columns]
+    table["y"] = np.array(codes if family.multivariate else codes[0])
+    if roles.keys() & {"event", "lower", "low", "high"}:
+        if family.multivariate or family.values.labelled or family.component:
+            raise InputError(f"The {family.name} family cannot be censored or truncated.")
+        return table | _limits(family, column, roles, table)
+    for each, values in zip(columns, codes, strict=True):
+        _check_support(family, pd.Series(values, each.index, name=each.name, copy=False), table)
+    return table

@@ -1,0 +1,154 @@
+"""Rows held in cache-sized blocks, merged where they repeat, with the summaries that fits start from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik.design.moments import Moments
+from pmlik.design.response import Table
+from pmlik.families.censoring import LIMITS
+from pmlik.parallel import parallel_map
+
+BLOCK_ROWS = 8192
+type Pattern = tuple[str, ...]  # the limits that are finite
+
+
+def take(table: Table, index: Any) -> Table:
+    return {name: array[..., index] for name, array in table.items()}
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    return {name: np.concatenate([table[name] for table in tables], axis=-1) for name in tables[0]}
+
+
+def distinct(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
+    """The first of each distinct row and each row's number among them, if that saves enough to matter."""
+    columns = [column for array in arrays for column in np.atleast_2d(array)]
+    count = len(columns[0])
+    probe = slice(None, None, max(count // 1000, 1))
+    if any(len(pd.unique(column[probe])) > 0.97 * len(column[probe]) for column in columns[:3]):
+        return None
+    codes = np.zeros(count, dtype=np.int64)
+    for column in columns:
+        own, values = pd.factorize(column)
+        codes, kinds = pd.factorize(codes * len(values) + own)
+        if len(kinds) > 0.7 * count:
+            return None
+    first = np.empty(len(kinds), dtype=np.int64)
+    first[codes[::-1]] = np.arange(count)[::-1]
+    return first, codes
+
+
+def merge(table: Table) -> Table:
+    found = distinct([array for name, array in table.items() if name != "weight"])
+    return (
+        table if found is None else take(table, found[0]) | {"weight": np.bincount(found[1], table["weight"])}
+    )
+
+
+@dataclass(eq=False)
+class Block:
+    """Rows that share one formula. ``cache`` holds what kernels have worked out from the data alone."""
+
+    pattern: Pattern
+    table: Table
+    rows: Any
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.table["weight"])
+
+
+def split(table: Table, size: int = BLOCK_ROWS) -> list[Block]:
+    count = len(table["weight"])
+    limits = [name for name in LIMITS if name in table]
+    if not limits:
+        step = -(-count // -(-count // size)) if count else 1
+        slices = [slice(start, start + step) for start in range(0, count, step)]
+        return [Block((), take(table, rows), rows) for rows in slices]
+    kinds = sum(np.isfinite(table[name]) << bit for bit, name in enumerate(limits))
+    blocks = []
+    for kind in np.unique(kinds):
+        pattern = tuple(name for bit, name in enumerate(limits) if kind >> bit & 1)
+        members = np.flatnonzero(kinds == kind)
+        blocks += [
+            Block(pattern, take(table, r), r) for r in np.array_split(members, -(-len(members) // size))
+        ]
+    return blocks
+
+
+def _block_moments(columns: Callable[[Table], np.ndarray], block: Block) -> Moments:
+    return Moments.of(columns(block.table), block.table["weight"])
+
+
+def _block_extremes(block: Block) -> tuple[float, float]:
+    if not {"lower", "upper"} & set(block.pattern):
+        return block.table["y"].min(), block.table["y"].max()
+    return np.min(block.table.get("upper", np.inf)), np.max(block.table.get("lower", -np.inf))
+
+
+class Rows:
+    """The rows of a model, in memory."""
+
+    in_memory = True
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    @property
+    def table(self) -> Table:
+        return self._table
+
+    def __len__(self) -> int:
+        return len(self.table["weight"])
+
+    @cached_property
+    def n(self) -> int:
+        return round(self.table["weight"].sum())
+
+    @cached_property
+    def merged(self) -> "Rows":
+        """The same rows, with repeats as weights."""
+        table = merge(self.table)
+        return self if table is self.table else Rows(table)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return split(self.table)
+
+    @property
+    def patterns(self) -> set[Pattern]:
+        return {block.pattern for block in self.blocks}
+
+    def map[R](self, function: Callable[[Block], R]) -> list[R]:
+        return parallel_map(function, self.blocks, worthwhile=len(self) > 4 * BLOCK_ROWS)
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        return reduce(np.add, self.map(function))
+
+    def moments(self, columns: Callable[[Table], np.ndarray]) -> Moments:
+        return Moments.pool(self.map(partial(_block_moments, columns)))
+
+    def extremes(self) -> tuple[float, float]:
+        """Some response is known to be at most the first, and some at least the second."""
+        least, greatest = zip(*self.map(_block_extremes), strict=True)
+        return min(least), max(greatest)
+
+    def responses(self) -> Table:
+        """A table whose responses, trials and weights represent all of the rows."""
+        return self.table
+
+    def example(self) -> Table:
+        """A table with every array, though perhaps not every row."""
+        return self.table
+
+    def thinned(self, size: int) -> Table:
+        """A fixed random subset of rows, weighted up to stand for them all."""
+        if len(self) <= size:
+            return self.table
+        table = take(self.table, np.sort(np.random.default_rng(0).choice(len(self), size, replace=False)))
+        return table | {"weight": table["weight"] * (self.n / table["weight"].sum())}

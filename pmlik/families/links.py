@@ -1,0 +1,49 @@
+"""Links between a linear predictor and the parameter that it sets."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy import special
+
+from pmlik.domains import POSITIVE, REAL, UNIT, Domain
+
+
+@dataclass(frozen=True)
+class Link:
+    """``forward`` takes NumPy values of the parameter; ``inverse`` takes a PyTensor predictor.
+
+    ``shows`` is the left side of the printed equation, with ``{}`` for the parameter.
+    """
+
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Any], Any]
+    shows: str
+
+    @property
+    def is_identity(self) -> bool:
+        return self.shows == "{}"
+
+
+def _softmax(scores: Any) -> Any:
+    scores = pt.stack([0 * scores[..., 0], *(scores[..., k] for k in range(scores.type.shape[-1]))], axis=-1)
+    return pt.exp(scores - pt.logsumexp(scores, axis=-1, keepdims=True))
+
+
+IDENTITY = Link(lambda x: x, lambda x: x, "{}")
+LOG = Link(np.log, pt.exp, "log({})")
+LOGIT = Link(special.logit, pt.sigmoid, "logit({})")
+PROBIT = Link(special.ndtri, lambda x: 0.5 * pt.erfc(-x / math.sqrt(2)), "probit({})")
+CLOGLOG = Link(lambda p: np.log(-np.log1p(-p)), lambda x: -pt.expm1(-pt.exp(x)), "cloglog({})")
+LOG_OF_RECIPROCAL = Link(lambda x: -np.log(x), lambda x: pt.exp(-x), "log(1 / {})")
+LOG_RATIOS = Link(lambda p: np.log(p[1:] / p[0]), _softmax, "log({0} / {0}[reference])")
+
+# The first link of each domain is its default.
+LINKS: dict[Domain, dict[str, Link]] = {
+    REAL: {"identity": IDENTITY, "log": LOG},
+    POSITIVE: {"log": LOG, "identity": IDENTITY},
+    UNIT: {"logit": LOGIT, "probit": PROBIT, "cloglog": CLOGLOG, "log": LOG, "identity": IDENTITY},
+}

@@ -1,0 +1,133 @@
+"""Families of successes and of categories."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.special import logit
+
+from pmlik.domains import Ordered, Simplex
+from pmlik.families import special
+from pmlik.families.family import Family
+from pmlik.families.links import IDENTITY, LOG_RATIOS
+from pmlik.families.sample import Sample
+
+bernoulli = Family(
+    "bernoulli",
+    {"p": "unit"},
+    pm.Bernoulli,
+    support="binary",
+    mean=lambda p: p,
+    start=lambda s: {"p": s.rate},
+    location="p",
+    shape="log-concave",
+)
+
+binomial = Family(
+    "binomial",
+    {"p": "unit"},
+    pm.Binomial,
+    logcdf=lambda y, n, p: special.log_betainc(n - y, y + 1, pt.log(1 - p) - pt.log(p)),
+    logsf=lambda y, n, p: special.log_betainc(y + 1, n - y, pt.log(p) - pt.log(1 - p)),
+    support="count",
+    trials=True,
+    mean=lambda n, p: n * p,
+    start=lambda s: {"p": s.rate},
+    location="p",
+    shape="log-concave",
+)
+
+
+def _beta_binomial_logp(y: Any, n: Any, alpha: Any, beta: Any) -> Any:
+    """The binomial limit plus terms that vanish as alpha and beta grow."""
+    ways = pt.gammaln(n + 1) - pt.gammaln(y + 1) - pt.gammaln(n - y + 1)
+    excess = (
+        special.log_rising(alpha, y) + special.log_rising(beta, n - y) - special.log_rising(alpha + beta, n)
+    )
+    return ways + excess - y * pt.log1p(beta / alpha) - (n - y) * pt.log1p(alpha / beta)
+
+
+def _beta_binomial_precision(sample: Sample) -> float:
+    p, n = sample.rate, sample.trials
+    excess = sample.average((sample.y - n * p) ** 2 / (p * (1 - p)) - n)
+    return 1 / np.clip(excess / max(sample.average(n * (n - 1)), 1), 0.01, 0.9) - 1
+
+
+beta_binomial = Family(
+    "beta_binomial",
+    {"alpha": "positive", "beta": "positive"},
+    pm.BetaBinomial,
+    logp=_beta_binomial_logp,
+    support="count",
+    trials=True,
+    mean=lambda n, alpha, beta: n * alpha / (alpha + beta),
+    start=lambda s: {
+        "alpha": s.rate * _beta_binomial_precision(s),
+        "beta": (1 - s.rate) * _beta_binomial_precision(s),
+    },
+    levels_off=["alpha", "beta"],
+    contains={"binomial": "nu"},
+).reparametrised(
+    lambda n, mu, nu: {"n": n, "alpha": mu * nu, "beta": (1 - mu) * nu},
+    parameters={"mu": "unit", "nu": "positive"},
+    mean=lambda n, mu, nu: n * mu,
+    start=lambda s: {"mu": s.rate, "nu": _beta_binomial_precision(s)},
+    location="mu",
+    levels_off=["nu"],
+)
+
+
+def _pick(y: Any, options: Any) -> Any:
+    """Entry y of the last axis, or 0 where there is none."""
+    return sum(pt.switch(pt.eq(y, k), options[..., k], 0) for k in range(options.type.shape[-1]))
+
+
+categorical = Family(
+    "categorical",
+    {"p": Simplex()},
+    pm.Categorical,
+    logp=lambda y, p: _pick(y, pt.log(p)),
+    support="category",
+    start=lambda s: {"p": s.shares()},
+    coords=lambda levels: {"p": {"level": levels}},
+    location="p",
+    links={"logit": LOG_RATIOS},
+    shape="log-concave",
+)
+
+
+def _ordered_logp(y: Any, cutpoints: Any, eta: Any = 0) -> Any:
+    """sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which cannot cancel."""
+    last = cutpoints.type.shape[-1]
+    below = pt.switch(y < last, pt.softplus(eta - _pick(y, cutpoints)), 0)
+    above = pt.switch(y > 0, pt.softplus(_pick(y - 1, cutpoints) - eta), 0)
+    gaps = [pt.log1mexp(cutpoints[..., k - 1] - cutpoints[..., k]) for k in range(1, last)]
+    return sum(pt.switch(pt.eq(y, k), gap, 0) for k, gap in enumerate(gaps, 1)) - below - above
+
+
+_ordered = Family(
+    "ordered_logistic",
+    {"cutpoints": Ordered()},
+    # PyMC draws an ordered variable's prior without its order.
+    lambda cutpoints, eta=0: pm.OrderedLogistic.dist(eta, pt.sort(cutpoints, axis=-1)),
+    logp=_ordered_logp,
+    support="category",
+    start=lambda s: {"cutpoints": logit(s.shares().cumsum()[:-1]), "eta": 0.0},
+    priors=lambda s: {"cutpoints": "Normal(mu=0, sigma=5)"},
+    coords=lambda levels: {"cutpoints": {"cutpoint": range(len(levels) - 1)}},
+    shape="log-concave",
+)
+ordered_logistic = replace(
+    _ordered,
+    regression=replace(
+        _ordered,
+        parameters={"eta": "real", "cutpoints": Ordered()},
+        location="eta",
+        links={"logit": IDENTITY},
+        baseline="cutpoints",
+    ),
+)
+
+FAMILIES = (bernoulli, binomial, beta_binomial, categorical, ordered_logistic)

@@ -1,0 +1,51 @@
+"""Drawing responses from a family, for arrays of parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pmlik.errors import FitError
+from pmlik.families.family import Family
+
+
+def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    if family.component:
+        count = len(parameters["w"])
+        chosen = (rng.random((count, 1)) > parameters["w"].cumsum(axis=1)[:, :-1]).sum(axis=1)
+        own = {
+            name: v if name == "n" else v[np.arange(count), chosen]
+            for name, v in parameters.items()
+            if name != "w"
+        }
+        return _draw(family.component, own, rng)
+    inputs = {name: pt.tensor(name, shape=value.shape) for name, value in parameters.items()}
+    dist = family.distribution(**inputs)
+    return pm.compile(
+        list(inputs.values()), dist, random_seed=rng, mode="FAST_COMPILE", on_unused_input="ignore"
+    )(*(np.array(value, dtype=float) for value in parameters.values()))
+
+
+def simulate(
+    family: Family,
+    parameters: Mapping[str, np.ndarray],
+    rng: np.random.Generator,
+    low: Any = -np.inf,
+    high: Any = np.inf,
+) -> np.ndarray:
+    """One response for each entry of the parameters' first axis, by rejection if it must lie in (low, high]."""
+    y = np.array(_draw(family, parameters, rng))
+    if np.isinf(low).all() and np.isinf(high).all():
+        return y
+    low, high = np.broadcast_arrays(low, high, y)[:2]
+    for attempt in range(12):
+        outside = np.flatnonzero((y <= low) | (y > high))
+        if not len(outside):
+            return y
+        rows = outside.repeat(max(min(3 ** (attempt + 1), 2_000_000 // len(outside)), 1))
+        fresh = _draw(family, {name: value[rows] for name, value in parameters.items()}, rng)
+        inside = (fresh > low[rows]) & (fresh <= high[rows])
+        y[rows[inside]] = fresh[inside]
+    raise FitError("At some of these parameter values almost no response falls within the truncation limits.")

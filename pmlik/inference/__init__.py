@@ -1,0 +1,1 @@
+"""Algorithms on a `Density`: modes, profiles, Laplace, sampling, and what is built on them."""

@@ -1,0 +1,169 @@
+"""Independence Metropolis: exact MCMC whose proposals are all scored in blocked passes over the data."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmlik.density.base import Density
+from pmlik.inference import weights
+from pmlik.inference.progress import Progress
+from pmlik.inference.proposals import Proposal
+from pmlik.inference.trees import Draws
+from pmlik.inference.verify import Mode
+from pmlik.parallel import chunks
+
+_GOOD = 0.75  # an importance efficiency that needs no adaptation
+_LEAST = 0.04
+_BURN_IN = 10
+
+
+def masses(modes: Sequence[Mode]) -> np.ndarray:
+    """Laplace's estimate of each mode's share of the posterior."""
+    logs = np.array([mode.value + np.linalg.slogdet(mode.basis)[1] for mode in modes])
+    return weights.normalised(logs) / len(modes)
+
+
+class _Target:
+    """The density in coordinates whitened at its heaviest mode."""
+
+    def __init__(self, density: Density, modes: Sequence[Mode], progress: Progress) -> None:
+        self.density, self._progress = density, progress
+        shares = masses(modes)
+        self.modes = [modes[at] for at in np.argsort(-shares) if shares[at] > 1e-6]
+        self._shares = np.maximum(np.sort(shares)[::-1][: len(self.modes)], 0.03)
+        self._centre, self._basis = self.modes[0].point, self.modes[0].basis
+
+    def first_proposal(self) -> Proposal:
+        centres = [np.linalg.solve(self._basis, mode.point - self._centre) for mode in self.modes]
+        factors = [np.linalg.solve(self._basis, mode.basis) for mode in self.modes]
+        roots = [np.linalg.qr(factor.T, mode="r").T for factor in factors]
+        return Proposal.around(
+            centres, [r * np.sign(r.diagonal()) for r in roots], self._shares / self._shares.sum()
+        )
+
+    def propose(self, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Whitened draws, their points, their log density and their log weights."""
+        z, log_proposal = proposal.draw(count, rng)
+        points = self._centre + z @ self._basis.T
+        if self.density.standard:
+            rest = rng.standard_normal((count, self.density.standard))
+            points, log_proposal = (
+                np.hstack([points, rest]),
+                log_proposal - np.einsum("ij,ij->i", rest, rest) / 2,
+            )
+        logp = np.empty(count)
+        self._progress.extend(count)
+        for part in (
+            chunks(count, self.density.cost, 50_000_000) if not self.density.streamed else [slice(None)]
+        ):
+            logp[part] = self.density.value(points[part])
+            self._progress.advance(len(logp[part]))
+        logp[(self.density.canonical(points) != points).any(axis=1) | (logp == np.inf)] = -np.inf
+        return z, points, logp, logp - log_proposal
+
+
+def _tune(
+    target: _Target, proposal: Proposal, rng: np.random.Generator, rounds: int
+) -> tuple[Proposal, float]:
+    """The best proposal found, and its importance efficiency."""
+    size, cheap = len(proposal.core[0].centre), target.density.cost < 2000
+    score = weights.efficiency(target.propose(proposal, 1000 if cheap else 300, rng)[3])
+    best, count = (proposal, score), max(100 * size, 2000 if cheap else 1000)
+    # The effects' share of the mismatch cannot be tuned away, and many dimensions cannot be learnt.
+    if score > (0.4 if target.density.standard or size > 15 or not cheap else _GOOD) or size > 60:
+        return best
+    proposal = proposal.widened() if size < 8 else proposal
+    for attempt in range(rounds):
+        z, _, _, log_weights = target.propose(proposal, count, rng)
+        score = weights.efficiency(log_weights)
+        stalled = attempt > 1 and score < 1.1 * best[1] and best[1] > _LEAST
+        best = (
+            max(best, (proposal, score), key=lambda pair: pair[1])
+            if attempt != 1 or score < best[1] / 2
+            else (proposal, score)
+        )
+        if (attempt and score > _GOOD) or stalled or np.isfinite(log_weights).sum() < 5 * size:
+            break
+        proposal = proposal.adapted(z, log_weights, rng)
+    return best
+
+
+def _walk(log_weights: np.ndarray, current: float, rng: np.random.Generator) -> np.ndarray:
+    """The index of the state after each proposal; -1 until the first is accepted."""
+    thresholds = (log_weights + rng.standard_exponential(len(log_weights))).tolist()
+    states, state = [], -1
+    for at, (threshold, log_weight) in enumerate(zip(thresholds, log_weights.tolist(), strict=True)):
+        if threshold > current:
+            state, current = at, log_weight
+        states.append(state)
+    return np.array(states)
+
+
+def _run(
+    target: _Target, proposal: Proposal, draws: int, chains: int, thin: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Kept points and their log density, whether each moved, and every proposal's log weight."""
+    size, kept, seen = target.density.size, [], []
+    state = [(np.zeros(size), -np.inf, -np.inf)] * chains
+    for part in chunks(draws + _BURN_IN, chains * thin * size, 8_000_000):
+        steps = len(range(draws + _BURN_IN)[part]) * thin
+        _, points, logp, log_weights = target.propose(proposal, steps * chains, rng)
+        seen.append(log_weights)
+        batch = []
+        for chain, own in enumerate(np.arange(steps * chains).reshape(chains, steps)):
+            visited = _walk(log_weights[own], state[chain][2], rng)[thin - 1 :: thin]
+            at, stayed = own[visited], visited < 0
+            found = [points[at], logp[at], log_weights[at]]
+            for values, previous in zip(found, state[chain], strict=True):
+                values[stayed] = previous
+            state[chain] = (found[0][-1], found[1][-1], found[2][-1])
+            batch.append(found)
+        kept.append([np.stack(each) for each in zip(*batch, strict=True)])
+    points, logp, _ = (np.concatenate(each, axis=1) for each in zip(*kept, strict=True))
+    moved = (points[:, _BURN_IN:] != points[:, _BURN_IN - 1 : -1]).any(axis=2)
+    return (
+        points[:, _BURN_IN:].reshape(-1, size),
+        logp[:, _BURN_IN:].ravel(),
+        moved.ravel(),
+        np.concatenate(seen),
+    )
+
+
+def sample(
+    density: Density,
+    modes: Sequence[Mode],
+    draws: int,
+    chains: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Draws | None:
+    """Draws, or None unless Pareto k, the acceptance and the effective size all pass."""
+    target = _Target(density, modes, progress)
+    proposal, score = _tune(target, target.first_proposal(), rng, rounds=2 if density.streamed else 6)
+    for effort in (1,) if density.streamed else (1, 3):
+        if score < (0.3 if density.streamed else _LEAST):
+            return None
+        thin = effort * (1 if score > 0.85 else min(math.ceil(1.3 / score), 25))
+        points, logp, moved, log_weights = _run(target, proposal, draws, chains, thin, rng)
+        k = weights.pareto_k(log_weights)
+        holds = np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
+        if (
+            np.isfinite(logp).all()
+            and weights.are_reliable(log_weights, k)
+            and holds.max() < 10 + len(points) / 300
+        ):
+            share = len(points) / (holds**2).sum()
+            if share > 0.3:
+                attrs = {
+                    "method": "independence",
+                    "pareto_k": k,
+                    "acceptance": moved.mean(),
+                    "thinning": thin,
+                }
+                stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
+                return Draws(density, points, chains, stats, attrs, efficiency=share)
+        if effort == 1 and not density.streamed and len(proposal.core[0].centre) <= 60:
+            z, _, _, log_weights = target.propose(proposal.widened(), 4000, rng)
+            proposal, score = _tune(target, proposal.adapted(z, log_weights, rng), rng, rounds=3)
+    return None

@@ -1,0 +1,164 @@
+"""The one mode finder behind the MLE, the MAP, Laplace and the samplers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pmlik import limits
+from pmlik.density.base import Density
+from pmlik.inference import rough
+from pmlik.inference.newton import Run, climb
+from pmlik.inference.verify import Mode, NoMaximum, verify
+
+_MOST_MODES = 8
+_FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
+
+
+@dataclass(frozen=True)
+class Search:
+    """The modes found, best first, and why the climbs that got higher than them were set aside."""
+
+    modes: Sequence[Mode]
+    set_aside: Sequence[NoMaximum]
+    paths: Sequence[np.ndarray]
+
+    @property
+    def best(self) -> Mode:
+        return self.modes[0]
+
+
+def _is_near(density: Density, point: np.ndarray, runs: Sequence[Run], radius: float = 0.3) -> bool:
+    peaks = [run for run in runs if run.converged]
+    point = density.canonical(point[None])[0] if peaks else point
+    close = (run for run in peaks if (np.abs(point - run.point) < radius * run.sd).all())
+    return any(np.linalg.norm(np.linalg.lstsq(run.basis, point - run.point)[0]) < radius for run in close)
+
+
+def _feasible(density: Density, rng: np.random.Generator) -> np.ndarray:
+    """The default start, or if the data is impossible there, the best of ever wider scatters."""
+    if density.declared or np.isfinite(density.value(density.start[None])[0]):
+        return density.start
+    for scale in 3.0 ** np.arange(30):
+        spread = np.where(density.unitless, min(scale, 30), scale * np.maximum(np.abs(density.start), 1))
+        pool = density.start + spread * rng.normal(size=(200, density.size))
+        if np.isfinite((scores := density.value(pool)).max()):
+            return pool[scores.argmax()]
+    return density.start
+
+
+def _scattered(density: Density, run: Run, rng: np.random.Generator) -> list[np.ndarray]:
+    """Well outside the peak already found: the most promising of many points, and one at random."""
+    moves = (
+        rng.normal(size=(48, density.size)) @ run.basis.T * np.tile([6, 20], 24)[:, None] / density.size**0.5
+    )
+    moves[:, density.unitless] = moves[:, density.unitless].clip(-4, 4)
+    pool = run.point + moves
+    scores = density.value(pool)
+    chosen = [2 * scores[::2].argmax(), 2 * scores[1::2].argmax() + 1, 1]
+    return [pool[at] for at in chosen if np.isfinite(scores[at])]
+
+
+def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], list[np.ndarray]]:
+    """Climb from every start, keeping the runs that do not arrive at a peak already known."""
+    rng = np.random.default_rng(0)
+    runs: list[Run] = []
+    paths = []
+
+    def attempt(start: np.ndarray) -> None:
+        run = climb(density, start, density.basis, stop=lambda point, _: _is_near(density, point, runs))
+        paths.append(run.path)
+        if not _is_near(density, run.point, runs):
+            ordered = density.canonical(run.point[None])[0]
+            runs.append(
+                run
+                if (ordered == run.point).all() or not run.settled
+                else climb(density, ordered, density.basis)
+            )
+
+    for start in [*given, _feasible(density, rng)]:
+        attempt(start)
+        if density.one_mode and runs[-1].converged:
+            return runs, paths
+    if not density.one_mode:
+        for start in density.starts(rng):
+            attempt(start)
+        best = max(runs, key=lambda run: (run.converged, run.value))
+        if not density.declared and not all(prior and prior.flat for prior in density.priors.values()):
+            # Where prior and data conflict, a second mode lies near the likelihood's own.
+            attempt(climb(density.flat().replace(jacobian=False), best.point, density.basis, 1e-3).point)
+        for start in _scattered(density, best, rng) if best.converged and density.scatter else []:
+            attempt(start)
+    return runs, paths
+
+
+def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], list[np.ndarray]]:
+    """With many rows, explore on a subset and finish on them all."""
+    thinned = density.thinned()
+    if thinned is not None:
+        found, paths = _explore(thinned, given)
+        peaks = sorted((run for run in found if run.converged), key=lambda run: -run.value)
+        peaks = [run for run in peaks if not thinned.collapsed(run.point)][:4]
+        runs: list[Run] = []
+        for peak in peaks:
+            run = climb(density, peak.point, peak.basis, stop=lambda point, _: _is_near(density, point, runs))
+            runs += [] if _is_near(density, run.point, runs) else [run]
+        if runs and all(run.converged for run in runs) and (density.one_mode or all(r.converged for r in found) or density.always_unbounded):  # fmt: skip
+            return runs, paths
+    return _explore(density, given)
+
+
+def finish(density: Density, run: Run, sharp: bool = True) -> Mode:
+    """Verify a run on a density that may be smoothed, and then take the smoothing away."""
+    mode = verify(density, run)
+    if reason := density.collapsed(mode.point):
+        raise NoMaximum(
+            f"The likelihood is unbounded, and at every maximum found {reason}. Use fewer components, or find_MAP.",
+            "unbounded",
+            mode.value,
+        )
+    if not density.smoothing or not sharp:
+        return replace(mode, smoothing=density.smoothing)
+    limit, wider = rough.sharpen(density, mode.run)
+    if not limit.settled:
+        return verify(density, limit)
+    return replace(mode, run=limit, wider=wider, smoothing=density.smoothing)
+
+
+def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Search:
+    runs, paths = _runs(density, given)
+    modes: list[Mode] = []
+    failures: list[NoMaximum] = []
+    for run in sorted(runs, key=lambda run: -run.value):
+        if modes and (len(modes) == _MOST_MODES or run.value < modes[0].value - _FAR_BELOW):
+            break
+        is_repeat = any(abs(run.value - other.value) < 1e-4 for other in [*modes, *failures])
+        if not run.converged and (is_repeat or (modes and not run.settled)):
+            continue
+        try:
+            modes.append(finish(density, run, sharp))
+        except NoMaximum as failure:
+            failures.append(failure)
+    modes.sort(key=lambda mode: -mode.value)
+    higher = [failure for failure in failures if not modes or failure.value > modes[0].value + 1e-4]
+    tolerated = ("unbounded", "not converged") if density.always_unbounded else ("unbounded",)
+    if fatal := [failure for failure in higher if not modes or failure.cause not in tolerated]:
+        raise min(fatal, key=lambda failure: failure.cause == "not converged")
+    return Search(modes, higher, paths)
+
+
+def find_modes(density: Density, start: np.ndarray | None = None, sharp: bool = True) -> Search:
+    """Search for the density's maxima. Raises `NoMaximum` if the highest cannot be verified.
+
+    Kinks and walls are smoothed for the search, and left so unless ``sharp``.
+    """
+    limits.require(density.size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
+    density.check_identified()
+    given = [] if start is None else [start]
+    if not density.kinked:
+        try:
+            return _search(density, given, sharp)
+        except NoMaximum as failure:
+            if not density.walled or failure.cause != "not converged":
+                raise
+    return _search(density.replace(smoothing=rough.WIDEST if sharp else 1.0), given, sharp)

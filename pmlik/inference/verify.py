@@ -1,0 +1,171 @@
+"""Deciding what a climb found: a maximum, a limit on the edge, or nothing that may be reported."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmlik.density.base import Density
+from pmlik.errors import FitError, listing
+from pmlik.inference.newton import Run, climb, conditional_sd, holding
+
+_LEVEL = 1e-4  # log densities closer than this are the same height
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A verified maximum or supremum.
+
+    ``running`` is +1 or -1 for coordinates whose limit is infinite. ``undetermined`` ones have no
+    effect at that limit. ``wider`` is set at a kink or wall: see `rough.sharpen`.
+    """
+
+    run: Run
+    running: np.ndarray
+    undetermined: np.ndarray
+    wider: np.ndarray | None = None
+    smoothing: float = 0.0
+
+    @property
+    def point(self) -> np.ndarray:
+        return self.run.point
+
+    @property
+    def value(self) -> float:
+        return self.run.value
+
+    @property
+    def basis(self) -> np.ndarray:
+        return self.run.basis
+
+    @property
+    def interior(self) -> bool:
+        return not self.running.any()
+
+
+class NoMaximum(FitError):
+    """Why a climb ended without a maximum, and how high it got."""
+
+    def __init__(self, message: str, cause: str = "", value: float = -np.inf) -> None:
+        super().__init__(message)
+        self.cause, self.value = cause, value
+
+
+_EXPLANATIONS = {
+    "unbounded": (
+        "The density is unbounded: it rises without limit as {names} runs to the edge of its domain, so it has no "
+        "maximum. The model can fit some rows exactly, or a hierarchy collapses. Use a prior that vanishes there "
+        "(such as a LogNormal), fix the parameter, or integrate group effects out with latent=."
+    ),
+    "not identified": (
+        "Not identified: {names} can change without changing the fit, so no value is the best. "
+        "Drop or fix a parameter, use fewer components, or give proper priors and use find_MAP or sample."
+    ),
+    "not converged": (
+        "Not converged: the search for {names} stopped where the density is still rising or is not smooth. "
+        "Give initvals nearer the answer, use stronger priors, or use sample."
+    ),
+}
+
+
+def names_of(density: Density, coordinates: np.ndarray) -> list[str]:
+    """The labels that depend on the chosen coordinates."""
+    slopes = density.label_slopes(density.start + 0.1 * density.unitless)[:, coordinates]
+    return [label for label, row in zip(density.labels, slopes, strict=True) if row.any()] or density.labels
+
+
+def _failure(density: Density, run: Run, cause: str, coordinates: np.ndarray) -> NoMaximum:
+    return NoMaximum(
+        _EXPLANATIONS[cause].format(names=listing(names_of(density, coordinates))), cause, run.value
+    )
+
+
+def is_unresolved(run: Run) -> bool:
+    """Whether the peak is narrower than floating point can tell apart: rounding, not data, limits it."""
+    return bool((conditional_sd(run.basis) < 2e-15 * np.abs(run.point)).any())
+
+
+def _unsettled(density: Density, run: Run) -> NoMaximum:
+    travelled = np.abs(run.point - run.path[0]) * density.unitless
+    if is_unresolved(run) or (travelled.max() > 12 and run.value > density.value(run.path[:1])[0] + 10):
+        return _failure(density, run, "unbounded", travelled >= 0.5 * travelled.max())
+    return _failure(density, run, "not converged", np.ones(density.size, dtype=bool))
+
+
+def _suspects(density: Density, run: Run) -> np.ndarray:
+    """The coordinates along whose profile direction the density does not fall as its curvature says."""
+    directions = run.basis @ run.basis.T / run.sd[:, None]
+    regular = np.zeros(density.size, dtype=bool)
+    for length in (0.1, 0.01):
+        drops = run.value - density.value(run.point + length * np.concatenate([directions, -directions]))
+        regular |= (np.abs(drops / (length**2 / 2) - 1) < 0.5).reshape(2, -1).all(axis=0)
+    return ~regular
+
+
+def _held_at(density: Density, run: Run, at: int, shift: float) -> Run:
+    """The best that can be done with one coordinate moved and held there."""
+    travel, column = run.point - density.start, run.basis @ run.basis[at]
+    with np.errstate(all="ignore"):
+        guesses = run.point + shift * np.array(
+            [np.eye(density.size)[at], column / column[at], travel / travel[at]]
+        )
+    guesses = np.vstack([guesses, np.where(np.arange(density.size) == at, guesses[0], density.start)])
+    guesses = guesses[np.isfinite(guesses).all(axis=1)]
+    level = run.value - _LEVEL / 10
+    start = guesses[density.value(guesses).argmax()]
+    return climb(density, start, holding(density.basis, at), stop=lambda _, value: value > level)
+
+
+def _reaches(density: Density, run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """How far to move each coordinate back towards the start, and onwards."""
+    travel = run.point - density.start
+    scale = np.where(density.unitless, 3, np.linalg.norm(density.basis, axis=1) * np.sqrt(density.n))
+    back = np.where(travel < 0, 1, -1) * (np.abs(travel) + scale * np.where(density.unitless, 1, 0.5))
+    return back, np.where(density.unitless, -np.sign(back), -back / 4)
+
+
+def verify(density: Density, run: Run, restarts: int = 3) -> Mode:
+    """Raises `NoMaximum` unless the run ended at a maximum or at a finite supremum on the edge."""
+    if not np.isfinite(run.value):
+        raise NoMaximum(
+            f"Not converged: the density of {listing(density.labels)} is zero or undefined at every start tried. "
+            "Give initvals under which all of the data is possible."
+        )
+    if not run.settled or is_unresolved(run):
+        raise _unsettled(density, run)
+    running, undetermined = np.zeros(density.size), np.zeros(density.size, dtype=bool)
+    conditioning = (run.sd / conditional_sd(run.basis)).max()
+    if run.converged and conditioning < 1e6 and run.sd[density.unitless].max(initial=0) < 1e3:
+        return Mode(run, running, undetermined)
+    suspects = _suspects(density, run) | (run.sd > 1e13 * conditional_sd(run.basis))
+    back, onwards = _reaches(density, run)
+    for at in np.flatnonzero(suspects):
+        probes = [_held_at(density, run, at, shift[at]) for shift in (back, onwards)]
+        higher = max(probes, key=lambda probe: probe.value)
+        if higher.value > run.value + 10 * _LEVEL:
+            again = climb(density, higher.point, density.basis)
+            if not restarts:
+                raise _unsettled(density, again)
+            return verify(density, again, restarts - 1)
+        level_back, level_onwards = (probe.value > run.value - _LEVEL for probe in probes)
+        undetermined[at] = level_back and level_onwards
+        running[at] = np.sign(onwards[at]) * (int(level_onwards) - int(level_back))
+    if running.any():
+        return Mode(run, running, undetermined)
+    if undetermined.any():
+        return _either_way(density, run, undetermined)
+    if suspects.any() and not run.converged:
+        raise _failure(density, run, "not identified", suspects)
+    return Mode(run, running, undetermined)
+
+
+def _either_way(density: Density, run: Run, undetermined: np.ndarray) -> Mode:
+    """No coordinate has to be infinite. Either there is a ridge, or any one of several may be."""
+    at_start = density.curvature(density.start, density.basis).precision
+    scale = np.sqrt(np.abs(at_start.diagonal())).clip(1e-300)
+    has_ridge = (
+        not np.isfinite(at_start).all()
+        or np.abs(np.linalg.eigvalsh(at_start / scale / scale[:, None])).min() < 1e-10
+    )
+    if has_ridge or not (density.declared and density.one_mode):
+        raise _failure(density, run, "not identified", undetermined)
+    return Mode(run, np.sign(run.point - density.start) * undetermined, np.zeros(density.size, dtype=bool))

@@ -1,0 +1,50 @@
+"""Importance weights and convergence diagnostics, from ArviZ's array functions."""
+
+from typing import Any
+
+import numpy as np
+
+
+def array_stats() -> Any:
+    from arviz_stats.base import array_stats  # imported late: estimates never need it
+
+    return array_stats
+
+
+def normalised(log_weights: np.ndarray) -> np.ndarray:
+    """Weights with a mean of 1."""
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.mean()
+
+
+def efficiency(log_weights: np.ndarray) -> float:
+    """The effective share of a weighted sample."""
+    return float(np.nan_to_num(1 / np.mean(normalised(log_weights) ** 2)))
+
+
+def pareto_k(log_weights: np.ndarray) -> float:
+    """The tail shape of importance weights: -inf if they are bounded by ties, inf if none is positive."""
+    if not np.isfinite(log_weights.max()):
+        return np.inf
+    try:
+        with np.errstate(all="ignore"):
+            k = float(array_stats().psislw(-log_weights)[1])  # ArviZ negates its input
+    except ValueError:
+        return -np.inf
+    return -np.inf if np.isnan(k) else k
+
+
+def are_reliable(log_weights: np.ndarray, k: float, limit: float = 0.7) -> bool:
+    """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
+    return bool(k < limit or normalised(log_weights).max() < np.sqrt(len(log_weights)) / 6)
+
+
+def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:
+    """R-hat, and the lesser of bulk and tail effective size, for each column."""
+    by_chain, stats = draws.T.reshape(draws.shape[1], chains, -1), array_stats()
+    spread = by_chain.std(axis=(1, 2), keepdims=True)
+    by_chain = by_chain / np.where(spread > 0, spread, 1)
+    with np.errstate(all="ignore"):
+        ess = np.minimum(stats.ess(by_chain, method="bulk"), stats.ess(by_chain, method="tail", prob=0.05))
+        return stats.rhat(by_chain) if chains > 1 else np.ones(len(ess)), ess

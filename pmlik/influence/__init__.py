@@ -1,0 +1,1 @@
+"""How much the prior matters, how that changes with n, and when it stops."""

@@ -1,0 +1,95 @@
+"""The prior's influence at the data in hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlik.errors import FitError
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.search import find_modes
+from pmlik.inference.summary import Summary
+from pmlik.influence.marginals import Marginal
+from pmlik.influence.measures import Measures, labels_under
+from pmlik.influence.verdict import verdict
+
+MEASURES = ["worth", "weight", "shift", "sensitivity", "contraction", "conflict_p"]
+_DETAILS = ["shift_mcse", "sensitivity_mcse", "contraction_mcse", "pareto_k"]
+
+
+def add_contraction(found: Measures, marginals: Sequence[Marginal | None]) -> None:
+    assert found.draws
+    squares = (found.draws.labelled - found.columns["mean"]) ** 2 / [
+        m.variance if m else np.nan for m in marginals
+    ]
+    found.columns["contraction"] = 1 - squares.mean(axis=0)
+    found.columns["contraction_mcse"] = squares.std(axis=0) / np.sqrt(
+        max(found.draws.efficiency * len(squares), 1)
+    )
+
+
+def add_conflict(found: Measures, marginals: Sequence[Marginal | None]) -> None:
+    labels, density = np.array(found.labels), found.density
+    assert density
+    defaults = labels_under(
+        density, [name for name, prior in density.priors.items() if prior and prior.default]
+    )
+    found.undefined("conflict_p", defaults, "a default prior has already seen the data")
+    improper = [
+        label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults
+    ]
+    found.undefined("conflict_p", improper, "the prior is improper")
+    wanted = ~np.isin(labels, [*defaults, *improper])
+    if not wanted.any():
+        return
+    flat = density.flat().replace(jacobian=False)
+    try:
+        mle = Estimate("MLE", flat, find_modes(flat))
+    except FitError:
+        found.undefined("conflict_p", labels[wanted], "there is no MLE")
+        return
+    for at in np.flatnonzero(wanted):
+        marginal = marginals[at]
+        assert marginal
+        found.columns["conflict_p"][at] = marginal.conflict(mle.params.iloc[at], mle.se.iloc[at])
+    found.undefined(
+        "conflict_p", labels[wanted & mle.se.isna().to_numpy()], "the MLE is on an edge or at a kink"
+    )
+
+
+def tabulate(found: Measures) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {name: found.columns.get(name, np.nan) for name in MEASURES + _DETAILS}, found.labels
+    )
+    table["shift_mcse"] = table["shift_mcse"].where(table["shift"].notna())
+    return table.assign(
+        driver=found.columns.get("driver", ""), note=[found.reason(label) for label in found.labels]
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Influence:
+    """``table`` has a row for each label: the measures, their Monte Carlo errors, the prior that is
+    most responsible for the shift (``driver``), and the reason for each NaN (``note``)."""
+
+    table: pd.DataFrame
+    n: int
+
+    @property
+    def verdicts(self) -> pd.Series:
+        return pd.Series(
+            {label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict"
+        )
+
+    def summary(self) -> Summary:
+        return Summary.of(
+            self.table[MEASURES], f"The prior's influence at n = {self.n:,}", list(self.verdicts)
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> Any:
+        return self.summary()._repr_html_()

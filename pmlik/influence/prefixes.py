@@ -1,0 +1,126 @@
+"""Running a washout: choosing the sizes and orderings, and measuring each prefix of the data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmlik.density.base import Density
+from pmlik.errors import FitError, InputError, unknown
+from pmlik.inference.progress import Progress
+from pmlik.influence.forecast import Forecast
+from pmlik.influence.influence import add_contraction
+from pmlik.influence.marginals import Marginal
+from pmlik.influence.measures import Measures, measure
+from pmlik.influence.washout import Washout
+from pmlik.parallel import run_all
+
+
+def _sizes(given: Any, total: int, least: int, unit: str) -> np.ndarray:
+    if given is None:
+        start = min(least, total)
+        count = int(np.clip(np.log2(total / start) + 1.5, 3, 8))
+        return np.unique(np.geomspace(start, total, count).round().astype(int))
+    sizes = np.unique(np.asarray(given, dtype=float))
+    if not np.ndim(given) or not len(sizes) or (sizes % 1).any() or sizes[0] < 1 or sizes[-1] > total:
+        raise InputError(
+            f"sizes must list whole numbers from 1 to the {total:,} {unit} in the data, not {given!r}."
+        )
+    return sizes.astype(int)
+
+
+def _counts(
+    frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator | None
+) -> Iterator[np.ndarray]:
+    """How many of each unit's observations are among the first n, in random order or as given."""
+    taken = np.zeros_like(frequencies)
+    for size in sizes:
+        if rng is None:
+            taken = np.clip(size - (frequencies.cumsum() - frequencies), 0, frequencies)
+        else:
+            left = (frequencies - taken).cumsum()
+            chosen = np.sort(rng.choice(left[-1], size - taken.sum(), replace=False))
+            taken = taken + np.bincount(np.searchsorted(left, chosen, side="right"), minlength=len(taken))
+        yield taken
+
+
+@dataclass(frozen=True)
+class _Growth:
+    density: Density
+    reference: Density
+    marginals: Sequence[Marginal | None]
+    by: str | None
+    dim: str | None
+
+    def whole(self, rng: np.random.Generator) -> Measures:
+        found = measure(self.density, self.reference, rng, errors=False)
+        add_contraction(found, self.marginals)
+        return found
+
+    def prefix(self, counts: np.ndarray, rng: np.random.Generator, keep: bool) -> Measures:
+        """A prefix that cannot be fitted gives its reason, and never stops the run."""
+        try:
+            subset = self.density.subset(counts, self.by, self.dim)
+            found = measure(subset, self.reference.on_data_of(subset), rng, errors=False)
+            add_contraction(found, self.marginals)
+        except FitError as failure:
+            found = Measures(self.density.labels)
+            found.undefined("posterior", found.labels, str(failure).split(". ")[0])
+            return found
+        assert found.draws
+        for label in found.labels if found.draws.problems else ():
+            found.reasons[label] += [problem.split(". ")[0] for problem in found.draws.problems]
+        return found if keep else Measures(found.labels, found.columns, found.reasons)
+
+    def grown(self, factor: float) -> Density:
+        return self.density.subset(self.density.units(self.by, self.dim) * factor, self.by, self.dim)
+
+
+def run_washout(
+    density: Density,
+    reference: Density,
+    marginals: Sequence[Marginal | None],
+    rng: np.random.Generator,
+    *,
+    sizes: Any,
+    orderings: int | None,
+    shuffle: bool,
+    by: str | None,
+    dim: str | None,
+    executor: Any,
+    progressbar: bool,
+) -> Washout:
+    if by not in (None, "rows", "groups"):
+        raise unknown("value of by", by, ("rows", "groups"))
+    if orderings is not None and (
+        not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)
+    ):
+        raise InputError(
+            f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}."
+        )
+    is_grouped = density.latent and density.declared
+    unit = by or ("groups" if is_grouped else "rows")
+    growth, frequencies = (
+        _Growth(density, reference, marginals, by, dim),
+        density.units(by, dim).astype(np.int64),
+    )
+    total = int(frequencies.sum())
+    sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * density.size, total // 4)), unit)
+    partial, count = sizes[sizes < total], (orderings or (3 if density.latent else 5)) if shuffle else 1
+    prefixes = [
+        counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)
+    ]
+    tasks = [(counts, seed, at < len(partial)) for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))]  # fmt: skip
+    with Progress("Washout", progressbar, len(tasks) + 1) as progress:
+        whole = growth.whole(rng)
+        progress.advance()
+        found = []
+        for result in run_all(growth.prefix, tasks, executor):
+            found.append(result)
+            progress.advance()
+    last = [whole] * int(sizes[-1] == total)
+    points = [[*found[at * len(partial) : (at + 1) * len(partial)], *last] for at in range(count)]
+    grow = growth.grown if density.latent and unit == "rows" and (is_grouped or by == "rows") else None
+    outlook = whole.search and Forecast(density, reference, whole.search.best, grow, int(rng.integers(2**31)))
+    return Washout(sizes, points, whole, marginals, outlook, total, unit)

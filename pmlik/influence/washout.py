@@ -1,0 +1,163 @@
+"""The prior's influence along growing parts of the data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmlik.errors import InputError
+from pmlik.inference.summary import Summary
+from pmlik.inference.trees import Draws
+from pmlik.influence import forecast as forecasts
+from pmlik.influence.influence import MEASURES, add_conflict, tabulate
+from pmlik.influence.marginals import Marginal
+from pmlik.influence.measures import Measures
+from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT, verdict
+
+COLUMNS = ["shift", "shift_mcse", "weight", "worth", "sensitivity", "pareto_k", "contraction", "mean", "sd"]
+
+
+class Posteriors(Mapping[int, xr.DataTree]):
+    """The first ordering's posterior at each size, built when it is asked for."""
+
+    def __init__(self, draws: Mapping[int, Draws]) -> None:
+        self.draws = draws
+
+    def __getitem__(self, n: int) -> xr.DataTree:
+        return self.draws[n].tree()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.draws)
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+
+@dataclass(frozen=True, repr=False)
+class Washout:
+    """Influence at each of ``sizes``, for each ordering of the rows (or groups) in ``points``.
+
+    ``whole`` holds the measures on all ``size`` units.
+    """
+
+    sizes: np.ndarray
+    points: Sequence[Sequence[Measures]]
+    whole: Measures
+    marginals: Sequence[Marginal | None]
+    outlook: forecasts.Forecast | None
+    size: int
+    unit: str
+
+    @cached_property
+    def data(self) -> xr.Dataset:
+        """Each measure over (n, ordering, parameter), with the ``reason`` for any NaN."""
+        labels, dims = self.whole.labels, ("n", "ordering", "parameter")
+
+        def gather(entry: Any) -> tuple[tuple[str, ...], np.ndarray]:
+            return dims, np.array([[entry(found) for found in row] for row in self.points]).swapaxes(0, 1)
+
+        missing = np.full(len(labels), np.nan)
+        data = {name: gather(lambda found, name=name: found.columns.get(name, missing)) for name in COLUMNS}
+        data["reason"] = gather(lambda found: [found.reason(label) for label in labels])
+        coords = {"n": self.sizes, "ordering": np.arange(len(self.points)), "parameter": labels}
+        return xr.Dataset(data, coords, {"unit": self.unit, "size": self.size})
+
+    @cached_property
+    def posteriors(self) -> Posteriors:
+        return Posteriors(
+            {int(n): m.draws for n, m in zip(self.sizes, self.points[0], strict=True) if m.draws}
+        )
+
+    @cached_property
+    def influence(self) -> pd.DataFrame:
+        """The influence table for all of the data."""
+        add_conflict(self.whole, self.marginals)
+        return tabulate(self.whole)
+
+    def _measured(self, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes up to the whole data, and each label's median excess over the limits there."""
+        below = self.sizes < self.size
+        excess = forecasts.excess_of(self.data["shift"].values, self.data["weight"].values, limits)[below]
+        last = forecasts.excess_of(self.whole.columns["shift"], self.whole.columns["weight"], limits)
+        return np.r_[self.sizes[below], self.size], np.vstack([np.median(excess, axis=1), last])
+
+    def _ahead(self, at: int, curves: Sequence[np.ndarray], limits: tuple[float, float]) -> np.ndarray:
+        """The forecast crossing of each curve, by the measures that the data defines for this label."""
+        assert self.outlook
+        defined = [np.isfinite(self.whole.columns[name][at]) for name in ("shift", "weight")]
+        shift, weight = (
+            c[..., at] * (1 if use or not any(defined) else np.nan)
+            for c, use in zip(curves, defined, strict=True)
+        )
+        excess = np.atleast_2d(forecasts.excess_of(shift, weight, limits))
+        return np.array([forecasts.crossing(self.size * self.outlook.factors, each) for each in excess])
+
+    def _needed(
+        self, at: int, limits: tuple[float, float], with_range: bool
+    ) -> tuple[float, float, float, str]:
+        sizes, excess = self._measured(limits)
+        outlook, reached = self.outlook, forecasts.crossing(sizes, excess[:, at])
+        if outlook and self.whole.labels[at] in outlook.excluded:
+            return np.inf, np.inf, np.inf, forecasts.EXCLUDED
+        if np.isfinite(reached):
+            return reached, reached, reached, "reached within the data"
+        if outlook is None:
+            return np.nan, np.nan, np.nan, "the posterior has no mode to forecast from"
+        # The measured excess falls no faster than 1/n.
+        floor = self.size * np.fmax(excess[-1, at], 1)
+        n = max(self._ahead(at, outlook.expected, limits)[0], floor)
+        if np.isinf(n):
+            return n, n, n, forecasts.NEEDS_GROUPS if outlook.grow else forecasts.NOT_IDENTIFIED
+        if not with_range:
+            return n, np.nan, np.nan, "forecast"
+        tails = [(1 - forecasts.RANGE) / 2, (1 + forecasts.RANGE) / 2]
+        low, high = np.quantile(self._ahead(at, outlook.redrawn, limits), tails, method="inverted_cdf")
+        return n, float(np.clip(low, self.size, n)), max(high, n), "forecast"
+
+    def _table(self, limits: tuple[float, float], with_range: bool) -> pd.DataFrame:
+        if not min(limits) > 0:
+            raise InputError(f"The limits for shift and weight must be above 0, not {limits}.")
+        rows = [self._needed(at, limits, with_range) for at in range(len(self.whole.labels))]
+        return pd.DataFrame(rows, self.whole.labels, ["n", "low", "high", "reason"])
+
+    def enough(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.Series:
+        """For each label, the n from which |shift| and weight stay under these limits; inf if they never do.
+
+        `forecast` gives the same with its range and its reason, which are also in ``attrs["reason"]``.
+        """
+        table = self._table((shift, weight), with_range=False)
+        table.attrs["reason"] = table["reason"].to_dict()
+        return table["n"].rename("enough")
+
+    def forecast(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.DataFrame:
+        """`enough` as ``n``, with the 90% range ``low`` to ``high`` and the ``reason``."""
+        return self._table((shift, weight), with_range=True)
+
+    def verdicts(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.Series:
+        """A verdict in plain words for each label."""
+        needed, rest = self.forecast(shift, weight), (self.size, self.unit, (shift, weight))
+        return pd.Series(
+            {k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()}
+        )
+
+    def summary(self) -> Summary:
+        table = self.influence[MEASURES].assign(enough=self.enough())
+        return Summary.of(
+            table, f"The prior's influence with {self.size:,} {self.unit}", list(self.verdicts())
+        )
+
+    def plot(self, var_names: Any = None, kind: str = "influence") -> Any:
+        """``kind`` is ``"influence"``, ``"densities"`` or ``"estimates"``; see `pmlik.plots`."""
+        from pmlik.plots import plot_washout
+
+        return plot_washout(self, var_names, kind)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

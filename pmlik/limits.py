@@ -1,0 +1,19 @@
+"""Sizes past which pmlik refuses at once, before memory is taken. docs/limits.md explains each."""
+
+from pmlik.errors import InputError
+
+DESIGN_COLUMNS = 2_000
+DESIGN_CELLS = 1_000_000_000
+LEVELS = 1_000
+OUTCOME_LEVELS = 100
+FAMILY_PARAMETERS = 250
+COMPONENTS = 20
+LATENT_EFFECTS = 5_000
+STORED_VALUES = 500_000_000
+EXPANDED_ROWS = 50_000_000
+POINTWISE_BY_DEFAULT = 20_000_000
+
+
+def require(count: float, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{count:,.0f} {what} is past pmlik's limit of {limit:,}. {remedy}")

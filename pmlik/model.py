@@ -1,0 +1,354 @@
+"""`Model`, the front through which users reach everything."""
+
+import html
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmlik import limits
+from pmlik.density.base import Density
+from pmlik.errors import FitError, InputError, unknown, warn
+from pmlik.inference import delegation, laplace, sampling
+from pmlik.inference.comparison import Comparison
+from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.progress import Progress
+from pmlik.inference.propriety import posterior_modes
+from pmlik.inference.search import Search, find_modes
+from pmlik.inference.trees import Draws
+from pmlik.influence import measures
+from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
+from pmlik.influence.marginals import Marginal, marginal_priors
+from pmlik.influence.prefixes import run_washout
+from pmlik.influence.washout import Washout
+from pmlik.sources.source import Fit, Source
+
+type Seed = int | np.random.Generator | None
+
+
+def _spoken[T](result: T, messages: Sequence[str]) -> T:
+    for message in messages:
+        warn(message)
+    return result
+
+
+def _estimate(kind: str, density: Density, initvals: Mapping[str, Any] | None = None) -> Estimate:
+    return Estimate(
+        kind, density, find_modes(density, None if initvals is None else density.locate(initvals))
+    )
+
+
+def _or_failure(function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except FitError as failure:
+        return failure
+
+
+class Model:
+    """A likelihood with its priors and data. It is immutable, and comes from a builder or from `wrap`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
+    def pymc(self) -> Any:
+        """A fresh ``pm.Model`` of the same likelihood and priors."""
+        return self.source.pymc()
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The priors in force, by parameter."""
+        return dict(self.source.priors)
+
+    @property
+    def n(self) -> int:
+        """The number of observations, counting a weighted row as its frequency."""
+        return self.source.density.n
+
+    def with_data(self, data: Any, **options: Any) -> "Model":
+        """The same model and priors on other data. Options that were arrays must be given again."""
+        return Model(self.source.with_data(data, **options))
+
+    def with_priors(self, priors: Any = None, **more: Any) -> "Model":
+        """A copy with some priors replaced, or with ``"flat"`` for all."""
+        return Model(
+            self.source.with_priors({**(priors or {}), **more} if more or priors is None else priors)
+        )
+
+    def log_likelihood(self, point: Mapping[str, Any], pointwise: bool = False) -> Any:
+        """The log-likelihood, with all constants, at values that broadcast together.
+
+        With ``pointwise``, a last axis runs over the observations.
+        """
+        return self.source.log_likelihood(point, pointwise)
+
+    def likelihood(self, point: Mapping[str, Any]) -> Any:
+        """The exponential of `log_likelihood`, which underflows for all but small samples."""
+        return np.exp(self.log_likelihood(point))
+
+    def find_MLE(self, initvals: Mapping[str, Any] | None = None) -> Estimate:
+        """The maximum of the likelihood, verified. Raises `FitError`, with the cause, if there is none."""
+        fit = _estimate("MLE", self.source.density.flat(), initvals)
+        return _spoken(fit, fit.warnings)
+
+    def find_MAP(
+        self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any
+    ) -> Estimate:
+        """The maximum of the posterior density on the natural scale, verified like the MLE.
+
+        Any ``method`` but ``"auto"`` runs ``pm.find_MAP`` with ``kwargs``, and then verifies its answer.
+        """
+        density, notes = self.source.density, list[str]()
+        if method != "auto":
+            fit, notes = delegation.find_map(self.pymc, density, method, initvals, kwargs)
+        elif kwargs.keys() - {"progressbar", "random_seed"}:
+            raise InputError(
+                f"{', '.join(kwargs)} would go to pm.find_MAP, so name its method too, as in method='BFGS'."
+            )
+        else:
+            fit = _estimate("MAP", density, initvals)
+        return _spoken(fit, notes + fit.warnings)
+
+    @cached_property
+    def _posterior(self) -> Density:
+        return self.source.density.replace(jacobian=True)
+
+    @cached_property
+    def _modes(self) -> Search | None:
+        return sampling.modes_if_any(self._posterior)
+
+    def _laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
+        sampling.check_size(self._posterior, draws, chains)
+        return laplace.laplace(
+            self._posterior, self._modes or posterior_modes(self._posterior), draws, chains, rng
+        )
+
+    def _sample(
+        self, draws: int, chains: int, rng: np.random.Generator, progressbar: bool, **options: Any
+    ) -> Draws:
+        sampling.check_size(self._posterior, draws, chains)
+        with Progress("Sampling", progressbar) as progress:
+            return sampling.sample(self._posterior, self._modes, draws, chains, rng, progress, **options)
+
+    def laplace(
+        self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
+    ) -> xr.DataTree:
+        """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
+        result = self._laplace(draws, chains, np.random.default_rng(random_seed))
+        return _spoken(result.tree(log_likelihood), result.problems)
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        method: str = "auto",
+        *,
+        log_likelihood: bool | None = None,
+        progressbar: bool = True,
+        **kwargs: Any,
+    ) -> xr.DataTree:
+        """Draws from the exact posterior, as an ArviZ ``DataTree``. ``attrs["method"]`` says what ran.
+
+        Parameters
+        ----------
+        method
+            ``"auto"`` uses independence Metropolis where its checks pass, and NUTS otherwise.
+            ``"nuts"`` forces NUTS, and ``"pymc"`` runs ``pm.sample``.
+        log_likelihood
+            Whether to store it for each observation. By default it is stored up to 2e7 values.
+        kwargs
+            ``tune`` and ``target_accept``, which ask for NUTS; with ``"pymc"``, any of ``pm.sample``'s.
+        """
+        if method not in ("auto", "nuts", "pymc"):
+            raise unknown("sampling method", method, ("auto", "nuts", "pymc"))
+        if log_likelihood:
+            limits.require(
+                draws * chains * self.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws."
+            )
+        if method == "pymc":
+            settings = {
+                "draws": draws,
+                "chains": chains,
+                "random_seed": random_seed,
+                "progressbar": progressbar,
+            }
+            return delegation.sample(self.pymc, self._posterior, log_likelihood, settings | kwargs)
+        for name in kwargs.keys() - {"tune", "target_accept"}:
+            raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
+        result = self._sample(
+            draws, chains, np.random.default_rng(random_seed), progressbar, method=method, **kwargs
+        )
+        return _spoken(result.tree(log_likelihood), result.problems)
+
+    def compare(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        prob: float = 0.95,
+        progressbar: bool = True,
+    ) -> Comparison:
+        """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead."""
+        normal_quantile(prob)
+        density, rng = self.source.density, np.random.default_rng(random_seed)
+        posterior = self._sample(draws, chains, rng, progressbar)
+        targets = {"mle": density.flat(), "map": density} | (
+            {"joint_mode": density.maximised()} if density.latent else {}
+        )
+        estimates = {
+            name: _or_failure(_estimate, "MLE" if name == "mle" else "MAP", each)
+            for name, each in targets.items()
+        }
+        return _spoken(
+            Comparison(estimates, _or_failure(self._laplace, draws, chains, rng), posterior, prob),
+            posterior.problems,
+        )
+
+    @cached_property
+    def _marginals(self) -> list[Marginal | None]:
+        return marginal_priors(self._posterior, lambda: self.source.prior_draws(np.random.default_rng(0)))
+
+    def _reference(self, reference: Any) -> Density:
+        if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
+            return measures.flat_reference(self._posterior)
+        return self.source.with_priors(reference).density.replace(jacobian=True)
+
+    def influence(self, random_seed: Seed = None, reference: Any = None) -> Influence:
+        """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
+
+        ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
+        """
+        found = measures.measure(
+            self._posterior, self._reference(reference), np.random.default_rng(random_seed)
+        )
+        add_contraction(found, self._marginals)
+        add_conflict(found, self._marginals)
+        return _spoken(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
+
+    def washout(
+        self,
+        sizes: Sequence[int] | None = None,
+        orderings: int | None = None,
+        shuffle: bool = True,
+        random_seed: Seed = None,
+        reference: Any = None,
+        *,
+        by: str | None = None,
+        dim: str | None = None,
+        executor: Any = None,
+        progressbar: bool = True,
+    ) -> Washout:
+        """The prior's influence on growing parts of the data, and the n at which it stops mattering.
+
+        Parameters
+        ----------
+        sizes
+            By default a geometric grid from a handful of rows to all of them.
+        orderings, shuffle
+            How many random orders to add the rows in. ``shuffle=False`` is one: the order given.
+        by
+            In a multilevel model, ``"groups"`` (the default) adds whole groups, and ``"rows"`` grows them.
+        dim
+            The dimension that grows in a wrapped model, or the grouping that does in a multilevel one.
+        executor
+            Anything with ``submit``, such as a Dask client, to run the fits on.
+        """
+        options = {
+            "sizes": sizes,
+            "orderings": orderings,
+            "shuffle": shuffle,
+            "by": by,
+            "dim": dim,
+            "executor": executor,
+        }
+        rng, density = np.random.default_rng(random_seed), self._posterior
+        result = run_washout(
+            density, self._reference(reference), self._marginals, rng, progressbar=progressbar, **options
+        )
+        return _spoken(result, result.whole.draws.problems if result.whole.draws else ())
+
+    def _check_fit(self, fit: Any) -> None:
+        is_own = isinstance(fit, Estimate) and fit.density.labels == self.source.density.labels
+        if not is_own and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
+            raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
+
+    def predict(
+        self,
+        fit: Fit,
+        data: Any = None,
+        kind: str = "mean",
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The expected response on new rows (by default the model's own), as ``mean``, ``low`` and ``high``.
+
+        The interval is for the mean, or with ``kind="response"`` for a new response. ``options`` are
+        ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
+        """
+        self._check_fit(fit)
+        normal_quantile(prob)
+        if kind not in ("mean", "response"):
+            raise unknown("kind of prediction", kind, ("mean", "response"))
+        for name in options.keys() - set(self.source.predict_options):
+            raise unknown("option", name, self.source.predict_options)
+        table = self.source.predict(fit, data, kind, prob, np.random.default_rng(random_seed), **options)
+        message = (
+            "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
+        )
+        return _spoken(table, [message] if table["low"].isna().all() else [])
+
+    def predictive(
+        self, fit: xr.DataTree, draws: int | None = None, prior: bool = False, random_seed: Seed = None
+    ) -> xr.DataTree:
+        """A copy of ``fit`` with ArviZ's ``posterior_predictive`` group, and ``prior_predictive`` if asked.
+
+        ``draws`` keeps that many of each chain. By default as many are kept as make 2e7 values.
+        """
+        if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
+            raise InputError("Predictive groups need a DataTree from sample or laplace.")
+        posterior, rng = fit["posterior"].to_dataset(), np.random.default_rng(random_seed)
+        chains = posterior.sizes["chain"]
+        draws = min(
+            draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"]
+        )
+        limits.require(chains * draws * self.n, limits.STORED_VALUES, "predictive values", "Use fewer draws.")
+        kept = posterior.isel(draw=np.linspace(0, posterior.sizes["draw"] - 1, draws).astype(int))
+        tree = fit.copy()
+        tree["posterior_predictive"] = self.source.replicate(kept, draws, rng).assign_coords(
+            draw=kept["draw"]
+        )
+        if prior:
+            tree["prior_predictive"] = self.source.replicate(None, chains * draws, rng)
+        return tree
+
+    def membership(self, fit: Fit) -> xr.Dataset:
+        """For a mixture, over (row, component): ``conditional``, ``joint`` and ``probability``."""
+        self._check_fit(fit)
+        return self.source.membership(fit)
+
+    def report(self, path: str | PathLike[str], random_seed: int = 0, **options: Any) -> Path:
+        """Write one self-contained HTML file. ``options`` are ``title``, ``washout`` and ``progressbar``."""
+        from pmlik.report import write_report
+
+        write_report(self, path, random_seed, **options)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
+        equations = [f"  {line}" for line in self.source.equations()]
+        return "\n".join([f"Model of {self.n:,} observations", *equations, "Priors", *priors])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -1,0 +1,1 @@
+"""Priors: what users may write, what it means, and what they get if they write nothing."""

@@ -1,0 +1,178 @@
+"""A prior, held as the name of a PyMC distribution and its numerical arguments."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.distribution import support_point
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import _default_transform
+
+from pmlik.algebra.expression import symbol
+from pmlik.algebra.program import Program, compile_program
+from pmlik.algebra.translate import translate
+from pmlik.domains import Domain
+
+# Log-concave on every domain that they suit, so they cannot add a mode to a log-concave likelihood.
+_LOG_CONCAVE = frozenset(
+    "Beta Dirichlet Exponential Flat Gamma HalfFlat HalfNormal LKJCorr Laplace Logistic MvNormal Normal "  # noqa: SIM905
+    "TruncatedNormal Uniform".split()
+)
+_WHOLE_LINE = (-math.inf, math.inf)
+
+
+def support_of(dist: Any) -> tuple[Any, Any]:
+    """The ends of a PyMC distribution's support, which its default transform knows."""
+    transform = _default_transform(dist.owner.op, dist)
+    if hasattr(transform, "args_fn"):
+        low, high = transform.args_fn(*dist.owner.inputs)
+        return -math.inf if low is None else low, math.inf if high is None else high
+    known = {"log": (0, math.inf), "logodds": (0, 1), "simplex": (0, 1), "circular": (-math.pi, math.pi)}
+    return known.get(getattr(transform, "name", ""), _WHOLE_LINE)
+
+
+def resized(dist: Any, shape: tuple[int, ...]) -> Any:
+    return change_dist_size(dist, shape[: len(shape) - dist.owner.op.ndim_supp])
+
+
+@dataclass(frozen=True)
+class Form:
+    """A prior without its numbers. Priors of one form share their compiled code."""
+
+    name: str
+    keywords: tuple[str, ...]
+    truncation: tuple[float, float] = _WHOLE_LINE
+    opaque: Any = None
+
+    def distribution(self, **arguments: Any) -> Any:
+        dist = (
+            getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
+        )
+        if self.truncation == _WHOLE_LINE:
+            return dist
+        return pm.Truncated.dist(dist, *(end if math.isfinite(end) else None for end in self.truncation))
+
+    def express(
+        self, build: Callable[..., Any], given: Mapping[str, Any], interior: bool = True
+    ) -> np.ndarray:
+        """Translate ``build(dist, **rest)``. Arguments that are not given become symbols."""
+
+        def graph(**variables: Any) -> Any:
+            return build(self.distribution(**{key: variables.pop(key) for key in self.keywords}), **variables)
+
+        return translate(graph, {key: symbol(key) for key in self.keywords} | dict(given), interior)
+
+
+@cache
+def _landmarks(form: Form) -> Program:
+    builds = [lambda dist: support_of(dist)[0], lambda dist: support_of(dist)[1], support_point]
+    return compile_program([form.express(build, {}).flat[0] for build in builds])
+
+
+@cache
+def _log_density(form: Form) -> Program:
+    return compile_program([form.express(pm.logp, {"value": symbol("value")}, interior=False).item()])
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """One parameter's prior.
+
+    ``opaque`` holds a PyMC distribution that has no description by name and numbers. A ``centred``
+    prior is on the linear predictor at the covariate means, rather than on the intercept itself.
+    """
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    default: bool = False
+    centred: bool = False
+    truncation: tuple[float, float] = _WHOLE_LINE
+    opaque: Any = None
+
+    @cached_property
+    def form(self) -> Form:
+        return Form(self.name, tuple(self.arguments), self.truncation, self.opaque)
+
+    @property
+    def flat(self) -> bool:
+        return self.name in ("Flat", "HalfFlat")
+
+    @property
+    def log_concave(self) -> bool:
+        return self.default or self.name in _LOG_CONCAVE
+
+    @property
+    def joint(self) -> bool:
+        """Whether it is a density of a whole vector, rather than of each entry."""
+        if self.opaque is not None:
+            return self.opaque.ndim > 0
+        return self.name in ("Dirichlet", "LKJCorr", "MvNormal", "MvStudentT")
+
+    @cached_property
+    def _marks(self) -> list[Any]:
+        if self.flat or self.joint:
+            return [0.0 if self.name == "HalfFlat" else -math.inf, math.inf, math.nan]
+        with np.errstate(all="ignore"):
+            return _landmarks(self.form)(self.arguments)
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return np.maximum(self._marks[0], self.truncation[0]), np.minimum(self._marks[1], self.truncation[1])
+
+    @property
+    def centre(self) -> Any:
+        """A typical value, or NaN where there is none."""
+        return self._marks[2]
+
+    def log_density(self, value: Any) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return _log_density(self.form)({**self.arguments, "value": value})[0]
+
+    def distribution(self) -> Any:
+        return self.form.distribution(**self.arguments)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        if (
+            self.name == "Normal"
+            and self.truncation == _WHOLE_LINE
+            and self.arguments.keys() == {"mu", "sigma"}
+        ):
+            return rng.normal(self.arguments["mu"], self.arguments["sigma"], shape)  # saves a compilation
+        return pm.draw(resized(self.distribution(), shape), random_seed=rng, mode="FAST_COMPILE")
+
+    def within(self, domain: Domain) -> "Prior":
+        """This prior, cut to the parameter's domain where it reaches outside."""
+        low, high = self.support
+        cut = (
+            domain.low if np.any(low < domain.low) else -math.inf,
+            domain.high if np.any(high > domain.high) else math.inf,
+        )
+        return self if self.flat or self.joint or cut == _WHOLE_LINE else replace(self, truncation=cut)
+
+    def text(self, number: Callable[[float], str] = repr) -> str:
+        """The text that states this prior; exact by default."""
+
+        def show(value: Any) -> str:
+            return f"[{', '.join(map(show, value))}]" if np.ndim(value) else number(float(value))
+
+        return f"{self.name}({', '.join(f'{key}={show(value)}' for key, value in self.arguments.items())})"
+
+    def __repr__(self) -> str:
+        notes = [
+            *([f"truncated to {Domain(*self.truncation)}"] if self.truncation != _WHOLE_LINE else []),
+            *(["at the covariate means"] if self.centred else []),
+            *(["[default]"] if self.default else []),
+        ]
+        shown = self.text(_short) if self.opaque is None else self.name
+        return " ".join([shown, *notes])
+
+
+def _short(value: float) -> str:
+    return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.12g}"
+
+
+FLAT = Prior("Flat")

@@ -1,0 +1,148 @@
+"""Comparing models of the same observations."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmlik.builders import iid
+from pmlik.errors import FitError, InputError, listing, warn
+from pmlik.families import find_family
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.search import find_modes
+from pmlik.model import Model, Seed
+from pmlik.parallel import run_all
+
+
+def _check_comparable(models: Mapping[str, Model]) -> None:
+    """Likelihoods compare only as densities, or as masses, of the very same values."""
+    (first, reference), *others = ((name, model.source.observations()) for name, model in models.items())
+    for name, found in others:
+        if found.shape != reference.shape or not np.allclose(
+            found.values, reference.values, rtol=1e-12, atol=0
+        ):
+            raise InputError(
+                f"{first} and {name} have different observed values ({len(reference):,} and {len(found):,} distinct "
+                "ones), so their likelihoods cannot be compared. Use the same rows, units and transform in both."
+            )
+        if found.index.name != reference.index.name:
+            raise InputError(
+                f"{first} is a {reference.index.name} and {name} is a {found.index.name}; the two cannot be compared."
+            )
+
+
+def _fit(model: Model) -> Estimate:
+    flat = model.source.density.flat()
+    return Estimate("MLE", flat, find_modes(flat))
+
+
+def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
+    try:
+        fit = _fit(model)
+        row = {"log_likelihood": fit.log_likelihood, "n_params": fit.n_params, "aic": fit.aic, "bic": fit.bic}
+        row["note"] = " ".join(fit.warnings)
+    except FitError as failure:
+        row = {"note": str(failure)}
+    if loo:
+        import arviz as az
+
+        found = az.loo(model.sample(random_seed=rng, log_likelihood=True, progressbar=False), pointwise=True)
+        row |= {
+            "elpd_loo": found.elpd,
+            "elpd_se": found.se,
+            "p_loo": found.p,
+            "pareto_k": float(found.pareto_k.max()),
+        }
+    return row
+
+
+def rank(
+    models: Any,
+    families: Iterable[Any] | None = None,
+    *,
+    loo: bool = False,
+    random_seed: Seed = None,
+    executor: Any = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Models of the same observations, best first by AIC, or by ArviZ's LOO if it is asked for.
+
+    Parameters
+    ----------
+    models
+        A dict of named models; or, with ``families``, one sample, with ``options`` as for `iid`.
+    executor
+        Anything with ``submit``, such as a Dask client, to run the fits on.
+
+    A model with no MLE comes last, with the reason as its ``note``.
+    """
+    if families is not None:
+        families = [families] if isinstance(families, str) else families
+        models = {find_family(family).name: iid(models, family, **options) for family in families}
+    elif options:
+        raise InputError(f"{listing(options)} applies only to one sample under a list of families.")
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(m, Model) for m in models.values())
+    ):
+        raise InputError("rank takes a dict of named models, or a sample and a list of families.")
+    _check_comparable(models)
+    tasks = zip(
+        models.values(),
+        [loo] * len(models),
+        np.random.default_rng(random_seed).spawn(len(models)),
+        strict=True,
+    )
+    table = pd.DataFrame(list(run_all(_score, tasks, executor)), list(models))
+    if "aic" not in table:
+        raise FitError(f"None of the models has an MLE. {table['note'].iloc[0]}")
+    if len(failed := table.index[table["aic"].isna()]):
+        warn(f"No MLE was found for {listing(failed)}; the table's note says why.")
+    table = table.assign(
+        delta_aic=table["aic"] - table["aic"].min(), delta_bic=table["bic"] - table["bic"].min()
+    )
+    table = table.sort_values("elpd_loo", ascending=False) if loo else table.sort_values("aic")
+    return table[[*table.columns.drop("note"), "note"]]
+
+
+@dataclass(frozen=True)
+class LikelihoodRatioTest:
+    """``on_boundary`` lists the parameters that the null puts on the edge of their domain."""
+
+    statistic: float
+    df: int
+    p_value: float
+    on_boundary: tuple[str, ...]
+    note: str
+
+
+def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTest:
+    """Test a model against a larger one that contains it.
+
+    Where the null is on the boundary in one parameter, the p-value is from Self and Liang's equal
+    mixture of chi-squares. With several, it is the plain one, which is conservative.
+    """
+    if not isinstance(null, Model) or not isinstance(alternative, Model):
+        raise InputError("likelihood_ratio_test takes two models, the smaller first.")
+    _check_comparable({"The null": null, "the alternative": alternative})
+    edges = alternative.source.edges_of(null.source)
+    small, large = _fit(null), _fit(alternative)
+    statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
+    if df < 1 or statistic < -1e-4:
+        raise InputError(
+            "The models are not nested: the second must have more parameters, and fit at least as well."
+        )
+    statistic = statistic if statistic > 1e-6 else 0.0
+    p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degrees of freedom."
+    if edges is None:
+        note += " For a wrapped model, nesting and boundaries are not checked; on a boundary this is conservative."
+    elif len(edges) == 1:
+        p_value = (p_value + (special.chdtrc(df - 1, statistic) if df > 1 else statistic == 0)) / 2
+        note = f"The null puts {edges[0]} on the boundary, so this is an equal mixture of chi-squares with {df - 1} and {df} degrees of freedom."
+    elif edges:
+        note += f" The null puts {listing(edges)} on the boundary, so the p-value is conservative."
+    return LikelihoodRatioTest(statistic, df, float(p_value), tuple(edges or ()), note)

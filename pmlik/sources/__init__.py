@@ -1,0 +1,1 @@
+"""What a `Model` is made from: a design with data and priors, or a wrapped PyMC model."""

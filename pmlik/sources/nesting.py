@@ -1,0 +1,71 @@
+"""Whether one built model is a special case of another, and whether that case is on a boundary."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pmlik.density.rows.likelihood import RowLikelihood
+from pmlik.design.moments import Moments
+from pmlik.errors import InputError, listing
+from pmlik.families import FAMILIES
+from pmlik.families.family import Family
+
+
+def _limits_reaching(large: Family, name: str) -> list[str] | None:
+    """The parameters that go to an edge to turn a family into the named one; None if nothing does."""
+    if large.name == name:
+        return []
+    for smaller, edge in large.contains.items():
+        if (rest := _limits_reaching(FAMILIES[smaller], name)) is not None:
+            return [edge, *rest] if edge in large.domains else ["the dispersion"] * bool(edge) + rest
+    return None
+
+
+def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key: str) -> bool:
+    """Whether the larger model's columns can make the smaller one's, offsets included."""
+    ones = np.ones((1, len(small["weight"])))
+    offset = small.get(f"offset:{key}", 0 * ones[0]) - large.get(f"offset:{key}", 0)
+    basis, needed = large.get(f"X:{key}", ones), np.vstack([small.get(f"X:{key}", ones), offset])
+    if not len(basis):
+        return not needed.any()
+    basis = Moments.of(basis, small["weight"]).whitener.T @ basis
+    residuals = needed - np.linalg.lstsq(basis.T, needed.T)[0].T @ basis
+    return bool((np.linalg.norm(residuals, axis=1) <= 1e-6 * np.linalg.norm(needed, axis=1)).all())
+
+
+def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]:
+    """Raises `InputError` where the smaller model is not nested in the larger."""
+    big, little = large.design, small.design
+    if big.family.component and len(big.layout.index.get("w", ())) != len(little.layout.index.get("w", ())):
+        raise InputError(
+            "The number of components has no chi-square test: the null is not identified. Use rank."
+        )
+    edges = _limits_reaching(big.family, little.family.name)
+    if edges is None and big.family.name in FAMILIES:
+        raise InputError(
+            f"The models are not nested: {little.family.name} is not a special case of {big.family.name}."
+        )
+    links = {p.parameter: p.link_name for p in little.predictors}
+    for predictor in big.predictors:
+        key = predictor.parameter
+        if key not in little.family.domains or key in little.fixed or not large.rows.in_memory:
+            continue
+        same_rows = np.array_equal(large.rows.table["y"], small.rows.table["y"])
+        has_slopes = len(small.rows.table.get(f"X:{key}", [])) > 1
+        if (has_slopes and links[key] != predictor.link_name) or (
+            same_rows and not _nests(large, small, key)
+        ):
+            raise InputError(f"The models are not nested: the formula for {key} cannot reproduce the null's.")
+    effects = [
+        {f"{e}|{':'.join(g.by)}" for g in design.groups for e in g.effects} for design in (big, little)
+    ]
+    if effects[1] - effects[0]:
+        raise InputError(f"The models are not nested: only the null has {listing(effects[1] - effects[0])}.")
+    return [*(edges or []), *(f"the sd of {effect}" for effect in sorted(effects[0] - effects[1]))]
+
+
+def _nests(large: RowLikelihood, small: RowLikelihood, key: str) -> bool:
+    table = dict(large.rows.table)
+    if large.design.family.baseline:  # cutpoints supply the constant
+        table[f"X:{key}"] = np.vstack([table[f"X:{key}"], np.ones(len(table["weight"]))])
+    return _spans(table, small.rows.table, key)

@@ -1,0 +1,265 @@
+"""Means and new responses of a built model, from an estimate or from posterior draws."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import xarray as xr
+
+from pmlik.density.rows.density import RowDensity
+from pmlik.density.rows.kernel import evaluator
+from pmlik.density.rows.slots import Slots
+from pmlik.design.design import Design
+from pmlik.design.frames import levels_of
+from pmlik.design.predictors import GroupTerm
+from pmlik.design.response import Table
+from pmlik.design.rows import take
+from pmlik.domains import Correlations
+from pmlik.errors import InputError
+from pmlik.families.family import Family
+from pmlik.families.simulation import simulate
+from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.parallel import chunks, parallel_map
+from pmlik.parameters import Values, Variable, batch_size
+
+_DRAWS = 4000
+
+
+@cache
+def _parameter(name: str) -> Callable[..., Any]:
+    return lambda **parameters: parameters[name]
+
+
+@cache
+def _mean(family: Family, levels: int) -> Callable[..., Any]:
+    """The mean response; for categories, the probability of each."""
+    if family.support == "category":
+        return lambda **own: pt.exp(
+            pt.stack([family.log_density(pt.constant(float(k)), **own) for k in range(levels)])
+        )
+    if family.mean is None:
+        raise InputError(f"The {family.name} family declares no mean. Use kind='response'.")
+    return family.mean
+
+
+def posterior_values(draws: xr.Dataset, variables: list[Variable]) -> Values:
+    values = {}
+    for variable in variables:
+        array = draws.get(variable.name)
+        if array is None or array.transpose("chain", "draw", ...).shape[2:] != variable.shape:
+            raise InputError(
+                f"These draws are not from this model: they have no {variable.name} of shape {variable.shape}."
+            )
+        values[variable.name] = array.transpose("chain", "draw", ...).values.reshape(-1, *variable.shape)
+    return values
+
+
+def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:
+    """The estimate, followed by draws from its asymptotic normal distribution."""
+    mode = fit.search.best
+    density = fit.density.expand(mode.point)
+    z = rng.standard_normal((_DRAWS + 1, density.size)) * (np.arange(_DRAWS + 1) > 0)[:, None]
+    z[:, : len(mode.point)] = mode.point + z[:, : len(mode.point)] @ _basis(fit).T
+    return density.values(z, derived=True)
+
+
+def _basis(fit: Estimate) -> np.ndarray:
+    """A parameter at its limit stays there."""
+    mode = fit.search.best
+    return mode.basis * ((mode.running == 0) & ~mode.undetermined)[:, None]
+
+
+def draw_effects(
+    design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Effects for ``count`` groups from the population, over (draw, group, effect)."""
+    known, size = {**design.fixed, **natural}, batch_size(natural)
+    z = rng.standard_normal((size, count, len(group.effects)))
+    if group.corr:
+        z = z @ Correlations().cholesky(Correlations().unconstrain(known[group.corr.name])).mT
+    return z * np.reshape(known[group.sd.name], (-1, 1, len(group.effects)))
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """A batch of parameter values applied to a table of rows."""
+
+    density: RowDensity
+    table: Table
+    slots: Slots
+    natural: Values
+    effects: np.ndarray | None
+
+    @classmethod
+    def on_training_rows(cls, density: RowDensity, values: Values) -> "Forecaster":
+        table = {name: density.repeated(array) for name, array in density.likelihood.rows.table.items()}
+        effects = [values[v.name].reshape(len(values[v.name]), -1) for v in density.derived]
+        return cls(
+            density,
+            table,
+            density.likelihood.slots,
+            density.unreport(values),
+            np.hstack(effects) if effects else None,
+        )
+
+    @classmethod
+    def on_new_rows(
+        cls,
+        density: RowDensity,
+        design: Design,
+        frame: pd.DataFrame,
+        values: Values,
+        rng: np.random.Generator,
+        central: bool,
+    ) -> "Forecaster":
+        """Groups that the model has not seen are drawn from the population; if ``central``, the first draw is 0."""
+        natural, effects, predictors = density.unreport(values), [], []
+        for predictor in design.predictors:
+            groups = []
+            for group in predictor.groups:
+                labels = group.labels(frame)
+                new = levels_of(labels[~labels.isin(group.levels)])
+                fresh = draw_effects(design, group, natural, len(new), rng)
+                fresh[0] *= not central
+                effects += [
+                    values[group.variable.name].reshape(len(fresh), -1),
+                    fresh.reshape(len(fresh), -1),
+                ]
+                groups.append(replace(group, levels=(*group.levels, *new)))
+            predictors.append(replace(predictor, groups=tuple(groups)))
+        design = replace(design, predictors=tuple(predictors))
+        return cls(
+            density, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return batch_size(self.natural), len(self.table["weight"])
+
+    def parts(self) -> Iterator["Forecaster"]:
+        return (
+            replace(self, table=take(self.table, part))
+            for part in chunks(self.shape[1], self.shape[0], 1_000_000)
+        )
+
+    def evaluate(self, build: Callable[..., Any]) -> np.ndarray:
+        """Over (draw, row) and then the result's own axes."""
+        inputs = self.table | self.slots.natural_inputs(self.table, self.natural, self.effects)
+        return evaluator(self.density.likelihood.signature, build)(inputs, self.shape)
+
+    def means(self) -> np.ndarray:
+        return self.evaluate(_mean(self.density.family, len(self.density.design.levels)))
+
+    def responses(self, rng: np.random.Generator) -> np.ndarray:
+        family, count = self.density.family, self.shape[0] * self.shape[1]
+        parameters = {
+            name: self.evaluate(_parameter(name)) for name in (*family.domains, *["n"] * family.trials)
+        }
+        flat = {name: value.reshape(count, *value.shape[2:]) for name, value in parameters.items()}
+        ends = (
+            np.broadcast_to(self.table.get(n, end), self.shape).ravel()
+            for n, end in (("low", -np.inf), ("high", np.inf))
+        )
+        y = simulate(family, flat, rng, *ends)
+        return y.reshape(*self.shape, *y.shape[1:])
+
+
+def _from_draws(
+    forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator
+) -> np.ndarray:
+    family, tails = forecaster.density.family, [(1 - prob) / 2, (1 + prob) / 2]
+    has_mean = kind == "mean" or family.mean is not None
+
+    def summarise(task: tuple[Forecaster, np.random.Generator]) -> np.ndarray:
+        part, own = task
+        means = part.means() if has_mean else np.full(part.shape, np.nan)
+        spread = means if kind == "mean" else part.responses(own)
+        ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails, axis=-1, method="inverted_cdf")
+        return np.stack([means[0] if central else means.mean(axis=0), *ends], axis=-1)
+
+    parts = list(forecaster.parts())
+    return np.concatenate(
+        parallel_map(summarise, zip(parts, rng.spawn(len(parts)), strict=True), kind == "mean")
+    )
+
+
+def _from_curvature(fit: Estimate, table: Table, prob: float) -> np.ndarray:
+    """The mean at the two ends of the confidence ellipsoid in each row's steepest direction.
+
+    Where the mean is a function of one linear predictor, this is the usual interval on the link scale.
+    """
+    density: Any = fit.density
+    slots, point, reach = density.likelihood.slots, fit.search.best.point, normal_quantile(prob)
+    mean = evaluator(density.likelihood.signature, _mean(density.family, 0), natural=False)
+    points = density.box.inward(point + 1e-4 * np.vstack([0 * point, _basis(fit).T]))
+
+    def summarise(rows: slice) -> np.ndarray:
+        own = take(table, rows)
+        inputs, count = slots.inputs(own, points), len(own["weight"])
+        values = mean(own | inputs, (len(points), count))
+        slopes = values[1:] - values[0]
+        direction = slopes / np.linalg.norm(slopes, axis=0).clip(1e-300) * reach / 1e-4
+        ends = {
+            name: v[0] + np.outer([-1, 1], ((v[1:] - v[0]) * direction).sum(axis=0))
+            for name, v in inputs.items()
+        }
+        return np.vstack([values[0], mean(own | ends, (2, count))]).T
+
+    return np.concatenate(parallel_map(summarise, chunks(len(table["weight"]), len(points))))
+
+
+def predict(
+    density: RowDensity,
+    design: Design,
+    frame: pd.DataFrame,
+    fit: Any,
+    kind: str,
+    prob: float,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    family, is_estimate = density.family, isinstance(fit, Estimate)
+    outcomes = design.levels if family.support == "category" or family.multivariate else ()
+    if kind == "response" and family.support == "category":
+        raise InputError("Categories have no interval. Use kind='mean', which gives the probability of each.")
+    if not len(frame):
+        raise InputError("There are no rows to predict.")
+    if is_estimate and kind == "mean" and not (outcomes or density.latent or fit.density.box.intervals):
+        found = _from_curvature(fit, design.encode_new(frame), prob)
+    else:
+        variables = [*density.variables, *density.derived]
+        values = (
+            estimate_values(fit, rng)
+            if is_estimate
+            else posterior_values(fit["posterior"].dataset, variables)
+        )
+        found = _from_draws(
+            Forecaster.on_new_rows(density, design, frame, values, rng, is_estimate),
+            kind,
+            prob,
+            is_estimate,
+            rng,
+        )
+    index = (
+        pd.MultiIndex.from_product([frame.index, outcomes], names=[frame.index.name, "outcome"])
+        if outcomes
+        else frame.index
+    )
+    table = pd.DataFrame(found.reshape(-1, 3), index, ["mean", "low", "high"])
+    if is_estimate and _lacks_errors(fit, density):
+        table[["low", "high"]] = np.nan
+    return table
+
+
+def _lacks_errors(fit: Estimate, density: RowDensity) -> bool:
+    """Curvature gives no interval at a kink, or where a coefficient or the only parameter is at its limit."""
+    missing = fit.se.index[fit.se.isna()]
+    coefficients = [label for p in density.design.predictors for v in p.coefficients for label in v.labels]
+    return bool(
+        missing.isin(coefficients).any()
+        or fit.se.isna().all()
+        or (fit.search.best.wider is not None and len(missing))
+    )

@@ -1,0 +1,68 @@
+"""What `Model` asks of either kind of model."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmlik.density.base import Density
+from pmlik.inference.estimate import Estimate
+from pmlik.parameters import Values
+
+type Fit = Estimate | xr.DataTree
+
+
+def tally(columns: list[np.ndarray], weights: Any, discrete: bool) -> pd.DataFrame:
+    """Distinct observations in sorted order, with their frequencies last. The index is named for the measure."""
+    table = pd.DataFrame(dict(enumerate(columns)), dtype=float).assign(count=weights)
+    table = table.groupby(list(range(len(columns)))).sum().reset_index()
+    return table.rename_axis("mass function" if discrete else "density")
+
+
+class Source(Protocol):
+    @property
+    def predict_options(self) -> tuple[str, ...]: ...
+
+    @property
+    def density(self) -> Density: ...
+
+    @property
+    def priors(self) -> Mapping[str, Any]: ...
+
+    def pymc(self) -> Any: ...
+
+    def with_data(self, data: Any, **options: Any) -> Self: ...
+
+    def with_priors(self, priors: Any) -> Self: ...
+
+    def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any: ...
+
+    def equations(self) -> list[str]: ...
+
+    def data_notes(self) -> list[str]:
+        """What data was used, and what was left out."""
+        ...
+
+    def observations(self) -> pd.DataFrame:
+        """A `tally` of the data, which is equal for models whose likelihoods may be compared."""
+        ...
+
+    def edges_of(self, null: "Source") -> list[str] | None:
+        """The parameters that a nested model puts on a boundary; None if that cannot be known."""
+        ...
+
+    def membership(self, fit: Fit) -> xr.Dataset: ...
+
+    def prior_draws(self, rng: np.random.Generator) -> Values:
+        """Draws of each parameter whose prior is proper."""
+        ...
+
+    def predict(
+        self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
+    ) -> pd.DataFrame: ...
+
+    def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:
+        """Replicated data from ``count`` draws of each chain, or from the prior if there are none."""
+        ...
