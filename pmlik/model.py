@@ -19,7 +19,7 @@ from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate, normal_quantile
 from pmlik.inference.progress import Progress
 from pmlik.inference.propriety import posterior_modes
-from pmlik.inference.search import Search, find_modes
+from pmlik.inference.search import Search
 from pmlik.inference.trees import Draws
 from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
@@ -35,19 +35,6 @@ def _spoken[T](result: T, messages: Sequence[str]) -> T:
     for message in messages:
         warn(message)
     return result
-
-
-def _estimate(kind: str, density: Density, initvals: Mapping[str, Any] | None = None) -> Estimate:
-    return Estimate(
-        kind, density, find_modes(density, None if initvals is None else density.locate(initvals))
-    )
-
-
-def _or_failure(function: Any, *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except FitError as failure:
-        return failure
 
 
 class Model:
@@ -98,7 +85,7 @@ class Model:
 
     def find_MLE(self, initvals: Mapping[str, Any] | None = None) -> Estimate:
         """The maximum of the likelihood, verified. Raises `FitError`, with the cause, if there is none."""
-        fit = _estimate("MLE", self.source.density.flat(), initvals)
+        fit = Estimate.find("MLE", self.source.density, initvals)
         return _spoken(fit, fit.warnings)
 
     def find_MAP(
@@ -116,7 +103,7 @@ class Model:
                 f"{', '.join(kwargs)} would go to pm.find_MAP, so name its method too, as in method='BFGS'."
             )
         else:
-            fit = _estimate("MAP", density, initvals)
+            fit = Estimate.find("MAP", density, initvals)
         return _spoken(fit, notes + fit.warnings)
 
     @cached_property
@@ -203,17 +190,15 @@ class Model:
         normal_quantile(prob)
         density, rng = self.source.density, np.random.default_rng(random_seed)
         posterior = self._sample(draws, chains, rng, progressbar)
-        targets = {"mle": density.flat(), "map": density} | (
-            {"joint_mode": density.maximised()} if density.latent else {}
-        )
-        estimates = {
-            name: _or_failure(_estimate, "MLE" if name == "mle" else "MAP", each)
-            for name, each in targets.items()
-        }
-        return _spoken(
-            Comparison(estimates, _or_failure(self._laplace, draws, chains, rng), posterior, prob),
-            posterior.problems,
-        )
+        estimates = {kind.lower(): Estimate.attempt(kind, density) for kind in ("MLE", "MAP")}
+        if density.latent:
+            estimates["joint_mode"] = Estimate.attempt("MAP", density.maximised())
+        approximation: Draws | FitError
+        try:
+            approximation = self._laplace(draws, chains, rng)
+        except FitError as failure:
+            approximation = failure
+        return _spoken(Comparison(estimates, approximation, posterior, prob), posterior.problems)
 
     @cached_property
     def _marginals(self) -> list[Marginal | None]:

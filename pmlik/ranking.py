@@ -12,7 +12,6 @@ from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.families import find_family
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.search import find_modes
 from pmlik.model import Model, Seed
 from pmlik.parallel import run_all
 
@@ -34,14 +33,9 @@ def _check_comparable(models: Mapping[str, Model]) -> None:
             )
 
 
-def _fit(model: Model) -> Estimate:
-    flat = model.source.density.flat()
-    return Estimate("MLE", flat, find_modes(flat))
-
-
 def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
     try:
-        fit = _fit(model)
+        fit = Estimate.find("MLE", model.source.density)
         row = {"log_likelihood": fit.log_likelihood, "n_params": fit.n_params, "aic": fit.aic, "bic": fit.bic}
         row["note"] = " ".join(fit.warnings)
     except FitError as failure:
@@ -130,7 +124,7 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
         raise InputError("likelihood_ratio_test takes two models, the smaller first.")
     _check_comparable({"The null": null, "the alternative": alternative})
     edges = alternative.source.edges_of(null.source)
-    small, large = _fit(null), _fit(alternative)
+    small, large = (Estimate.find("MLE", model.source.density) for model in (null, alternative))
     statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
     if df < 1 or statistic < -1e-4:
         raise InputError(

@@ -41,6 +41,7 @@ class Density(ABC):
     standard = 0  # trailing coordinates that are close to independent standard normals
     one_mode = False  # theory rules out a second
     always_unbounded = False
+    support_edges: Sequence[float] = ()  # observations at which a parameter's range ends
     scatter = True  # `starts` may miss a mode, so a search also tries points at random
     in_memory = True
     streamed = False  # every evaluation reads the data again

@@ -84,9 +84,14 @@ class Encoder:
             is_factor = name in self.levels if self.terms and name in factors else frames.is_text(column)
             if name in factors and is_factor and not self.terms:
                 frames.check_factor(column)
-            if is_factor or (name in levelled and frames.is_text(column)) or (name in levelled and all(
-                name in f.levelled or name not in f.columns for f in factors.values()
-            )):
+            if (
+                is_factor
+                or (name in levelled and frames.is_text(column))
+                or (
+                    name in levelled
+                    and all(name in f.levelled or name not in f.columns for f in factors.values())
+                )
+            ):
                 prepared[name] = pd.Categorical(column, frames.levels_of(column))
             else:
                 prepared[name] = frames.numbers(column)  # powers of integers would overflow silently

@@ -46,7 +46,9 @@ def _check_roles(design: Design) -> None:
         raise InputError(f"The {family.name} family {need}.")
     if "event" in roles and "lower" in roles:
         raise InputError("Give censoring either as event or as interval, not as both.")
-    if "offset" in roles and (not design.predictors or (family.support == "category" and not family.baseline)):
+    if "offset" in roles and (
+        not design.predictors or (family.support == "category" and not family.baseline)
+    ):
         raise InputError("An offset needs a regression with one linear predictor for the response.")
     for role, given in roles.items():
         if not isinstance(given, str) and np.isnan(given):

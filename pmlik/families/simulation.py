@@ -23,9 +23,9 @@ def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.G
         return _draw(family.component, own, rng)
     inputs = {name: pt.tensor(name, shape=value.shape) for name, value in parameters.items()}
     dist = family.distribution(**inputs)
-    return pm.compile(
-        list(inputs.values()), dist, random_seed=rng, mode="FAST_COMPILE", on_unused_input="ignore"
-    )(*(np.array(value, dtype=float) for value in parameters.values()))
+    settings = {"random_seed": int(rng.integers(2**62)), "mode": "FAST_COMPILE", "on_unused_input": "ignore"}
+    draw = pm.compile(list(inputs.values()), dist, **settings)
+    return draw(*(np.array(value, dtype=float) for value in parameters.values()))
 
 
 def simulate(

@@ -59,6 +59,8 @@ def label(density: Density, mode: Mode, derived: bool = False) -> Labelled:
         values, boundary = _limits(density, mode, values, uses, derived)
         undetermined = changes & ~boundary
         values[undetermined] = np.nan
+        pinned = boundary & np.isin(values, density.support_edges)
+        boundary &= ~pinned
     if mode.wider is not None:
         sd, wider = np.linalg.norm(root, axis=1), np.linalg.norm(slopes @ mode.wider, axis=1)
         pinned = ((sd < wider / 3) | (sd > 3 * wider)) & ~boundary

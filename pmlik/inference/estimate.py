@@ -1,6 +1,7 @@
 """The result of `find_MLE` and `find_MAP`."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +11,10 @@ import xarray as xr
 from scipy import special
 
 from pmlik.density.base import Density
-from pmlik.errors import InputError, listing, warn
+from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference import edges, trees
 from pmlik.inference.profile import Profile, ProfileFailed
-from pmlik.inference.search import Search
+from pmlik.inference.search import Search, find_modes
 from pmlik.inference.summary import Summary
 from pmlik.parameters import labels_of, match, read_point
 
@@ -47,6 +48,19 @@ class Estimate:
         self.se = pd.Series(np.linalg.norm(self._labelled.root, axis=1), self._labels, name="se")
         self.boundary = tuple(self._labels[self._labelled.boundary])
         self.n_params, self.n = density.size, density.n
+
+    @classmethod
+    def find(cls, kind: str, density: Density, start: Mapping[str, Any] | None = None) -> "Estimate":
+        """Raises `FitError` if there is no verified maximum."""
+        target = (density.flat() if kind == "MLE" else density).replace(jacobian=False)
+        return cls(kind, target, find_modes(target, None if start is None else target.locate(start)))
+
+    @classmethod
+    def attempt(cls, kind: str, density: Density) -> "Estimate | FitError":
+        try:
+            return cls.find(kind, density)
+        except FitError as failure:
+            return failure
 
     @property
     def cov(self) -> pd.DataFrame:

@@ -59,6 +59,16 @@ def _scattered(density: Density, run: Run, rng: np.random.Generator) -> list[np.
     return [pool[at] for at in chosen if np.isfinite(scores[at])]
 
 
+def _climb_to_new(density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run]) -> Run:
+    """Climb, and add the run to the list unless it arrives at a peak that is already there."""
+    run = climb(density, start, basis, stop=lambda point, _: _is_near(density, point, runs))
+    if not _is_near(density, run.point, runs):
+        ordered = density.canonical(run.point[None])[0]
+        is_kept = (ordered == run.point).all() or not run.settled
+        runs.append(run if is_kept else climb(density, ordered, density.basis))
+    return run
+
+
 def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], list[np.ndarray]]:
     """Climb from every start, keeping the runs that do not arrive at a peak already known."""
     rng = np.random.default_rng(0)
@@ -66,15 +76,7 @@ def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], 
     paths = []
 
     def attempt(start: np.ndarray) -> None:
-        run = climb(density, start, density.basis, stop=lambda point, _: _is_near(density, point, runs))
-        paths.append(run.path)
-        if not _is_near(density, run.point, runs):
-            ordered = density.canonical(run.point[None])[0]
-            runs.append(
-                run
-                if (ordered == run.point).all() or not run.settled
-                else climb(density, ordered, density.basis)
-            )
+        paths.append(_climb_to_new(density, start, density.basis, runs).path)
 
     for start in [*given, _feasible(density, rng)]:
         attempt(start)
@@ -101,8 +103,7 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
         peaks = [run for run in peaks if not thinned.collapsed(run.point)][:4]
         runs: list[Run] = []
         for peak in peaks:
-            run = climb(density, peak.point, peak.basis, stop=lambda point, _: _is_near(density, point, runs))
-            runs += [] if _is_near(density, run.point, runs) else [run]
+            _climb_to_new(density, peak.point, peak.basis, runs)
         if runs and all(run.converged for run in runs) and (density.one_mode or all(r.converged for r in found) or density.always_unbounded):  # fmt: skip
             return runs, paths
     return _explore(density, given)

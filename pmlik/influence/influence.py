@@ -9,7 +9,6 @@ import pandas as pd
 
 from pmlik.errors import FitError
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.search import find_modes
 from pmlik.inference.summary import Summary
 from pmlik.influence.marginals import Marginal
 from pmlik.influence.measures import Measures, labels_under
@@ -44,10 +43,8 @@ def add_conflict(found: Measures, marginals: Sequence[Marginal | None]) -> None:
     wanted = ~np.isin(labels, [*defaults, *improper])
     if not wanted.any():
         return
-    flat = density.flat().replace(jacobian=False)
-    try:
-        mle = Estimate("MLE", flat, find_modes(flat))
-    except FitError:
+    mle = Estimate.attempt("MLE", density)
+    if isinstance(mle, FitError):
         found.undefined("conflict_p", labels[wanted], "there is no MLE")
         return
     for at in np.flatnonzero(wanted):

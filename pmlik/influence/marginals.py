@@ -23,6 +23,13 @@ class Marginal:
     masses: np.ndarray
     variance: float
 
+    def density(self, values: np.ndarray) -> np.ndarray:
+        """On the natural scale."""
+        with np.errstate(all="ignore"):
+            free, middles = self.domain.unconstrain(values), (self.edges[1:] + self.edges[:-1]) / 2
+            heights = np.interp(free, middles, self.masses / np.diff(self.edges), left=0, right=0)
+            return np.nan_to_num(heights / np.exp(self.domain.log_jacobian(free)))
+
     def conflict(self, estimate: float, se: float) -> float:
         """Evans and Moshonov's p-value: the mass where the prior, blurred by the error, is below its height at the MLE."""
         with np.errstate(all="ignore"):
@@ -99,7 +106,7 @@ def marginal_priors(density: Density, draw: Callable[[], Values]) -> list[Margin
     for variable in density.variables:
         prior, own = density.priors.get(variable.name), variable.domain
         domain = Domain() if isinstance(own, Circle) else Domain(own.low, own.high)
-        if prior and not density.declared and not prior.joint and not np.ndim(np.add(*prior.support)):
+        if prior and not density.declared and not prior.joint and not any(map(np.ndim, prior.support)):
             domain = Domain(*map(float, prior.support))
         count = len(variable.labels)
         if prior and prior.flat and np.isinf(domain.high - domain.low):

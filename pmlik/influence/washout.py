@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmlik.errors import InputError
+from pmlik.density.base import Density
+from pmlik.errors import FitError, InputError
+from pmlik.inference.estimate import Estimate
 from pmlik.inference.summary import Summary
 from pmlik.inference.trees import Draws
 from pmlik.influence import forecast as forecasts
+from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate
 from pmlik.influence.marginals import Marginal
 from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT, verdict
+from pmlik.parameters import match
 
 COLUMNS = ["shift", "shift_mcse", "weight", "worth", "sensitivity", "pareto_k", "contraction", "mean", "sd"]
 
@@ -77,6 +81,53 @@ class Washout:
         """The influence table for all of the data."""
         add_conflict(self.whole, self.marginals)
         return tabulate(self.whole)
+
+    @cached_property
+    def ahead(self) -> xr.Dataset:
+        """The forecast ``shift`` and ``weight`` over (n, parameter), from the data in hand onwards."""
+        labels, outlook = self.whole.labels, self.outlook
+        factors, curves = (
+            (outlook.factors, outlook.expected)
+            if outlook
+            else (np.ones(1), np.full((2, 1, len(labels)), np.nan))
+        )
+        known = ~np.isin(labels, outlook.excluded if outlook else [])
+        data = {
+            name: (("n", "parameter"), np.where(known & np.isfinite(self.whole.columns[name]), curve, np.nan))
+            for name, curve in zip(("shift", "weight"), curves, strict=True)
+        }
+        return xr.Dataset(data, {"n": self.size * factors, "parameter": labels}).isel(n=factors > 0.999)
+
+    @cached_property
+    def _fitted(self) -> dict[int, tuple[Draws, Estimate | FitError, Density]]:
+        """The first ordering's draws, MLE and density at each size that could be fitted."""
+        return {
+            int(n): (found.draws, Estimate.attempt("MLE", found.density), found.density)
+            for n, found in zip(self.sizes, self.points[0], strict=True)
+            if found.draws and found.density
+        }
+
+    @cached_property
+    def estimates(self) -> xr.Dataset:
+        """The first ordering's MLE, MAP, posterior mean and 95% interval, over (n, parameter)."""
+        labels, rows = self.whole.labels, np.full((len(self.sizes), 6, len(self.whole.labels)), np.nan)
+        for n, (draws, mle, density) in self._fitted.items():
+            row, mode = rows[np.searchsorted(self.sizes, n)], Estimate.attempt("MAP", density)
+            row[:2] = np.nan if isinstance(mle, FitError) else (mle.params, mle.se)
+            row[2] = np.nan if isinstance(mode, FitError) else mode.params
+            row[3:] = draws.labelled.mean(axis=0), *np.quantile(draws.labelled, [0.025, 0.975], axis=0)
+        names = ("mle", "mle_se", "map", "mean", "low", "high")
+        data = {name: (("n", "parameter"), rows[:, at]) for at, name in enumerate(names)}
+        return xr.Dataset(data, {"n": self.sizes, "parameter": labels})
+
+    def densities(self, label: str) -> dict[int, pd.DataFrame]:
+        """One label's ``prior``, ``likelihood`` and ``posterior`` at each size of the first ordering."""
+        label = match(label, self.whole.labels)
+        at = self.whole.labels.index(label)
+        return {
+            n: overlay(label, draws.labelled[:, at], mle, self.marginals[at])
+            for n, (draws, mle, _) in self._fitted.items()
+        }
 
     def _measured(self, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
         """The sizes up to the whole data, and each label's median excess over the limits there."""

@@ -10,9 +10,10 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
+from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scan.op import Scan
@@ -93,6 +94,18 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
     return perform
 
 
+@node_rewriter([OpFromGraph])
+def _inline(fgraph: Any, node: Any) -> list[Any]:
+    """Left whole, such an operation would call a C compiler for its inner graph."""
+    return clone_replace(node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True)))
+
+
+def vectorised(outputs: Sequence[Any], single: Any, batch: Any) -> list[Any]:
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
+    EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
+    return vectorize_graph(graph.outputs, {single: batch})
+
+
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     graph = FunctionGraph(list(inputs), list(outputs), clone=True)
     rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize", "merge2"), clone=False)
@@ -102,7 +115,7 @@ def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any
 def batched(point: Any, outputs: Sequence[Any], others: Sequence[Any] = ()) -> Callable[..., Any]:
     """The outputs for a batch of points, each with a leading axis of the batch's length."""
     points = pt.tensor("points", shape=(None, *point.type.shape))
-    run = to_numpy([points, *others], vectorize_graph(list(outputs), {point: points}))
+    run = to_numpy([points, *others], vectorised(outputs, point, points))
     ranks = [output.ndim for output in outputs]
 
     def evaluate(batch: np.ndarray, *rest: Any) -> list[np.ndarray]:
@@ -151,8 +164,8 @@ class Compiled:
         assert self._derivatives
         first, direction, product = self._derivatives
         directions = pt.tensor("directions", shape=(None, *direction.type.shape))
-        products = vectorize_graph(product, {direction: directions})
-        return to_numpy([self._point, directions, *self._others], [self._logp, first, products])
+        outputs = vectorised([self._logp, first, product], direction, directions)
+        return to_numpy([self._point, directions, *self._others], outputs)
 
     @cached_property
     def along_one(self) -> Callable[..., Any] | None:

@@ -103,7 +103,9 @@ class Terms:
             initval_strategies=strategies,
             return_transformed=True,
         )
-        return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode="FAST_COMPILE")(), strict=True))
+        return dict(
+            zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode="FAST_COMPILE")(), strict=True)
+        )
 
     def _lay_out(self, initial: Mapping[str, np.ndarray]) -> None:
         ends = np.cumsum([0, *(value.size for value in initial.values())])

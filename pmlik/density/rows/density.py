@@ -53,7 +53,8 @@ class RowDensity(Density):
     def _bounds(self) -> dict[str, tuple[Any, Any]]:
         bounds = {name: prior.support for name, prior in self.priors.items() if not prior.default}
         if self.family.bounds:
-            for name, (low, high) in self.family.bounds(*self.likelihood.rows.extremes()).items():
+            self.support_edges = self.likelihood.rows.extremes()
+            for name, (low, high) in self.family.bounds(*self.support_edges).items():
                 own = bounds.get(name, (low, high))
                 bounds[name] = (np.maximum(low, own[0]), np.minimum(high, own[1]))
         return bounds

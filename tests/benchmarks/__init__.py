@@ -1,0 +1,1 @@
+"""Timings of pmlik beside its peers. Run with `python -m tests.benchmarks`."""
