@@ -1,0 +1,138 @@
+"""A model as the Python source that builds it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pmlik.design.design import Design
+from pmlik.design.encoder import Encoder
+from pmlik.errors import InputError
+from pmlik.model import Model
+from pmlik.sources.built import Built
+from pmlik.storage import statement
+
+_PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
+_WRAPPED = """\
+# This model wraps a PyMC model, whose source pmlik does not have.
+# Build that as before, and then: model = pmlik.wrap(pymc_model, ...)
+"""
+
+
+def recipe(model: Model) -> str:
+    """Python source that builds the model again, as ``model``, from a data frame named ``data``.
+
+    Default priors are listed in comments, since the same data gives them again. What source cannot
+    state, such as a wrapped model or a prior with no text form, is named in a comment.
+    """
+    built = model.source
+    if not isinstance(built, Built):
+        return _WRAPPED
+    design, inherited = built.design, _is_inherited(built)
+    builder = "regression" if design.predictors else "mixture" if design.family.component else "iid"
+    arguments = [*_subject(design), *_options(design), *_priors(built, inherited)]
+    call = [f"model = pmlik.{builder}(", *(f"    {line}" for line in arguments), ")"]
+    return "\n".join(["import pmlik", "", *_remarks(built, inherited), *call, ""])
+
+
+def _literal(value: Any) -> str:
+    if np.ndim(value):
+        return f"[{', '.join(map(_literal, value))}]"
+    number = float(value)
+    if not math.isfinite(number):
+        return f"float('{number}')"
+    return repr(number).removesuffix(".0")
+
+
+def _column(design: Design, name: str) -> str:
+    """An option that came as an array is read from the column that has the option's name."""
+    return name.removesuffix("=") if name in [f"{role}=" for role in design.roles] else name
+
+
+def _subject(design: Design) -> list[str]:
+    name = statement.family_name(design)
+    family = repr(name) if name else "family"
+    if design.predictors:
+        return [f"{design.predictors[0].formula!r},", "data,", f"{family},"]
+    columns = list(design.response) if design.family.multivariate else design.response[0]
+    count = statement.components(design)
+    return [f"data[{columns!r}],", f"{family},", *([f"components={count},"] if count else [])]
+
+
+def _role(design: Design, role: str) -> str:
+    given = design.roles.get(role)
+    if not isinstance(given, str):
+        return "None" if given is None else _literal(given)
+    column = _column(design, given)
+    return repr(given) if column == given else f"data[{column!r}]"
+
+
+def _options(design: Design) -> list[str]:
+    options = {}
+    if design.predictors:
+        location, *others = design.predictors
+        if location.link_name != next(iter(design.family.links_for(location.parameter))):
+            options["link"] = repr(location.link_name)
+        if others:
+            options["formulas"] = repr({other.parameter: other.formula for other in others})
+    for role in ("trials", "weights", "offset", "event"):
+        if role in design.roles:
+            options[role] = _role(design, role)
+    for option, ends in _PAIRS.items():
+        if design.roles.keys() & set(ends):
+            options[option] = f"({', '.join(_role(design, end) for end in ends)})"
+    if design.fixed:
+        options["fixed"] = f"{{{', '.join(f'{k!r}: {_literal(v)}' for k, v in design.fixed.items())}}}"
+    return [f"{name}={value}," for name, value in options.items()]
+
+
+def _priors(built: Built, inherited: bool) -> list[str]:
+    if all(prior.name == "Flat" for prior in built.priors.values()):
+        return ["priors='flat',"]
+    lines = []
+    for name, prior in built.priors.items():
+        if prior.opaque is not None:
+            lines.append(f"# {name!r}: {prior.name!r} has no text form. Give its PyMC distribution here.")
+        elif prior.default and (prior.centred or not inherited):
+            lines.append(f"# {name!r}: {prior}")
+        else:
+            lines.append(f"{name!r}: {prior.text(_short_and_exact)!r},")
+    return ["priors={", *(f"    {line}" for line in lines), "},"]
+
+
+def _short_and_exact(number: float) -> str:
+    return repr(number).removesuffix(".0")
+
+
+def _remarks(built: Built, inherited: bool) -> list[str]:
+    design = built.design
+    columns = ", ".join(repr(_column(design, name)) for name in design.columns())
+    remarks = [f"# data is a data frame that has {columns}."]
+    if statement.family_name(design) is None:
+        remarks.append(
+            f"# family is your own pmlik.Family, {(design.family.component or design.family).name!r}."
+        )
+    if inherited:
+        remarks += [
+            "# The model came from with_data. Here its levels, its transforms and any prior at the",
+            "# covariate means are set from data instead of the first data. pmlik.save keeps them.",
+        ]
+    return remarks
+
+
+def _is_inherited(built: Built) -> bool:
+    """Whether the defaults or the encoding were learnt from other data than the model now holds."""
+    defaults = built.data.guess.priors()[0]
+    if any(prior.default and repr(prior) != repr(defaults[name]) for name, prior in built.priors.items()):
+        return True
+    if not built.density.in_memory:
+        return False
+    learnt = [encoder for encoder in statement.encoders(built.design) if encoder.state or encoder.levels]
+    frame = built.data.frame
+    try:
+        return not all(
+            np.array_equal(encoder.encode(frame)[1], Encoder(encoder.text).encode(frame)[1])
+            for encoder in learnt
+        )
+    except InputError:  # this data alone cannot be encoded, as when a factor has one level
+        return True
