@@ -104,6 +104,16 @@ def _with_zeros(
     )
 
 
+def _draw_inflated(rng: np.random.Generator, psi: Any, mu: Any, alpha: Any = None) -> np.ndarray:
+    return rng.poisson(mu if alpha is None else rng.gamma(alpha, mu / alpha)) * (rng.random(psi.shape) < psi)
+
+
+def _draw_hurdle(rng: np.random.Generator, psi: Any, mu: Any) -> np.ndarray:
+    """The first event of a Poisson process that has at least one, and then the rest."""
+    first = -np.log1p(rng.random(mu.shape) * np.expm1(-mu))
+    return (1 + rng.poisson(np.maximum(mu - first, 0))) * (rng.random(psi.shape) < psi)
+
+
 def _zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) -> Family:
     return _with_zeros(
         f"zero_inflated_{base.name}",
@@ -111,6 +121,7 @@ def _zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) -
         dist,
         lambda psi, **rest: pt.log(psi),
         log_zero=lambda psi, **rest: pt.logaddexp(pt.log(1 - psi), pt.log(psi) + log_base_zero(**rest)),
+        draw=_draw_inflated,
         levels_off=["psi", *base.levels_off],
         contains={base.name: "psi"} | {f"zero_inflated_{name}": edge for name, edge in base.contains.items()},
     )
@@ -128,6 +139,7 @@ hurdle_poisson = _with_zeros(
     log_zero=lambda psi, mu: pt.log(1 - psi),
     shape="log-concave",
     contains={"poisson": None},
+    draw=_draw_hurdle,
 )
 
 FAMILIES = (

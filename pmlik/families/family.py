@@ -37,6 +37,8 @@ class Family:
         whichever of ``logp``, ``logcdf`` and ``logsf`` are not given.
     logp, logcdf, logsf
         Functions of the value and the parameters. Censoring and truncation need the last two.
+    draw
+        Responses from a NumPy generator and arrays of the parameters, if ``dist`` is absent or slow.
     support
         ``"real"``, ``"positive"``, ``"nonnegative"``, ``"unit"``, ``"count"`` or ``"positive_count"``.
     mean
@@ -69,6 +71,7 @@ class Family:
     logp: Callable[..., Any] | None = None
     logcdf: Callable[..., Any] | None = None
     logsf: Callable[..., Any] | None = None
+    draw: Callable[..., np.ndarray] | None = None
     support: str = "real"
     mean: Callable[..., Any] | None = None
     start: Callable[[Sample], Mapping[str, Any]] | None = None

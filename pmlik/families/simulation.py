@@ -21,11 +21,22 @@ def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.G
             if name != "w"
         }
         return _draw(family.component, own, rng)
-    inputs = {name: pt.tensor(name, shape=value.shape) for name, value in parameters.items()}
+    if family.draw:
+        return family.draw(rng, **parameters)
+    arrays = {
+        name: np.array(value, dtype=np.int64 if name == "n" else float) for name, value in parameters.items()
+    }
+    inputs = {name: pt.tensor(name, shape=value.shape, dtype=value.dtype) for name, value in arrays.items()}
     dist = family.distribution(**inputs)
     settings = {"random_seed": int(rng.integers(2**62)), "mode": "FAST_COMPILE", "on_unused_input": "ignore"}
     draw = pm.compile(list(inputs.values()), dist, **settings)
-    return draw(*(np.array(value, dtype=float) for value in parameters.values()))
+    try:
+        return draw(*arrays.values())
+    except ValueError as error:
+        cause = str(error).splitlines()[0]
+        raise FitError(
+            f"Some of the drawn parameters are not valid for the {family.name} family: {cause}."
+        ) from None
 
 
 def simulate(

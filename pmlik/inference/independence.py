@@ -15,6 +15,7 @@ from pmlik.parallel import chunks
 
 _GOOD = 0.75  # an importance efficiency that needs no adaptation
 _LEAST = 0.04
+_MOST_THINNING = 40  # past this NUTS is the cheaper
 _BURN_IN = 10
 
 
@@ -141,10 +142,10 @@ def sample(
     """Draws, or None unless Pareto k, the acceptance and the effective size all pass."""
     target = _Target(density, modes, progress)
     proposal, score = _tune(target, target.first_proposal(), rng, rounds=2 if density.streamed else 6)
-    for effort in (1,) if density.streamed else (1, 3):
+    for effort in (1,) if density.streamed else (1, 3, 8):
         if score < (0.3 if density.streamed else _LEAST):
             return None
-        thin = effort * (1 if score > 0.85 else min(math.ceil(1.3 / score), 25))
+        thin = min(effort * (1 if score > 0.85 else math.ceil(1.3 / score)), _MOST_THINNING)
         points, logp, moved, log_weights = _run(target, proposal, draws, chains, thin, rng)
         k = weights.pareto_k(log_weights)
         holds = np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
@@ -163,7 +164,7 @@ def sample(
                 }
                 stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
                 return Draws(density, points, chains, stats, attrs, efficiency=share)
-        if effort == 1 and not density.streamed and len(proposal.core[0].centre) <= 60:
+        if effort < 8 and not density.streamed and len(proposal.core[0].centre) <= 60:
             z, _, _, log_weights = target.propose(proposal.widened(), 4000, rng)
             proposal, score = _tune(target, proposal.adapted(z, log_weights, rng), rng, rounds=3)
     return None

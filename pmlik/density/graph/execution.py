@@ -11,13 +11,16 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import FunctionGraph, clone_replace, node_rewriter, vectorize_graph
-from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, in2out
+from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
+from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.utils import MethodNotDefined
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.rewriting import blockwise, subtensor
 
 from pmlik.algebra.calculus import gradient
 from pmlik.algebra.expression import Expr, call, symbol
@@ -26,6 +29,18 @@ from pmlik.algebra.program import compile_program
 from pmlik.algebra.translate import operation_name
 from pmlik.density.differences import Local, difference_curvature
 from pmlik.parallel import chunks, parallel_map
+
+# The first would probe for a C compiler; the second takes seconds on a Hessian and gains nothing.
+_LEFT_OUT = ("cxx_only", "local_greedy_distributor")
+# Turn the loops that vectorisation leaves into array operations.
+_LOWERINGS = [
+    blockwise.local_useless_blockwise,
+    blockwise.local_useless_unbatched_blockwise,
+    blockwise.local_blockwise_reshape,
+    blockwise.local_blockwise_alloc,
+    subtensor.local_blockwise_of_subtensor,
+    subtensor.local_blockwise_inc_subtensor,
+]
 
 
 class _Formula(ps.ScalarOp):
@@ -54,8 +69,8 @@ class _Formula(ps.ScalarOp):
 
 @node_rewriter([Elemwise])
 def _differentiable_tails(fgraph: Any, node: Any) -> list[Any] | None:
-    """PyTensor differentiates incomplete gamma and beta functions only once, and by a slow loop."""
-    if type(node.op.scalar_op).__name__ not in ("GammaInc", "GammaIncC", "BetaInc"):
+    """PyTensor differentiates these only once, and the incomplete gamma and beta by a slow loop."""
+    if type(node.op.scalar_op).__name__ not in ("GammaInc", "GammaIncC", "BetaInc", "I0e"):
         return None
     inputs = tuple(symbol(str(node.inputs.index(each)), varies=True) for each in node.inputs)
     if len(set(inputs)) < len(inputs):  # the symmetric beta: its shape is one argument
@@ -97,18 +112,25 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
 @node_rewriter([OpFromGraph])
 def _inline(fgraph: Any, node: Any) -> list[Any]:
     """Left whole, such an operation would call a C compiler for its inner graph."""
-    return clone_replace(node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True)))
+    return inline_ofg_node(node)
+
+
+def _simplified(outputs: Sequence[Any]) -> list[Any]:
+    """With shapes folded to constants, which keeps derivatives and vectorisation from growing."""
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
+    EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
+    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize"), exclude=_LEFT_OUT, clone=False)
+    return graph.outputs
 
 
 def vectorised(outputs: Sequence[Any], single: Any, batch: Any) -> list[Any]:
-    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
-    EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
-    return vectorize_graph(graph.outputs, {single: batch})
+    return vectorize_graph(_simplified(outputs), {single: batch})
 
 
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     graph = FunctionGraph(list(inputs), list(outputs), clone=True)
-    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize", "merge2"), clone=False)
+    EquilibriumGraphRewriter(_LOWERINGS, max_use_ratio=10).rewrite(graph)
+    MergeOptimizer().rewrite(graph)
     return fgraph_to_python(graph, _convert)
 
 
@@ -150,13 +172,13 @@ class Compiled:
         """The gradient, a direction, and the Hessian times it; None if PyTensor cannot give them."""
         direction = self._point.type("direction")
         try:
-            first = pt.grad(self._logp, self._point, disconnected_inputs="ignore")
+            [first] = _simplified([pt.grad(self._logp, self._point, disconnected_inputs="ignore")])
             return (
                 first,
                 direction,
                 pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore"),
             )
-        except (NullTypeGradError, NotImplementedError):
+        except (NullTypeGradError, NotImplementedError, MethodNotDefined):
             return None
 
     @cached_property

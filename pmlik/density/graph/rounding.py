@@ -7,7 +7,16 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-_PASSES_FIRST = ("CheckParameterValue", "Sum", "DimShuffle", "SpecifyShape", "Neg", "Identity", "ViewOp")
+_PASSES_FIRST = (
+    "CheckParameterValue",
+    "Sum",
+    "DimShuffle",
+    "SpecifyShape",
+    "Neg",
+    "Identity",
+    "ViewOp",
+    "Alloc",
+)
 
 
 def _kind(variable: Any) -> str:
