@@ -6,6 +6,7 @@ from pmlik.families.family import Family
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.ranking import likelihood_ratio_test, rank
+from pmlik.storage import load, save
 
 __all__ = [
     "Estimate",
@@ -16,8 +17,10 @@ __all__ = [
     "PmlikWarning",
     "iid",
     "likelihood_ratio_test",
+    "load",
     "mixture",
     "rank",
     "regression",
+    "save",
     "wrap",
 ]

@@ -1,0 +1,146 @@
+"""A built model as a plain description, and back."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pmlik.design.design import Design, regression_design
+from pmlik.design.encoder import Encoder
+from pmlik.design.predictors import Predictor
+from pmlik.errors import InputError
+from pmlik.families import find_family
+from pmlik.families.mixture import mixture_of
+from pmlik.model import Model
+from pmlik.priors.prior import Prior
+from pmlik.priors.reading import parse
+from pmlik.sources.built import Built, Data
+from pmlik.storage import statement
+from pmlik.storage.formulas import require_documented
+from pmlik.storage.tables import Description, describe_table, restore_table
+
+
+def require_storable(model: Model) -> Built:
+    """The model's parts. Raises `InputError`, with the reason, if `save` cannot store them."""
+    if not isinstance(model, Model):
+        raise InputError(f"save takes a pmlik model first, not a {type(model).__name__}.")
+    built, instead = model.source, "Keep its source, and save a DataTree with its to_netcdf."
+    if not isinstance(built, Built):
+        raise InputError(f"A wrapped model cannot be stored, since it is code. {instead}")
+    if statement.family_name(built.design) is None:
+        raise InputError(
+            f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}"
+        )
+    if not built.density.in_memory:
+        raise InputError(
+            "A model of Dask data cannot be stored, since the file holds the rows. Use data.compute()."
+        )
+    for name, prior in built.priors.items():
+        if prior.opaque is not None:
+            raise InputError(
+                f"The prior for {name}, {prior.name}, cannot be stored. Give one that can be written as text."
+            )
+    require_documented(built.design)
+    return built
+
+
+def describe_model(model: Model) -> Description:
+    built = require_storable(model)
+    design, data = built.design, built.data
+    return {
+        "family": statement.family_name(design),
+        "components": statement.components(design),
+        "response": list(design.response),
+        "response_levels": list(design.levels),
+        "response_encoding": design.transform and _describe_encoding(design.transform),
+        "predictors": [_describe_predictor(predictor) for predictor in design.predictors],
+        "options": design.roles,
+        "fixed": {name: value.tolist() for name, value in design.fixed.items()},
+        "priors": {name: _describe_prior(p, built.centres.get(name)) for name, p in built.priors.items()},
+        "data": describe_table(data.frame),
+        "rows_given": data.given,
+        "rows_dropped": data.dropped,
+    }
+
+
+def restore_model(stored: Description) -> Model:
+    design = _restore_design(stored)
+    require_documented(design)  # up to here, formulas have only been parsed
+    data = Data.read(design, restore_table(stored["data"]))
+    data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
+    priors = {name: stored["priors"][name] for name in data.guess.design.layout.index}
+    centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
+    return Model(Built(data, {name: _restore_prior(prior) for name, prior in priors.items()}, centres))
+
+
+def _describe_prior(prior: Prior, centre: np.ndarray | None) -> Description:
+    return {
+        "text": prior.text(),
+        "default": prior.default,
+        "truncation": list(prior.truncation),
+        "centred": prior.centred,
+        "centre": None if centre is None else centre.tolist(),
+    }
+
+
+def _restore_prior(stored: Description) -> Prior:
+    low, high = map(float, stored["truncation"])
+    return replace(
+        parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high)
+    )
+
+
+def _describe_encoding(encoder: Encoder) -> Description:
+    return {"terms": encoder.terms, "levels": encoder.levels, "transforms": encoder.state}
+
+
+def _restore_encoding(encoder: Encoder, stored: Description) -> Encoder:
+    return replace(encoder, terms=stored["terms"], levels=stored["levels"], state=stored["transforms"])
+
+
+def _describe_predictor(predictor: Predictor) -> Description:
+    return {
+        "parameter": predictor.parameter,
+        "formula": predictor.formula,
+        "link": predictor.link_name,
+        "outcomes": list(predictor.outcomes),
+        "encoding": _describe_encoding(predictor.encoder),
+        "group_encodings": [_describe_encoding(group.encoder) for group in predictor.groups],
+    }
+
+
+def _restore_predictor(predictor: Predictor, stored: Description, fixed: Description) -> Predictor:
+    outcomes = tuple(stored["outcomes"])
+    groups = tuple(
+        replace(group, encoder=_restore_encoding(group.encoder, encoding), outcomes=outcomes)
+        for group, encoding in zip(predictor.groups, stored["group_encodings"], strict=True)
+    )
+    encoder = _restore_encoding(predictor.encoder, stored["encoding"])
+    learnt = replace(predictor, encoder=encoder, outcomes=outcomes, groups=groups)
+    return replace(learnt, fixed={term.name: fixed[term.name] for term in learnt.terms if term.name in fixed})
+
+
+def _stated_design(stored: Description) -> Design:
+    """The design as a builder makes it, before it has seen any data."""
+    family = find_family(stored["family"])
+    if stored["components"]:
+        family = mixture_of(family, stored["components"])
+    if not stored["predictors"]:
+        return Design(family, tuple(stored["response"]))
+    location, *others = stored["predictors"]
+    formulas = {other["parameter"]: other["formula"] for other in others}
+    return regression_design(family, location["formula"], location["link"], formulas, {})
+
+
+def _restore_design(stored: Description) -> Design:
+    design = _stated_design(stored)
+    fixed = {name: np.array(value, dtype=float) for name, value in stored["fixed"].items()}
+    predictors = zip(design.predictors, stored["predictors"], strict=True)
+    return replace(
+        design,
+        roles=stored["options"],
+        predictors=tuple(_restore_predictor(*pair, fixed) for pair in predictors),
+        fixed=fixed,
+        transform=design.transform and _restore_encoding(design.transform, stored["response_encoding"]),
+        levels=tuple(stored["response_levels"]),
+        learnt=True,
+    )
