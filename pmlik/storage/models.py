@@ -6,6 +6,7 @@ import numpy as np
 
 from pmlik.design.design import Design, regression_design
 from pmlik.design.encoder import Encoder
+from pmlik.design.partitions import is_dask
 from pmlik.design.predictors import Predictor
 from pmlik.errors import InputError
 from pmlik.families import find_family
@@ -30,7 +31,7 @@ def require_storable(model: Model) -> Built:
         raise InputError(
             f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}"
         )
-    if not built.density.in_memory:
+    if is_dask(built.data.frame):
         raise InputError(
             "A model of Dask data cannot be stored, since the file holds the rows. Use data.compute()."
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmlik.design.design import Design
 from pmlik.design.encoder import Encoder
+from pmlik.design.partitions import is_dask
 from pmlik.errors import InputError
 from pmlik.model import Model
 from pmlik.sources.built import Built
@@ -125,7 +126,7 @@ def _is_inherited(built: Built) -> bool:
     defaults = built.data.guess.priors()[0]
     if any(prior.default and repr(prior) != repr(defaults[name]) for name, prior in built.priors.items()):
         return True
-    if not built.density.in_memory:
+    if is_dask(built.data.frame):
         return False
     learnt = [encoder for encoder in statement.encoders(built.design) if encoder.state or encoder.levels]
     frame = built.data.frame
