@@ -1,0 +1,162 @@
+"""The data beside data that the model simulates: Q-Q and predictive checks."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pmlik import limits
+from pmlik.errors import InputError
+from pmlik.inference.estimate import Estimate
+from pmlik.model import Model
+from pmlik.plots.canvas import BLUE, COLOURS, GREY, INK, finish, literal, panels, styled
+from pmlik.plots.fit import bin_edges, draw_histogram, heights
+from pmlik.plots.observed import Observed, observed
+from pmlik.sources.built import Built
+from pmlik.sources.source import Fit
+
+MOST_OBSERVATIONS = 2_000_000
+_VALUES = 2_000_000  # simulated at once, so that memory does not grow as draws × rows
+_BAND = (0.05, 0.5, 0.95)
+_MOST_COLUMNS = 3
+
+
+def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed: int | None) -> np.ndarray:
+    """Simulated data sets, over (data set, observation) and then any columns."""
+    count = int(np.clip(_VALUES // data.y.size, 4, 200))
+    if not isinstance(fit, Estimate) and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
+        raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
+    draws = (fit.to_datatree() if isinstance(fit, Estimate) else fit)["posterior"].to_dataset()
+    each = -(-count // draws.sizes["chain"])
+    kept = draws.isel(draw=np.linspace(0, draws.sizes["draw"] - 1, each).astype(int))
+    tree = xr.DataTree.from_dict({"posterior": kept.assign_coords(draw=range(each))})
+    found = model.predictive(tree, each, prior, random_seed)
+    values = found["prior_predictive" if prior else "posterior_predictive"][data.variable].values
+    return values.reshape(values.shape[0] * values.shape[1], *data.y.shape)
+
+
+def _observations(model: Model) -> Observed:
+    data = observed(model)
+    limits.require(model.n, MOST_OBSERVATIONS, "observations to simulate", "Check a sample of the rows.")
+    return data.expanded()
+
+
+def _columns(data: Observed, simulated: np.ndarray) -> list[tuple[Observed, np.ndarray]]:
+    if data.y.ndim == 1:
+        return [(data, simulated)]
+    return [
+        (replace(data, y=data.y[:, at], names=(name,)), simulated[..., at])
+        for at, name in enumerate(data.names[:_MOST_COLUMNS])
+    ]
+
+
+def _left_out(data: Observed) -> str:
+    count = len(data.names)
+    return f"Showing the first {_MOST_COLUMNS} of {count} columns." * (count > _MOST_COLUMNS)
+
+
+def _draw_qq(axes: Axes, y: np.ndarray, simulated: np.ndarray, colour: str) -> None:
+    """Of many points, all in the tails are kept, where a misfit shows."""
+    steps = np.unique(np.geomspace(1, len(y) / 2 + 1, 200).astype(int) - 1)
+    ranks = np.union1d(steps, len(y) - 1 - steps)
+    low, middle, high = np.quantile(np.sort(simulated)[:, ranks], _BAND, axis=0)
+    axes.fill_between(middle, low, high, color=colour, alpha=0.17, lw=0, label="90% of simulations")
+    axes.plot(middle[[0, -1]], middle[[0, -1]], color=colour, lw=1, label="perfect fit")
+    axes.plot(middle, np.sort(y)[ranks], "o", color=INK, ms=3, mew=0, label="data")
+
+
+@styled
+def plot_qq(model: Model, fit: Fit | None = None, random_seed: int | None = 0) -> Figure:
+    """The sorted data against sorted data simulated from the fit. A regression shows its residuals.
+
+    Parameters
+    ----------
+    model
+        Any model whose response is a number and is not censored.
+    fit
+        An estimate or a posterior. By default the MLE.
+    random_seed
+        For the simulations.
+    """
+    data = _observations(model)
+    if data.outcomes or data.censored.any():
+        kind = "categories" if data.outcomes else "censored values"
+        raise InputError(f"A Q-Q plot needs a response that can be sorted, and this one has {kind}.")
+    fit = model.find_MLE() if fit is None else fit
+    columns = _columns(data, _replicates(model, fit, data, False, random_seed))
+    has_predictors = isinstance(model.source, Built) and bool(model.source.design.predictors)
+    figure, grid = panels(len(columns), columns=1, height=2.8 if len(columns) == 1 else 2)
+    for axes, (column, simulated) in zip(grid, columns, strict=True):
+        if has_predictors and len(simulated) < 20:  # too few to place each row's centre
+            raise InputError("A Q-Q plot of residuals takes up to 100,000 observations. Check a sample.")
+        centre = np.median(simulated, axis=0) if has_predictors else 0
+        kind = fit.kind if isinstance(fit, Estimate) else "posterior"
+        _draw_qq(axes, column.y - centre, simulated - centre, COLOURS[kind])
+        name = f"{literal(column.names[0], 24)}{', residual' * has_predictors}"
+        axes.set(xlabel=f"quantile expected under the {kind}", ylabel=name)
+    grid[0].set_title("Q-Q")
+    return finish(figure, _left_out(data))
+
+
+def _draw_band(axes: Axes, x: np.ndarray, curves: np.ndarray, colour: str, dots: bool = False) -> None:
+    low, middle, high = np.quantile(curves, _BAND, axis=0)
+    if dots:
+        axes.vlines(x, low, high, color=colour, lw=2, alpha=0.5, label="90% of simulations")
+    else:
+        axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0, label="90% of simulations", zorder=2)
+    axes.plot(x, middle, "o" if dots else "-", color=colour, ms=4, label="their median")
+
+
+def _draw_bars(axes: Axes, data: Observed, simulated: np.ndarray, colour: str) -> str:
+    edges = bin_edges(data, data.y)
+    curves = np.array([heights(y, edges, data.weight) for y in simulated])
+    _draw_band(axes, (edges[1:] + edges[:-1]) / 2, curves, colour, dots=data.discrete)
+    return draw_histogram(axes, data, edges)
+
+
+def _draw_tails(axes: Axes, data: Observed, simulated: np.ndarray, colour: str, widen: float) -> None:
+    """The share above each value, which censoring and a very wide prior both leave readable."""
+    data = data if data.censored.any() else replace(data, truncation_varies=False)
+    times, shares = data.survival()
+    reach = widen * (np.ptp(times) or 1)
+    ends = np.quantile(simulated[np.isfinite(simulated)], [0.02, 0.98], method="inverted_cdf")
+    low, high = np.clip(ends, [times[0] - reach, times[-1]], [times[0], times[-1] + reach])
+    grid = np.linspace(low, high, 300)
+    curves = [1 - np.searchsorted(np.sort(y), grid, side="right") / len(y) for y in simulated]
+    _draw_band(axes, grid, np.array(curves), colour)
+    own = np.r_[1, shares][np.searchsorted(times, grid, side="right")]
+    if data.censored.any():
+        own[grid > times[-1]] = np.nan
+    axes.plot(grid, own, color=INK, label="Kaplan-Meier" if data.censored.any() else "data")
+    axes.set(xlabel=literal(data.names[0]), ylabel="share above")
+
+
+@styled
+def plot_predictive(model: Model, fit: Fit, prior: bool = False, random_seed: int | None = 0) -> Figure:
+    """The data beside data sets simulated by `Model.predictive`.
+
+    Parameters
+    ----------
+    model
+        Of a wrapped model, the first observed variable is shown.
+    fit
+        A posterior, or an estimate.
+    prior
+        Simulate from the prior instead.
+    random_seed
+        For the simulations.
+    """
+    data = _observations(model)
+    simulated = _replicates(model, fit, data, prior, random_seed)
+    columns, colour, notes = _columns(data, simulated), GREY if prior else BLUE, []
+    figure, grid = panels(len(columns), columns=1, height=2.5 if len(columns) == 1 else 1.8)
+    for axes, (column, values) in zip(grid, columns, strict=True):
+        if data.censored.any() or (prior and not data.outcomes):
+            _draw_tails(axes, column, values, colour, widen=2 * prior)
+        else:
+            notes.append(_draw_bars(axes, column, values, colour))
+    source = "Prior" if prior else fit.kind if isinstance(fit, Estimate) else "Posterior"
+    grid[0].set_title(f"{source} predictive check")
+    return finish(figure, f"{len(simulated)} simulated data sets.", *notes, _left_out(data))

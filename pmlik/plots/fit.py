@@ -1,0 +1,130 @@
+"""A fitted model over its data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pmlik.errors import InputError
+from pmlik.inference.estimate import Estimate
+from pmlik.model import Model
+from pmlik.plots.canvas import COLOURS, INK, PALE, SERIES, finish, literal, name_ticks, panels, styled
+from pmlik.plots.ellipses import plot_ellipses
+from pmlik.plots.observed import Observed, built, observed
+from pmlik.plots.regression import draw_regression
+
+_MOST_BARS = 60
+_PER_ROW = {"weights": None, "event": None, "interval": None}
+
+
+def bin_edges(data: Observed, y: np.ndarray) -> np.ndarray:
+    """Histogram bins for the bulk of ``y``. A long tail is left out, or it would squeeze all else into one bar."""
+    if data.outcomes:
+        return np.arange(len(data.outcomes) + 1) - 0.5
+    low, first, third, high = np.quantile(y, [0, 0.05, 0.95, 1], method="inverted_cdf")
+    reach = 2 * (third - first) or np.inf
+    low, high = max(low, first - reach), min(high, third + reach)
+    if data.discrete:
+        width = np.ceil((high - low + 1) / _MOST_BARS)
+        return np.arange(low - 0.5, high + width, width)
+    return np.histogram_bin_edges([low, high], int(np.clip(2 * data.weight.sum() ** (1 / 3), 8, _MOST_BARS)))
+
+
+def heights(y: np.ndarray, edges: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A histogram as a density of all of ``y``, whether or not the bins hold it all."""
+    return np.histogram(y, edges, weights=weight)[0] / weight.sum() / np.diff(edges)
+
+
+def draw_histogram(axes: Axes, data: Observed, edges: np.ndarray) -> str:
+    """Returns a note if some of the data is outside the bins."""
+    middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges) * (0.6 if data.outcomes else 0.92)
+    axes.bar(middles, heights(data.y, edges, data.weight), widths, color=PALE, label="data")
+    axes.set(xlabel=literal(data.names[0]), ylabel="probability" if data.discrete else "density")
+    if data.outcomes:
+        name_ticks(axes, data.outcomes)
+    elif data.discrete:
+        axes.locator_params(axis="x", integer=True)
+    outside = data.weight[(data.y < edges[0]) | (data.y > edges[-1])].sum()
+    return f"{outside:,.0f} far-out observations are not shown." if outside else ""
+
+
+def _on_grid(model: Model, fit: Estimate, grid: Any, **options: Any) -> tuple[Model, np.ndarray]:
+    """The model with ``grid`` as its data, and the likelihood of each of those rows."""
+    table = built(model).density.likelihood.rows.table
+    if "trials" in table:
+        options["trials"] = table["trials"][0]
+    if {"low", "high"} & built(model).design.roles.keys():
+        low, high = (table[end][0] if end in table else np.nan for end in ("low", "high"))
+        low += built(model).design.family.values.discrete  # the table's limits are half-open
+        options["truncation"] = [end if np.isfinite(end) else None for end in (low, high)]
+    gridded = model.with_data(grid, **_PER_ROW | options)
+    return gridded, np.exp(gridded.log_likelihood(fit.params.to_dict(), pointwise=True))
+
+
+def _draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
+    times, shares = data.survival()
+    grid = np.linspace(times[0], times[-1], 200)[:-1]
+    axes.step(np.r_[times[0], times], np.r_[1, shares], where="post", color=INK, lw=1, label="Kaplan-Meier")
+    fitted = _on_grid(model, fit, grid, event=np.zeros(len(grid)))[1]
+    axes.plot(grid, fitted, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}")
+    axes.set(xlabel=literal(data.names[0]), ylabel="share above", ylim=(0, 1.03))
+    return f"{data.weight[data.censored].sum():,.0f} of {data.weight.sum():,.0f} observations are censored."
+
+
+def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
+    design, edges = built(model).design, bin_edges(data, data.y)
+    trials = built(model).density.likelihood.rows.table.get("trials", np.zeros(1))
+    if np.ptp(trials) or data.truncation_varies:
+        raise InputError(
+            "The rows differ in trials or truncation, so they share no one distribution to draw."
+        )
+    low, high = max(edges[0], data.y.min()), min(edges[-1], data.y.max())
+    if data.outcomes:
+        grid = np.arange(len(data.outcomes))
+    else:
+        grid = (
+            np.unique(np.linspace(low, high, 300).round()) if data.discrete else np.linspace(low, high, 300)
+        )
+    gridded, curve = _on_grid(model, fit, list(data.outcomes) or grid)
+    note = draw_histogram(axes, data, edges)
+    style = "o" if data.discrete and len(grid) <= _MOST_BARS else "-"
+    axes.plot(grid, curve, style, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}", zorder=3)
+    if design.family.component:
+        for k, part in enumerate(gridded.membership(fit)["joint"].values.T):
+            axes.fill_between(grid, part, color=SERIES[k % len(SERIES)], alpha=0.3, label=f"component {k}")
+    return note
+
+
+@styled
+def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) -> Figure:
+    """The fitted model over its data.
+
+    For `iid` and `mixture` this is the density or mass, and any components, over a histogram; for
+    censored data, the survival curve over Kaplan-Meier's; for ``mv_normal``, `plot_ellipses`. For a
+    regression it is the mean response along the predictor, or with several, data against prediction.
+
+    Parameters
+    ----------
+    model
+        From `iid`, `regression` or `mixture`.
+    fit
+        Its MLE, which is the default, or its MAP.
+    x
+        A regression's column to draw along, with the others held at typical values.
+    """
+    design, data = built(model).design, observed(model)
+    if not isinstance(fit, Estimate | None):
+        raise InputError("plot_fit takes the result of find_MLE or find_MAP. For draws, use plot_predictive.")
+    if x is not None and not design.predictors:
+        raise InputError("x names a predictor, and only a regression has those.")
+    if design.family.multivariate:
+        return plot_ellipses(model, fit)
+    fit = fit or model.find_MLE()
+    figure, [axes] = panels()
+    axes.set_title("The fit over the data")
+    if design.predictors:
+        return finish(figure, *draw_regression(axes, model, fit, data, x))
+    return finish(
+        figure, (_draw_survival if data.censored.any() else _draw_distribution)(axes, model, fit, data)
+    )

@@ -1,0 +1,92 @@
+"""A model's observations, in the one form that the plots of data need."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pmlik.errors import InputError
+from pmlik.model import Model
+from pmlik.sources.built import Built
+
+MOST_POINTS = 2_000  # in a scatter; more would only hide each other
+
+
+@dataclass(frozen=True)
+class Observed:
+    """``y`` is over (row) or (row, column), and holds a stand-in where a row is ``censored``.
+
+    ``above`` is the limit of a row that is only known to exceed it, and otherwise NaN.
+    """
+
+    variable: str
+    names: tuple[str, ...]
+    y: np.ndarray
+    weight: np.ndarray
+    censored: np.ndarray
+    above: np.ndarray
+    discrete: bool
+    outcomes: tuple[Any, ...] = ()
+    truncation_varies: bool = False
+
+    def rows(self, index: Any) -> Self:
+        arrays: dict[str, Any] = {n: getattr(self, n)[index] for n in ("y", "weight", "censored", "above")}
+        return replace(self, **arrays)
+
+    def expanded(self) -> Self:
+        """A row for each observation, as replicated data has."""
+        each = self.rows(np.arange(len(self.y)).repeat(self.weight.astype(int)))
+        return replace(each, weight=np.ones(len(each.y)))
+
+    def sample(self, most: int = MOST_POINTS) -> tuple[np.ndarray, str]:
+        """The positions of some rows, always the same ones, and a note if they are not all."""
+        count = len(self.y)
+        if count <= most:
+            return np.arange(count), ""
+        chosen = np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+        return chosen, f"Showing a random {most:,} of {count:,} rows."
+
+    def survival(self) -> tuple[np.ndarray, np.ndarray]:
+        """The steps of the Kaplan-Meier curve."""
+        if (self.censored & np.isnan(self.above)).any() or self.truncation_varies:
+            raise InputError(
+                "Only right-censored data with common truncation limits has an empirical curve to compare with."
+            )
+        times, at = np.unique(np.where(self.censored, self.above, self.y), return_inverse=True)
+        at_risk = np.bincount(at, self.weight)[::-1].cumsum()[::-1]
+        return times, np.cumprod(1 - np.bincount(at, self.weight * ~self.censored) / at_risk)
+
+
+def built(model: Model) -> Built:
+    if not isinstance(model.source, Built):
+        raise InputError("A wrapped model has no family or predictors to draw. Use its predictive checks.")
+    return model.source
+
+
+def _of_built(source: Built) -> Observed:
+    design, table = source.design, source.density.likelihood.rows.table
+    family, endless = design.family, np.full(len(table["weight"]), np.inf)
+    lower, upper = table.get("lower", -endless), table.get("upper", endless)
+    return Observed(
+        design.name,
+        design.response,
+        table["y"].T,
+        table["weight"],
+        np.isfinite(lower) | np.isfinite(upper),
+        np.where(np.isfinite(lower) & np.isinf(upper), lower, np.nan),
+        family.values.discrete,
+        (design.levels or (0, 1)) if family.values.labelled else (),
+        any((table[end] != table[end][0]).any() for end in ("low", "high") if end in table),
+    )
+
+
+def observed(model: Model) -> Observed:
+    """The response; of a wrapped model, its first observed variable with all entries pooled."""
+    if isinstance(model.source, Built):
+        return _of_built(model.source)
+    for variable, data in model.source.density.observed().items():
+        y, name = data.ravel(), variable.name
+        exact, discrete = np.zeros(len(y), dtype=bool), y.dtype.kind != "f"
+        outcomes = (0, 1) if discrete and np.isin(y, (0, 1)).all() else ()
+        return Observed(name, (name,), y, np.ones(len(y)), exact, np.full(len(y), np.nan), discrete, outcomes)
+    raise InputError("The model has no observed variable to draw.")

@@ -1,0 +1,60 @@
+"""The top of the report: did the prior drive this?"""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from pmlik.errors import listing
+from pmlik.inference.comparison import MAP_GAP
+from pmlik.influence.verdict import CONFLICT_LIMIT, SHIFT_LIMIT, WEIGHT_LIMIT, matters
+from pmlik.report.analysis import MOST_LISTED, Analysis
+from pmlik.report.page import Answer, Skipped, Verdict
+
+_RULE = (
+    f"A prior matters here if it moves an estimate by {SHIFT_LIMIT:g} posterior standard deviations (sd) or "
+    f"more, compared with a flat prior, or supplies {WEIGHT_LIMIT:.0%} or more of its precision."
+)
+
+
+def _verdict(label: str, row: pd.Series, sentence: str) -> Verdict:
+    """The reasons for missing measures repeat from label to label, so the influence section lists them once."""
+    text, note, outcome = sentence.removeprefix(f"{label}: "), row["note"], matters(row)
+    if note and outcome is not None:
+        text = text.removesuffix(f" ({note[0].upper()}{note[1:]}.)")
+    return Verdict(label, text[0].upper() + text[1:], outcome, bool(row["conflict_p"] < CONFLICT_LIMIT))
+
+
+def _headline(verdicts: Sequence[Verdict]) -> tuple[str, bool | None]:
+    moved, unknown = ([v.label for v in verdicts if v.matters is state] for state in (True, None))
+    if moved:
+        share = f"{len(moved)} of {len(verdicts)} parameters: " * (len(verdicts) > 1)
+        return f"The prior matters for {share}{listing(moved, 5)}.", True
+    if len(unknown) == len(verdicts):
+        return "The prior's influence could not be measured.", None
+    if unknown:
+        return (
+            f"The prior hardly matters where it could be measured, which leaves out {listing(unknown, 5)}.",
+            None,
+        )
+    return "No. The data decides every estimate; the prior hardly matters.", False
+
+
+def _on_map(table: pd.DataFrame) -> str:
+    if table["map_gap"].isna().all():
+        return "There is no MAP, so quote the posterior."
+    if len(far := table.index[~(table["map_gap"].abs() <= MAP_GAP)]):
+        return f"The MAP is a poor summary of {listing(far, 5)}: quote the posterior instead."
+    return "The MAP is a fair summary of the posterior."
+
+
+def answer(analysis: Analysis) -> Answer:
+    influence, comparison = analysis.influence, analysis.comparison
+    sampler = "The sampler failed some checks: see the warnings." if comparison.posterior.problems else ""
+    remarks = [_on_map(comparison.table), sampler or "The sampler passed its checks."]
+    if isinstance(influence, Skipped):
+        return Answer(*_headline([]), [influence.why, *remarks], [])
+    verdicts = [_verdict(k, influence.loc[k], analysis.verdicts[k]) for k in analysis.order]
+    verdicts.sort(key=lambda v: (v.matters is False and not v.conflict, v.matters is None))
+    if clashes := [verdict.label for verdict in verdicts if verdict.conflict]:
+        remarks.insert(0, f"Prior and data disagree about {listing(clashes, 5)}.")
+    return Answer(*_headline(verdicts), [" ".join(remarks), _RULE], verdicts[:MOST_LISTED])

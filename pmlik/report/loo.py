@@ -1,0 +1,82 @@
+"""ArviZ's leave-one-out cross-validation, in memory that does not grow as draws × rows."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from pmlik import limits
+from pmlik.errors import FitError, InputError
+from pmlik.inference.trees import Draws
+from pmlik.parallel import chunks
+from pmlik.plots.checks import MOST_OBSERVATIONS
+
+MOST_ROWS = 4_000
+_VALUES = 2_000_000
+_LEAST_DRAWS = 1_000
+
+
+@dataclass(frozen=True)
+class Loo:
+    """``checked`` of the ``n`` observations were left out in turn, and ``unreliable`` had k over ``good_k``."""
+
+    elpd: float
+    se: float
+    p: float
+    n: int
+    checked: int
+    draws: int
+    unreliable: int
+    good_k: float
+
+
+def _pointwise(draws: Draws, points: np.ndarray) -> np.ndarray:
+    return np.hstack([v.reshape(len(points), -1) for v in draws.density.pointwise(points).values()])
+
+
+def _scan(draws: Draws, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The log-likelihood of some rows at every point, and the log predictive density of all rows."""
+    n = _pointwise(draws, points[:1]).shape[1]
+    if n < 2:
+        raise InputError("The likelihood does not split into observations that could be left out.")
+    rows = np.sort(rng.choice(n, min(n, MOST_ROWS), replace=False))
+    kept, total = [], np.full(n, -np.inf)
+    for part in chunks(len(points), n, max(_VALUES, 8 * n)):
+        values = _pointwise(draws, points[part])
+        kept.append(values[:, rows])
+        peak = values.max(axis=0)
+        values -= peak
+        total = np.logaddexp(total, peak + np.log(np.exp(values, out=values).sum(axis=0)))
+    return np.concatenate(kept), total - np.log(len(points))
+
+
+def cross_validate(draws: Draws, seed: int) -> Loo:
+    """Past `MOST_ROWS`, the fit is still summed over all rows, and only its penalty comes from a sample."""
+    import arviz as az
+
+    n, total = draws.density.n, len(draws.points)
+    if not draws.density.in_memory:
+        raise InputError("Leaving out each row in turn needs the data in memory.")
+    limits.require(n, MOST_OBSERVATIONS, "observations to leave out", "Check a sample of the rows.")
+    step = max(total // max(_VALUES // n, _LEAST_DRAWS), 1)
+    values, fit = _scan(draws, draws.points[::step], np.random.default_rng(seed))
+    tree = xr.DataTree.from_dict(
+        {"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})}
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the report words these itself
+        try:
+            found = az.loo(tree, pointwise=True, reff=min(draws.efficiency * step, 1))
+        except ValueError as error:  # ArviZ cannot smooth a row whose likelihood does not vary
+            raise FitError(f"ArviZ could not compute it: {error}.") from None
+    scale, k = len(fit) / values.shape[1], found.pareto_k.values
+    return Loo(
+        elpd=float(fit.sum() - found.p * scale),
+        se=float(found.se * scale**0.5),
+        p=float(found.p * scale),
+        n=len(fit),
+        checked=len(k),
+        draws=len(values),
+        unreliable=int((k > found.good_k).sum()),
+        good_k=float(found.good_k),
+    )

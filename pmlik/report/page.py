@@ -1,0 +1,115 @@
+"""What a report holds, apart from how it is computed or shown. The template has a macro for each block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pmlik.inference.comparison import Comparison
+from pmlik.influence.washout import Washout
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notes:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A part that does not apply to this model."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    figure: Figure
+    description: str
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Figures of one panel each, so that they can sit side by side on paper and stack on a phone."""
+
+    items: Sequence[Picture | Skipped]
+
+
+type Block = Heading | Text | Code | Notes | Skipped | Table | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """``matters`` is None where the prior's influence cannot be measured."""
+
+    label: str
+    text: str
+    matters: bool | None
+    conflict: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The reply to "did your prior drive this?", and the verdicts behind it, most affected first."""
+
+    headline: str
+    matters: bool | None
+    remarks: Sequence[str]
+    verdicts: Sequence[Verdict]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The contents of a report, and the results that they came from.
+
+    Attributes
+    ----------
+    comparison : Comparison
+    washout : Washout or None
+        None if it was skipped or does not apply.
+    influence : pandas.DataFrame or None
+        The influence table, which is there even without a washout; None if it cannot be measured.
+    warnings : list of str
+        The `PmlikWarning` messages raised on the way.
+    """
+
+    title: str
+    subtitle: str
+    answer: Answer
+    sections: Sequence[Section]
+    comparison: Comparison
+    washout: Washout | None
+    influence: pd.DataFrame | None
+    warnings: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return f"Report({self.title!r}: {self.answer.headline})"

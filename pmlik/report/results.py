@@ -1,0 +1,141 @@
+"""The sections on the model, its estimates, its likelihood and its priors' influence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pmlik import plots
+from pmlik.errors import listing
+from pmlik.influence.influence import MEASURES
+from pmlik.influence.washout import Washout
+from pmlik.report.analysis import Analysis, picture
+from pmlik.report.page import Block, Code, Gallery, Heading, Notes, Section, Skipped, Table, Text
+
+_ESTIMATES = {
+    "mle": "MLE",
+    "mle_se": "MLE se",
+    "map": "MAP",
+    "map_se": "MAP se",
+    "joint_mode": "joint mode",
+    "laplace": "Laplace mean",
+    "laplace_sd": "Laplace sd",
+    "mean": "posterior mean",
+    "sd": "posterior sd",
+    "low": "2.5%",
+    "high": "97.5%",
+    "map_gap": "MAP gap",
+    "joint_gap": "joint gap",
+}
+_MEANINGS = [
+    "worth: the number of observations that would carry as much information as the prior.",
+    "weight: the prior's share of the estimate's precision.",
+    "shift: how far the prior moves the posterior mean, in posterior sds.",
+    "sensitivity: how much the posterior changes when the prior is made slightly stronger or weaker.",
+    "contraction: the share of the prior's variance that the data has removed.",
+    "conflict_p: small where the data would be a surprise under the prior.",
+]
+
+
+def _rounded(table: pd.DataFrame, columns: Sequence[str], figures: int) -> pd.DataFrame:
+    """More significant figures than a column has would only be noise to read past."""
+    return table.assign(**{name: table[name].map(lambda v: float(f"{v:.{figures}g}")) for name in columns})
+
+
+def model_section(analysis: Analysis) -> Section:
+    source = analysis.model.source
+    priors = pd.Series({name: str(prior) for name, prior in source.priors.items()}).to_frame("prior")
+    has_defaults = any(getattr(prior, "default", False) for prior in source.priors.values())
+    caption = "A default prior is weakly informative, and was scaled from the data." * has_defaults
+    blocks: list[Block] = [
+        Code("\n".join(source.equations())),
+        Heading("Priors"),
+        Table(priors, caption),
+        Heading("Data used"),
+        Notes(source.data_notes()),
+    ]
+    return Section("model", "Model, priors and data", blocks)
+
+
+def estimates_section(analysis: Analysis) -> Section:
+    comparison = analysis.comparison
+    table = _rounded(comparison.table, ["mle_se", "map_se", "laplace_sd", "sd"], 3)
+    blocks: list[Block] = [
+        Text(
+            "The MLE uses the data alone. The MAP is the peak once the prior is added, and Laplace is a "
+            "Gaussian fitted to that posterior. The posterior itself is the full answer."
+            + analysis.plotted_note
+        ),
+        analysis.table(
+            table.round({"map_gap": 2, "joint_gap": 2}).rename(columns=_ESTIMATES),
+            "A gap is the distance from the posterior mean, in posterior sds.",
+        ),
+        Notes(comparison.notes),
+        analysis.gallery("The four estimates", plots.plot_forest, comparison),
+    ]
+    return Section("estimates", "Four estimates side by side", blocks)
+
+
+def likelihood_section(analysis: Analysis) -> Section:
+    model, fits, count = analysis.model, analysis.fits, len(analysis.order)
+    pictures = [picture("The likelihood", plots.plot_likelihood, model)]
+    if count > 1:
+        pictures.append(picture("The likelihood curve", plots.plot_likelihood, model, analysis.order[0]))
+    blocks: list[Block] = [
+        Text(
+            "The likelihood scores each value of the parameters by how probable it makes the data that was "
+            "seen. Its peak is the MLE, and the sharper the peak, the more the data has to say. The prior "
+            "plays no part in it: the distance from the MLE to the MAP is the prior's pull."
+        ),
+        Gallery(pictures[:1] if isinstance(pictures[0], Skipped) else pictures),
+        Heading("Profiles"),
+    ]
+    if fits:
+        blocks += [
+            Text(
+                "Each curve fixes one parameter and lets the others do their best. The values above the "
+                "dotted line form its 95% interval. Where the two curves coincide, the prior adds nothing."
+                + analysis.plotted_note
+            ),
+            analysis.gallery("The profile", plots.plot_profile, fits),
+        ]
+    else:
+        blocks.append(Skipped("Profiles", "There is neither an MLE nor a MAP to trace them from."))
+    return Section("likelihood", "What the data says alone", blocks)
+
+
+def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
+    reasons = table["note"].str.split("; ").explode()
+    gaps = [f"{listing(rows.index, 5)}: {why}." for why, rows in reasons.groupby(reasons) if why]
+    return [
+        analysis.table(_rounded(table[MEASURES], MEASURES, 3), "At the data in hand."),
+        Notes(_MEANINGS + gaps),
+    ]
+
+
+def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
+    needed = _rounded(washout.forecast(), ["n", "low", "high"], 2)
+    needed.loc[needed["reason"] != "forecast", ["low", "high"]] = np.nan
+    needed = needed.rename(columns={"n": f"{washout.unit} needed", "reason": "basis"})
+    return [
+        Text(
+            f"The model was fitted again to growing numbers of {washout.unit}. The prior stops mattering once "
+            "both curves stay under their dotted limits. The bands show only how much the order of the "
+            f"{washout.unit} matters, not sampling error." + analysis.plotted_note
+        ),
+        analysis.gallery("The washout", plots.plot_washout, washout),
+        analysis.table(needed, "Where the prior stops mattering. Low and high are a forecast's 90% range."),
+        Heading("The posterior leaves the prior for the likelihood"),
+        analysis.gallery("The densities", plots.plot_washout, washout, most=2, kind="densities"),
+        analysis.gallery("The converging estimates", plots.plot_washout, washout, most=2, kind="estimates"),
+    ]
+
+
+def influence_section(analysis: Analysis) -> Section:
+    table, washout = analysis.influence, analysis.washout
+    blocks: list[Block] = [
+        *([table] if isinstance(table, Skipped) else _influence_blocks(analysis, table)),
+        Heading("How fast it fades"),
+        *([washout] if isinstance(washout, Skipped) else _washout_blocks(analysis, washout)),
+    ]
+    return Section("influence", "The prior's influence", blocks)
