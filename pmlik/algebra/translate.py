@@ -65,7 +65,8 @@ def operation_name(op: Any) -> str | None:
     return _OWN_NAMES.get(type(op).__name__) or (spec and spec[0].rpartition(".")[2])
 
 
-def _scalar_function(op: Any, interior: bool) -> Callable[..., Expr]:
+def scalar_function(op: Any, interior: bool) -> Callable[..., Expr] | None:
+    """What builds the expression of a PyTensor scalar operation, if it has one."""
     kind = type(op).__name__
     if kind == "EQ":
         return partial(_equal, interior=interior)
@@ -77,7 +78,7 @@ def _scalar_function(op: Any, interior: bool) -> Callable[..., Expr]:
         return _COMPOSED[kind]
     name = operation_name(op)
     if name is None:
-        raise _unsupported(op)
+        return None
     if name in ("add", "mul", "maximum", "minimum"):
         return lambda *args: reduce(partial(call, name), args)
     return partial(call, name)
@@ -125,10 +126,9 @@ def _perform(node: Any, inputs: list[np.ndarray]) -> np.ndarray:
 def _symbolic(node: Any, inputs: list[np.ndarray], interior: bool) -> Any:
     op = getattr(node.op, "core_op", node.op)
     kind, arrays = type(op).__name__, [_expressions(array) for array in inputs]
-    if kind == "Elemwise":
-        return np.frompyfunc(_scalar_function(op.scalar_op, interior), len(arrays), 1)(*arrays)
-    if hasattr(op, "scalar_op"):
-        combine = _scalar_function(op.scalar_op, interior)
+    if hasattr(op, "scalar_op") and (combine := scalar_function(op.scalar_op, interior)):
+        if kind == "Elemwise":
+            return np.frompyfunc(combine, len(arrays), 1)(*arrays)
         return _reduce(arrays[0], op.axis, lambda terms: reduce(combine, terms))
     if kind == "LogSumExp":
         return _reduce(arrays[0], op.axis, log_sum_exp)

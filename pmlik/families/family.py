@@ -138,12 +138,12 @@ class Family:
             raise InputError(f"This needs draws, so give the family {self.name!r} a `dist`.")
         return getattr(self.dist, "dist", self.dist)(**parameters)
 
-    def log_density(self, value: Any, **parameters: Any) -> Any:
+    def log_density(self, value: Any, /, **parameters: Any) -> Any:
         return (
             self.logp(value, **parameters) if self.logp else pm.logp(self.distribution(**parameters), value)
         )
 
-    def log_tail(self, upper: bool, value: Any, **parameters: Any) -> Any:
+    def log_tail(self, upper: bool, value: Any, /, **parameters: Any) -> Any:
         """log P(Y > value) if ``upper``, and otherwise log P(Y ≤ value)."""
         own, other = (self.logsf, self.logcdf) if upper else (self.logcdf, self.logsf)
         if own:

@@ -1,33 +1,30 @@
 """Running PyTensor graphs on NumPy, batched, with no wait for a compiler."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 import pytensor
-import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import applys_between
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting import blockwise, subtensor
 
-from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import Expr, call, symbol
 from pmlik.algebra.operations import function
-from pmlik.algebra.program import compile_program
 from pmlik.algebra.translate import operation_name
 from pmlik.density.differences import Local, difference_curvature
+from pmlik.density.graph.fusion import Formula, fuse
 from pmlik.parallel import chunks, parallel_map
 
 # The first would probe for a C compiler; the second takes seconds on a Hessian and gains nothing.
@@ -43,48 +40,16 @@ _LOWERINGS = [
 ]
 
 
-class _Formula(ps.ScalarOp):
-    """A scalar operation given by an expression, whose derivatives are expressions too."""
-
-    def __init__(self, expression: Expr, inputs: tuple[Expr, ...]) -> None:
-        self.expression, self.symbols, self.nin = expression, inputs, len(inputs)
-        self._program = compile_program([expression])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Formula) and other.expression is self.expression
-
-    def __hash__(self) -> int:
-        return hash(self.expression)
-
-    def resolve_dtypes(self, input_dtypes: Any) -> Any:
-        return ("float64",) * self.nin, ("float64",)
-
-    def impl(self, *values: Any) -> Any:
-        return self._program({str(at): value for at, value in enumerate(values)})[0]
-
-    def pullback(self, inputs: Any, outputs: Any, adjoints: Any) -> list[Any]:
-        slopes = gradient(self.expression, self.symbols)
-        return [adjoints[0] * _Formula(slope, self.symbols)(*inputs) for slope in slopes]
-
-
-@node_rewriter([Elemwise])
-def _differentiable_tails(fgraph: Any, node: Any) -> list[Any] | None:
-    """PyTensor differentiates these only once, and the incomplete gamma and beta by a slow loop."""
-    if type(node.op.scalar_op).__name__ not in ("GammaInc", "GammaIncC", "BetaInc", "I0e"):
-        return None
-    inputs = tuple(symbol(str(node.inputs.index(each)), varies=True) for each in node.inputs)
-    if len(set(inputs)) < len(inputs):  # the symmetric beta: its shape is one argument
-        formula = _Formula(
-            call("betainc", inputs[0], inputs[0], symbol("1", True)), (inputs[0], symbol("1", True))
-        )
-        return [Elemwise(formula)(node.inputs[0], node.inputs[2]).astype(node.outputs[0].dtype)]
-    formula = _Formula(call(str(operation_name(node.op.scalar_op)), *inputs), inputs)
-    return [Elemwise(formula)(*node.inputs).astype(node.outputs[0].dtype)]
+def _evaluate(formula: Formula, *args: np.ndarray) -> Any:
+    shape = np.broadcast_shapes(*(arg.shape for arg in args))
+    found = [each if each.shape == shape else np.broadcast_to(each, shape) for each in formula.evaluate(args)]
+    found = [np.asarray(each, dtype=float) for each in found]
+    return found if len(found) > 1 else found[0]
 
 
 def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
-    if isinstance(op, Elemwise) and isinstance(op.scalar_op, _Formula):
-        return lambda *args: op.scalar_op.impl(*args)
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Formula):
+        return partial(_evaluate, op.scalar_op)
     # NumPy would compute with small integers in half precision.
     if isinstance(op, Elemwise) and any(each.dtype == "float64" for each in node.inputs):
         name = operation_name(op.scalar_op)
@@ -115,16 +80,28 @@ def _inline(fgraph: Any, node: Any) -> list[Any]:
     return inline_ofg_node(node)
 
 
+def _graph(outputs: Sequence[Any]) -> FunctionGraph:
+    return FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
+
+
 def _simplified(outputs: Sequence[Any]) -> list[Any]:
     """With shapes folded to constants, which keeps derivatives and vectorisation from growing."""
-    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
-    EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
-    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize"), exclude=_LEFT_OUT, clone=False)
+    graph = _graph(outputs)
+    MergeOptimizer().rewrite(graph)
+    rewrite_graph(graph, include=("ShapeOpt", "canonicalize"), exclude=_LEFT_OUT, clone=False)
     return graph.outputs
 
 
-def vectorised(outputs: Sequence[Any], single: Any, batch: Any) -> list[Any]:
-    return vectorize_graph(_simplified(outputs), {single: batch})
+def prepared(outputs: Sequence[Any]) -> list[Any]:
+    """Stabilised as PyMC would, with failed checks giving -inf, and then fused."""
+    graph = _graph(outputs)
+    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "stabilize"), exclude=_LEFT_OUT, clone=False)
+    graph = _graph(graph.outputs)
+    EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
+    graph = _graph(_simplified(graph.outputs))
+    fuse(graph)
+    return graph.outputs
 
 
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
@@ -134,10 +111,14 @@ def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any
     return fgraph_to_python(graph, _convert)
 
 
-def batched(point: Any, outputs: Sequence[Any], others: Sequence[Any] = ()) -> Callable[..., Any]:
+def batched(point: Any, outputs: Sequence[Any]) -> Callable[..., Any]:
     """The outputs for a batch of points, each with a leading axis of the batch's length."""
+    return _batched(point, prepared(outputs), [])
+
+
+def _batched(point: Any, outputs: Sequence[Any], others: Sequence[Any]) -> Callable[..., Any]:
     points = pt.tensor("points", shape=(None, *point.type.shape))
-    run = to_numpy([points, *others], vectorised(outputs, point, points))
+    run = to_numpy([points, *others], vectorize_graph(list(outputs), {point: points}))
     ranks = [output.ndim for output in outputs]
 
     def evaluate(batch: np.ndarray, *rest: Any) -> list[np.ndarray]:
@@ -157,15 +138,13 @@ class Compiled:
 
     def __init__(self, point: Any, logp: Any, others: Sequence[Any], cost: int) -> None:
         self._point, self._others, self._cost = point, list(others), cost
-        graph = FunctionGraph([point, *others], [logp], copy_inputs=False, copy_orphans=False)
-        in2out(local_check_parameter_to_ninf_switch, _differentiable_tails).rewrite(graph)
-        self._logp = rewrite_pregrad(graph.outputs[0])
+        [self._logp] = prepared([logp])
         # A compiled loop keeps its working memory, so two threads cannot share it.
-        self._threads = not any(isinstance(node.op, Scan) for node in graph.apply_nodes)
+        self._threads = not any(isinstance(node.op, Scan) for node in applys_between([], [logp]))
 
     @cached_property
     def _value(self) -> Callable[..., Any]:
-        return batched(self._point, [self._logp], self._others)
+        return _batched(self._point, [self._logp], self._others)
 
     @cached_property
     def _derivatives(self) -> tuple[Any, Any, Any] | None:
@@ -173,11 +152,10 @@ class Compiled:
         direction = self._point.type("direction")
         try:
             [first] = _simplified([pt.grad(self._logp, self._point, disconnected_inputs="ignore")])
-            return (
-                first,
-                direction,
-                pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore"),
+            [product] = _simplified(
+                [pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore")]
             )
+            return first, direction, product
         except (NullTypeGradError, NotImplementedError, MethodNotDefined):
             return None
 
@@ -186,7 +164,7 @@ class Compiled:
         assert self._derivatives
         first, direction, product = self._derivatives
         directions = pt.tensor("directions", shape=(None, *direction.type.shape))
-        outputs = vectorised([self._logp, first, product], direction, directions)
+        outputs = vectorize_graph([self._logp, first, product], {direction: directions})
         return to_numpy([self._point, directions, *self._others], outputs)
 
     @cached_property
@@ -195,7 +173,7 @@ class Compiled:
         if not self._derivatives:
             return None
         first, direction, product = self._derivatives
-        return batched(self._point, [self._logp, first, product], [direction, *self._others])
+        return _batched(self._point, [self._logp, first, product], [direction, *self._others])
 
     def values(self, points: np.ndarray, *others: Any) -> np.ndarray:
         run = self._value

@@ -91,6 +91,8 @@ class Rounding:
     def _slopes(self, kind: str, inputs: list[Any], slope: Any) -> list[Any]:
         if kind in ("Add", "Sub"):
             return [slope] * len(inputs)
+        if kind.endswith("IncSubtensor"):
+            return [slope, slope] + [None] * (len(inputs) - 2)
         if kind == "Mul":
             return [
                 slope * pt.abs(pt.mul(1.0, *inputs[:at], *inputs[at + 1 :])).mean()

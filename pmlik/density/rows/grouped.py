@@ -11,6 +11,7 @@ from scipy import sparse
 from pmlik.algebra.expression import elementwise
 from pmlik.density.differences import Local, difference_curvature
 from pmlik.density.marginal import Sparsity, modes_from_first
+from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.design.predictors import GroupTerm
 from pmlik.design.rows import Block, split
@@ -54,6 +55,15 @@ class GroupedLikelihood(RowLikelihood):
         return [
             Term(g, slice(ends[i], ends[i + 1]), len(g.effects)) for i, g in enumerate(self.design.groups)
         ]
+
+    @cached_property
+    def kinked(self) -> bool:
+        return any(kernel.kinked for kernel in self.evaluator().kernels.values())
+
+    @cached_property
+    def _smooth(self) -> Evaluator:
+        """A kink has no curvature to integrate with. Rounded, it still serves to guide a sampler."""
+        return self.evaluator(1.0 if self.kinked else 0.0)
 
     def root(self, term: Term, points: np.ndarray) -> np.ndarray:
         """A batch of Cholesky factors of the term's covariance. Points may hold expressions."""
@@ -140,7 +150,7 @@ class GroupedLikelihood(RowLikelihood):
         """Each block, with the matrices that turn row derivatives into the gradient and the precision."""
         prepared, count = [], len(self.slots.linear)
         for block in split(self.reduced.table, size=len(self.reduced)):
-            table, pairs = block.table, self.evaluator().kernels[block.pattern].pairs
+            table, pairs = block.table, self._smooth.kernels[block.pattern].pairs
             firsts = [
                 [(e.positions(table), e.covariate(table)) for e in slot.effects] for slot in self.slots.linear
             ]
@@ -159,11 +169,11 @@ class GroupedLikelihood(RowLikelihood):
         self, points: np.ndarray, effects: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows' log-likelihood, and its gradient and precision in the effects themselves."""
-        evaluator = self.evaluator()
+        evaluator = self._smooth
         value = np.zeros(len(points))
         gradient, entries = np.zeros(effects.shape), np.zeros((len(points), len(self.sparsity.rows)))
         for block, firsts, seconds in self._blocks:
-            inputs = self.slots.inputs(block.table, points, effects)
+            inputs = self.slots.inputs(block.table, points, effects) | evaluator.settings
             totals, rows = evaluator.kernels[block.pattern].conditional(block, inputs, batched=True)
             value += totals[0]
             for at, (matrix, row) in enumerate(zip(firsts + seconds, rows, strict=True)):

@@ -19,6 +19,7 @@ from pmlik.density.base import Density, defined
 from pmlik.density.rows.density import RowDensity
 from pmlik.density.rows.grouped import GroupedLikelihood, Term
 from pmlik.density.rows.kernel import symbols
+from pmlik.errors import FitError
 from pmlik.parameters import Values, Variable, match
 
 _MOST_WHITENED = 1200  # effects whose correlation across terms is removed by a dense factor
@@ -42,6 +43,14 @@ class MultilevelDensity(RowDensity):
         if by != "rows":
             counts = counts[self._membership(dim)] * self.likelihood.rows.table["weight"]
         return super().subset(counts, by, dim)
+
+    def check_identified(self) -> None:
+        if self.likelihood.kinked and not self.jacobian:
+            raise FitError(
+                f"The {self.family.name} family's kink leaves no curvature to integrate group effects out with, "
+                "so there is no MLE or MAP. Use sample(), or the student_t family."
+            )
+        super().check_identified()
 
     def maximised(self) -> Self:
         likelihood = copy.copy(self.likelihood)
