@@ -26,4 +26,4 @@ table = pd.DataFrame(
 )
 print("Coefficients from 50 simulated rows")
 print(table.round(3))
-print("Ridge shrinks every coefficient. The lasso sets the weak ones to zero.")
+print("Both shrink the large coefficients, but only the lasso sets the weak ones to zero.")
