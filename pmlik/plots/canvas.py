@@ -128,8 +128,9 @@ def finish(figure: Figure, *notes: str) -> Figure:
 
 
 def mark(axes: Axes, kind: str, x: Any, y: Any) -> None:
-    """The marker of an MLE or a MAP."""
-    axes.plot(x, y, MARKERS[kind], color=COLOURS[kind], mec="white", ms=8, label=kind, zorder=5)
+    """The marker of an MLE or a MAP. The first is larger, so both show where they coincide."""
+    size = 11 if kind == "MLE" else 6.5
+    axes.plot(x, y, MARKERS[kind], color=COLOURS[kind], mec="white", ms=size, label=kind, zorder=5)
 
 
 def short_number(value: float, _: object = None) -> str:

@@ -17,7 +17,7 @@ from pmlik.plots.observed import Observed, observed
 from pmlik.sources.built import Built
 from pmlik.sources.source import Fit
 
-MOST_OBSERVATIONS = 2_000_000
+MOST_OBSERVATIONS = 1_000_000
 _VALUES = 2_000_000  # simulated at once, so that memory does not grow as draws × rows
 _BAND = (0.05, 0.5, 0.95)
 _MOST_COLUMNS = 3
@@ -25,7 +25,7 @@ _MOST_COLUMNS = 3
 
 def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed: int | None) -> np.ndarray:
     """Simulated data sets, over (data set, observation) and then any columns."""
-    count = int(np.clip(_VALUES // data.y.size, 4, 200))
+    count = int(np.clip(_VALUES // data.y.size, 20, 200))
     if not isinstance(fit, Estimate) and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
         raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
     draws = (fit.to_datatree() if isinstance(fit, Estimate) else fit)["posterior"].to_dataset()
@@ -57,6 +57,12 @@ def _left_out(data: Observed) -> str:
     return f"Showing the first {_MOST_COLUMNS} of {count} columns." * (count > _MOST_COLUMNS)
 
 
+def _residuals(data: Observed, simulated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Half of the simulations place each row's centre, so that it favours neither the data nor the rest."""
+    centre = (np.mean if data.discrete else np.median)(simulated[::2], axis=0)
+    return data.y - centre, simulated[1::2] - centre
+
+
 def _draw_qq(axes: Axes, y: np.ndarray, simulated: np.ndarray, colour: str) -> None:
     """Of many points, all in the tails are kept, where a misfit shows."""
     steps = np.unique(np.geomspace(1, len(y) / 2 + 1, 200).astype(int) - 1)
@@ -86,14 +92,12 @@ def plot_qq(model: Model, fit: Fit | None = None, random_seed: int | None = 0) -
         raise InputError(f"A Q-Q plot needs a response that can be sorted, and this one has {kind}.")
     fit = model.find_MLE() if fit is None else fit
     columns = _columns(data, _replicates(model, fit, data, False, random_seed))
+    kind = fit.kind if isinstance(fit, Estimate) else "posterior"
     has_predictors = isinstance(model.source, Built) and bool(model.source.design.predictors)
     figure, grid = panels(len(columns), columns=1, height=2.8 if len(columns) == 1 else 2)
     for axes, (column, simulated) in zip(grid, columns, strict=True):
-        if has_predictors and len(simulated) < 20:  # too few to place each row's centre
-            raise InputError("A Q-Q plot of residuals takes up to 100,000 observations. Check a sample.")
-        centre = np.median(simulated, axis=0) if has_predictors else 0
-        kind = fit.kind if isinstance(fit, Estimate) else "posterior"
-        _draw_qq(axes, column.y - centre, simulated - centre, COLOURS[kind])
+        values = _residuals(column, simulated) if has_predictors else (column.y, simulated)
+        _draw_qq(axes, *values, COLOURS[kind])
         name = f"{literal(column.names[0], 24)}{', residual' * has_predictors}"
         axes.set(xlabel=f"quantile expected under the {kind}", ylabel=name)
     grid[0].set_title("Q-Q")
@@ -106,11 +110,11 @@ def _draw_band(axes: Axes, x: np.ndarray, curves: np.ndarray, colour: str, dots:
         axes.vlines(x, low, high, color=colour, lw=2, alpha=0.5, label="90% of simulations")
     else:
         axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0, label="90% of simulations", zorder=2)
-    axes.plot(x, middle, "o" if dots else "-", color=colour, ms=4, label="their median")
+    axes.plot(x, middle, "o" if dots else "--", color=colour, ms=4, label="their median")
 
 
 def _draw_bars(axes: Axes, data: Observed, simulated: np.ndarray, colour: str) -> str:
-    edges = bin_edges(data, data.y)
+    edges = bin_edges(data)
     curves = np.array([heights(y, edges, data.weight) for y in simulated])
     _draw_band(axes, (edges[1:] + edges[:-1]) / 2, curves, colour, dots=data.discrete)
     return draw_histogram(axes, data, edges)

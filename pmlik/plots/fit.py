@@ -18,11 +18,13 @@ _MOST_BARS = 60
 _PER_ROW = {"weights": None, "event": None, "interval": None}
 
 
-def bin_edges(data: Observed, y: np.ndarray) -> np.ndarray:
-    """Histogram bins for the bulk of ``y``. A long tail is left out, or it would squeeze all else into one bar."""
+def bin_edges(data: Observed) -> np.ndarray:
+    """Bins for the bulk of the data. A long tail is left out, or it would squeeze the rest into one bar."""
     if data.outcomes:
         return np.arange(len(data.outcomes) + 1) - 0.5
-    low, first, third, high = np.quantile(y, [0, 0.05, 0.95, 1], method="inverted_cdf")
+    low, first, third, high = np.quantile(
+        data.y, [0, 0.05, 0.95, 1], method="inverted_cdf", weights=data.weight
+    )
     reach = 2 * (third - first) or np.inf
     low, high = max(low, first - reach), min(high, third + reach)
     if data.discrete:
@@ -73,7 +75,7 @@ def _draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> s
 
 
 def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
-    design, edges = built(model).design, bin_edges(data, data.y)
+    design, edges = built(model).design, bin_edges(data)
     trials = built(model).density.likelihood.rows.table.get("trials", np.zeros(1))
     if np.ptp(trials) or data.truncation_varies:
         raise InputError(

@@ -75,8 +75,8 @@ def _curve(scene: _Scene, starts: Starts) -> Figure:
         curve, paths = profile_curve(scene.mle, label, 61), []
     else:
         grid = np.union1d(np.linspace(*scene.window(label), 300), scene.mle.params)
-        curve = pd.Series(scene.drop(grid[:, None]), grid)
-        paths = scene.paths(starts, np.quantile(grid[np.isfinite(curve)], [[0.08], [0.92]]))
+        curve = pd.Series(scene.drop(grid[:, None]), grid).loc[np.isfinite]
+        paths = scene.paths(starts, np.quantile(curve.index, [[0.08], [0.92]]))
     plain.fill_between(curve.index, np.exp(curve), color=RED, alpha=0.12, lw=0)
     for axes, heights in ((plain, np.exp(curve)), (logged, curve)):
         axes.plot(heights, color=RED)

@@ -50,7 +50,7 @@ class Observed:
         """The steps of the Kaplan-Meier curve."""
         if (self.censored & np.isnan(self.above)).any() or self.truncation_varies:
             raise InputError(
-                "Only right-censored data with common truncation limits has an empirical curve to compare with."
+                "An empirical curve needs all censoring to be on the right, and one truncation for all rows."
             )
         times, at = np.unique(np.where(self.censored, self.above, self.y), return_inverse=True)
         at_risk = np.bincount(at, self.weight)[::-1].cumsum()[::-1]

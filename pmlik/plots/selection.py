@@ -13,7 +13,7 @@ type Names = str | Sequence[str] | None
 
 
 def named(var_names: str | Sequence[str], labels: Iterable[str]) -> list[str]:
-    """The labels meant by names of scalars, such as ``party[red]``, or of whole variables, such as ``party``."""
+    """The labels meant by names of scalars (``party[red]``) or of whole variables (``party``)."""
     members = {label: [label] for label in labels}
     for label in [label for label in members if label.endswith("]")]:
         for at in (at for at, letter in enumerate(label) if letter == "["):

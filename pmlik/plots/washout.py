@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from pmlik.errors import FitError, unknown
 from pmlik.influence.forecast import RANGE
@@ -74,6 +75,8 @@ def _influence(washout: Washout, labels: list[str]) -> Figure:
         log_scale(axes.xaxis)
         log_scale(axes.yaxis)
         axes.set(xlim=(washout.sizes[0] / 1.3, right), ylim=(_FLOOR, top))
+        if right < 100 * washout.sizes[0]:  # too narrow for powers of ten alone
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.axvspan(size, right, color=PALE, alpha=0.25, lw=0)
         axes.axvline(size, color=GREY, lw=0.8)
         for name in _MEASURES:
@@ -103,7 +106,7 @@ def _estimates(washout: Washout, labels: list[str]) -> Figure:
         axes.set_ylim(np.clip(axes.get_ylim(), low - reach, high + reach))
         log_scale(axes.xaxis)
         axes.set(title=literal(label), xlabel=washout.unit)
-        axes.set_xticks(n[::-1][:: -(-len(n) // 8)], minor=False)
+        axes.set_xticks(n[:: -(-len(n) // 8)])
         axes.xaxis.set_major_formatter(
             lambda x, _: f"{x:,.0f}" if x < 1e4 else short_number(float(f"{x:.2g}"))
         )

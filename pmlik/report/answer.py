@@ -17,7 +17,7 @@ _RULE = (
 
 
 def _verdict(label: str, row: pd.Series, sentence: str) -> Verdict:
-    """The reasons for missing measures repeat from label to label, so the influence section lists them once."""
+    """Reasons for missing measures repeat from label to label, so the influence section lists them once."""
     text, note, outcome = sentence.removeprefix(f"{label}: "), row["note"], matters(row)
     if note and outcome is not None:
         text = text.removesuffix(f" ({note[0].upper()}{note[1:]}.)")
@@ -33,7 +33,7 @@ def _headline(verdicts: Sequence[Verdict]) -> tuple[str, bool | None]:
         return "The prior's influence could not be measured.", None
     if unknown:
         return (
-            f"The prior hardly matters where it could be measured, which leaves out {listing(unknown, 5)}.",
+            f"The prior hardly matters where measured, which leaves out {listing(unknown, 5)}.",
             None,
         )
     return "No. The data decides every estimate; the prior hardly matters.", False

@@ -19,7 +19,7 @@ _LEAST_DRAWS = 1_000
 
 @dataclass(frozen=True)
 class Loo:
-    """``checked`` of the ``n`` observations were left out in turn, and ``unreliable`` had k over ``good_k``."""
+    """``checked`` of ``n`` observations were left out in turn; ``unreliable`` had k over ``good_k``."""
 
     elpd: float
     se: float

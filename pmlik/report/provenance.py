@@ -1,5 +1,6 @@
 """The section on how to make the report again."""
 
+import os
 import platform
 import re
 import shlex
@@ -21,7 +22,7 @@ def _local(word: str) -> str:
 
 def without_paths(command: str) -> str:
     """The command with each path that reaches outside the working directory cut to its file name."""
-    words = shlex.split(command)
+    words = shlex.split(command, posix=os.name == "posix")
     local = [_local(word) for word in words]
     return command if local == words else shlex.join(local)
 

@@ -119,9 +119,10 @@ def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
     needed = needed.rename(columns={"n": f"{washout.unit} needed", "reason": "basis"})
     return [
         Text(
-            f"The model was fitted again to growing numbers of {washout.unit}. The prior stops mattering once "
-            "both curves stay under their dotted limits. The bands show only how much the order of the "
-            f"{washout.unit} matters, not sampling error." + analysis.plotted_note
+            f"The model was fitted again to growing numbers of {washout.unit}. The prior stops mattering "
+            "once both curves stay under their dotted limits. The bands span "
+            f"{len(washout.points)} random orders of the same {washout.unit}, so they are not sampling error."
+            + analysis.plotted_note
         ),
         analysis.gallery("The washout", plots.plot_washout, washout),
         analysis.table(needed, "Where the prior stops mattering. Low and high are a forecast's 90% range."),

@@ -16,6 +16,7 @@ from pmlik.report.render import render
 
 
 def _write_atomically(path: Path, text: str) -> None:
+    path = path.resolve()  # write through a link, rather than over it
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_text(text, encoding="utf-8")
