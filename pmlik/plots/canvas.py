@@ -8,7 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager, ticker
+from matplotlib import font_manager, rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -41,7 +41,7 @@ def _style() -> dict[Any, Any]:
         "axes.titlesize": 10,
         "axes.titleweight": "bold",
         "axes.titley": 1.0,  # saves measuring every tick to place the title
-        "axes.prop_cycle": mpl.rcsetup.cycler(color=SERIES),
+        "axes.prop_cycle": rcsetup.cycler(color=SERIES),
         "lines.markersize": 5,
         "legend.frameon": False,
         "legend.fontsize": 8,
@@ -118,7 +118,7 @@ def finish(figure: Figure, *notes: str) -> Figure:
     figure.set_size_inches(width, total)
     figure.set_layout_engine("constrained", rect=(0, extra / total, 1, height / total))
     if entries:
-        anchor = {"loc": "lower center", "bbox_to_anchor": (0.5, below / total), "borderaxespad": 0}
+        anchor: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, below / total), "borderaxespad": 0}
         figure.legend(
             entries.values(), entries.keys(), ncols=columns, columnspacing=1.2, handlelength=1.6, **anchor
         )
@@ -151,5 +151,5 @@ def name_ticks(axes: Axes, names: Sequence[object]) -> None:
     """Levels along the x axis, at 0, 1, 2…; of many, only some are named."""
     step = -(-len(names) // 15)
     labels = [literal(name, 16) for name in names[::step]]
-    slant = {"rotation": 40, "ha": "right"} if len(labels) * max(map(len, labels)) > 50 else {}
+    slant: Any = {"rotation": 40, "ha": "right"} if len(labels) * max(map(len, labels)) > 50 else {}
     axes.set_xticks(range(0, len(names), step), labels, **slant)

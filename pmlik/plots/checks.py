@@ -33,7 +33,7 @@ def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed
     kept = draws.isel(draw=np.linspace(0, draws.sizes["draw"] - 1, each).astype(int))
     tree = xr.DataTree.from_dict({"posterior": kept.assign_coords(draw=range(each))})
     found = model.predictive(tree, each, prior, random_seed)
-    values = found["prior_predictive" if prior else "posterior_predictive"][data.variable].values
+    values = np.asarray(found["prior_predictive" if prior else "posterior_predictive"][data.variable])
     return values.reshape(values.shape[0] * values.shape[1], *data.y.shape)
 
 

@@ -12,7 +12,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.parameters import match
 from pmlik.plots.canvas import COLOURS, GREY, SERIES, finish, literal, panels, styled
-from pmlik.plots.observed import built, observed
+from pmlik.plots.observed import built, estimate_of, observed
 
 _MOST_COLUMNS = 4
 
@@ -54,7 +54,7 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
     pairs = [list(pair) for pair in itertools.combinations(dict.fromkeys(map(data.names.index, names)), 2)]
     if not pairs:
         raise InputError("Ellipses need two or more different columns.")
-    fit = fit or model.find_MLE()
+    fit = estimate_of(model, fit)
     (means, covs), (rows, thinned) = _moments(model, fit), data.sample()
     colours, keys, cloud = [COLOURS[fit.kind]], [f"mean at the {fit.kind}"], [GREY]
     if family.component:
@@ -63,7 +63,9 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
         cloud = [colours[k] for k in model.membership(fit)["probability"].values[rows].argmax(axis=1)]
     figure, grid = panels(len(pairs), height=3.2)
     for axes, pair in zip(grid, pairs, strict=True):
-        axes.scatter(*data.y[rows][:, pair].T, s=9, c=cloud, alpha=0.45, lw=0, rasterized=True)
+        axes.scatter(
+            data.y[rows, pair[0]], data.y[rows, pair[1]], s=9, c=cloud, alpha=0.45, lw=0, rasterized=True
+        )
         for mean, cov, colour, key in zip(means, covs, colours, keys, strict=True):
             _draw_ellipses(axes, mean[pair], cov[np.ix_(pair, pair)], colour, key)
         axes.set(xlabel=literal(data.names[pair[0]]), ylabel=literal(data.names[pair[1]]))

@@ -11,7 +11,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.plots.canvas import COLOURS, INK, PALE, SERIES, finish, literal, name_ticks, panels, styled
 from pmlik.plots.ellipses import plot_ellipses
-from pmlik.plots.observed import Observed, built, observed
+from pmlik.plots.observed import Observed, built, estimate_of, observed
 from pmlik.plots.regression import draw_regression
 
 _MOST_BARS = 60
@@ -54,6 +54,8 @@ def draw_histogram(axes: Axes, data: Observed, edges: np.ndarray) -> str:
 def _on_grid(model: Model, fit: Estimate, grid: Any, **options: Any) -> tuple[Model, np.ndarray]:
     """The model with ``grid`` as its data, and the likelihood of each of those rows."""
     table = built(model).density.likelihood.rows.table
+    if any((table[name] != table[name][0]).any() for name in ("trials", "low", "high") if name in table):
+        raise InputError("The rows differ in trials or truncation, so they share no distribution to draw.")
     if "trials" in table:
         options["trials"] = table["trials"][0]
     if {"low", "high"} & built(model).design.roles.keys():
@@ -76,18 +78,9 @@ def _draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> s
 
 def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
     design, edges = built(model).design, bin_edges(data)
-    trials = built(model).density.likelihood.rows.table.get("trials", np.zeros(1))
-    if np.ptp(trials) or data.truncation_varies:
-        raise InputError(
-            "The rows differ in trials or truncation, so they share no one distribution to draw."
-        )
-    low, high = max(edges[0], data.y.min()), min(edges[-1], data.y.max())
-    if data.outcomes:
-        grid = np.arange(len(data.outcomes))
-    else:
-        grid = (
-            np.unique(np.linspace(low, high, 300).round()) if data.discrete else np.linspace(low, high, 300)
-        )
+    grid = np.linspace(max(edges[0], data.y.min()), min(edges[-1], data.y.max()), 300)
+    if data.discrete:
+        grid = np.arange(len(data.outcomes)) if data.outcomes else np.unique(grid.round())
     gridded, curve = _on_grid(model, fit, list(data.outcomes) or grid)
     note = draw_histogram(axes, data, edges)
     style = "o" if data.discrete and len(grid) <= _MOST_BARS else "-"
@@ -116,13 +109,11 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
         A regression's column to draw along, with the others held at typical values.
     """
     design, data = built(model).design, observed(model)
-    if not isinstance(fit, Estimate | None):
-        raise InputError("plot_fit takes the result of find_MLE or find_MAP. For draws, use plot_predictive.")
     if x is not None and not design.predictors:
         raise InputError("x names a predictor, and only a regression has those.")
     if design.family.multivariate:
         return plot_ellipses(model, fit)
-    fit = fit or model.find_MLE()
+    fit = estimate_of(model, fit)
     figure, [axes] = panels()
     axes.set_title("The fit over the data")
     if design.predictors:

@@ -60,7 +60,14 @@ class _Scene:
     def paths(self, starts: Starts, defaults: np.ndarray) -> list[pd.DataFrame]:
         if starts is None:
             starts = [self.points(values) for values in defaults if np.isfinite(self.drop(values))]
-        return [self.model.find_MLE(initvals=start).path for start in starts]
+        return [self._path(start) for start in starts]
+
+    def _path(self, start: Mapping[str, Any]) -> pd.DataFrame:
+        """With many rows the recorded path begins at a fit to a subsample, so the start is put before it."""
+        path, density = self.model.find_MLE(initvals=start).path, self.mle.density
+        return pd.DataFrame(
+            np.vstack([density.labelled(density.locate(start)[None]), path]), columns=path.columns
+        )
 
 
 def _draw_path(axes: Axes, x: Any, y: Any) -> None:
@@ -98,7 +105,7 @@ def _surface(scene: _Scene, starts: Starts) -> Figure:
     figure, [axes] = panels(height=3.6)
     windows = np.array([scene.window(label) for label in scene.labels])
     count = int(np.clip((3e7 / scene.mle.density.cost) ** 0.5, 21, 41 if scene.mle.density.latent else 81))
-    x, y = np.meshgrid(*(np.linspace(*window, count) for window in windows))
+    x, y = np.meshgrid(*(np.linspace(low, high, count) for low, high in windows))
     drop = scene.drop(np.stack([x, y], axis=-1)).clip(-1e6, 0)
     levels = np.log1p(-np.array(_REGIONS))[::-1]  # twice the drop is chi-squared with 2 degrees of freedom
     axes.contourf(x, y, drop, [-60, -20, *levels, 0], colors=_SHADES)

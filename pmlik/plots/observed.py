@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmlik.errors import InputError
+from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.sources.built import Built
 
@@ -61,6 +62,14 @@ def built(model: Model) -> Built:
     if not isinstance(model.source, Built):
         raise InputError("A wrapped model has no family or predictors to draw. Use its predictive checks.")
     return model.source
+
+
+def estimate_of(model: Model, fit: Estimate | None) -> Estimate:
+    if fit is None:
+        return model.find_MLE()
+    if not isinstance(fit, Estimate) or fit.density.labels != model.source.density.labels:
+        raise InputError("fit must come from this model's find_MLE or find_MAP; draws go to plot_predictive.")
+    return fit
 
 
 def _of_built(source: Built) -> Observed:

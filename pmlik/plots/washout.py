@@ -103,7 +103,7 @@ def _estimates(washout: Washout, labels: list[str]) -> Figure:
             )
         # A handful of rows can put the MLE anywhere, which must not flatten the rest.
         reach = 2 * np.fmax(high - low, abs(found["mle"].values[-1] - found["mean"].values[-1]))
-        axes.set_ylim(np.clip(axes.get_ylim(), low - reach, high + reach))
+        axes.set(ylim=np.clip(axes.get_ylim(), low - reach, high + reach))
         log_scale(axes.xaxis)
         axes.set(title=literal(label), xlabel=washout.unit)
         axes.set_xticks(n[:: -(-len(n) // 8)])

@@ -7,9 +7,11 @@ import pandas as pd
 
 from pmlik import plots
 from pmlik.errors import listing
+from pmlik.inference.comparison import MAP_GAP
 from pmlik.influence.influence import MEASURES
 from pmlik.influence.washout import Washout
-from pmlik.report.analysis import Analysis, picture
+from pmlik.plots.selection import ranked
+from pmlik.report.analysis import MOST_PLOTTED, Analysis, picture
 from pmlik.report.page import Block, Code, Gallery, Heading, Notes, Section, Skipped, Table, Text
 
 _ESTIMATES = {
@@ -34,6 +36,7 @@ _MEANINGS = [
     "sensitivity: how much the posterior changes when the prior is made slightly stronger or weaker.",
     "contraction: the share of the prior's variance that the data has removed.",
     "conflict_p: small where the data would be a surprise under the prior.",
+    "shift_mcse: the Monte Carlo error of shift. A verdict within two of these of the limit is a close call.",
 ]
 
 
@@ -60,18 +63,22 @@ def model_section(analysis: Analysis) -> Section:
 def estimates_section(analysis: Analysis) -> Section:
     comparison = analysis.comparison
     table = _rounded(comparison.table, ["mle_se", "map_se", "laplace_sd", "sd"], 3)
+    misled = ranked(table["map_gap"][table["map_gap"].abs() > MAP_GAP])
+    extra = [label for label in misled if label not in analysis.order[:MOST_PLOTTED]][:2]
+    shown = analysis.order[:MOST_PLOTTED] + extra
     blocks: list[Block] = [
         Text(
             "The MLE uses the data alone. The MAP is the peak once the prior is added, and Laplace is a "
             "Gaussian fitted to that posterior. The posterior itself is the full answer."
             + analysis.plotted_note
+            + f" They add {listing(extra)}, where the MAP misleads." * bool(extra)
         ),
         analysis.table(
             table.round({"map_gap": 2, "joint_gap": 2}).rename(columns=_ESTIMATES),
             "A gap is the distance from the posterior mean, in posterior sds.",
         ),
         Notes(comparison.notes),
-        analysis.gallery("The four estimates", plots.plot_forest, comparison),
+        Gallery([picture(f"The four estimates of {k}", plots.plot_forest, comparison, k) for k in shown]),
     ]
     return Section("estimates", "Four estimates side by side", blocks)
 
@@ -105,10 +112,11 @@ def likelihood_section(analysis: Analysis) -> Section:
 
 
 def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
+    columns = [*MEASURES, "shift_mcse"]
     reasons = table["note"].str.split("; ").explode()
     gaps = [f"{listing(rows.index, 5)}: {why}." for why, rows in reasons.groupby(reasons) if why]
     return [
-        analysis.table(_rounded(table[MEASURES], MEASURES, 3), "At the data in hand."),
+        analysis.table(_rounded(table[columns], columns, 3), "At the data in hand."),
         Notes(_MEANINGS + gaps),
     ]
 

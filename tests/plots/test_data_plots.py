@@ -137,3 +137,8 @@ def test_a_wrapped_model_has_checks_but_no_fit_plot(rng, line):
     assert line(plots.plot_qq(model).axes[0], "data")[1, [0, -1]] == pytest.approx([y.min(), y.max()])
     with pytest.raises(pmlik.InputError, match="wrapped"):
         plots.plot_fit(model)
+
+
+def test_another_models_estimate_is_refused(logistic, voters):
+    with pytest.raises(pmlik.InputError, match="this model's"):
+        plots.plot_fit(pmlik.iid(voters[["age", "y"]], "mv_normal"), logistic.find_MLE())

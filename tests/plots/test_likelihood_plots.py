@@ -66,3 +66,8 @@ def test_an_infinite_mle_has_no_peak_to_draw():
     model = pmlik.regression("y ~ 0 + x", {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}, "bernoulli")
     with pytest.warns(pmlik.PmlikWarning), pytest.raises(pmlik.FitError, match="not finite"):
         plots.plot_likelihood(model)
+
+
+def test_a_path_begins_at_its_start_with_many_rows_too(line):
+    model = pmlik.iid(np.random.default_rng(0).logistic(size=20_000), "logistic", fixed={"s": 1})
+    assert line(plots.plot_likelihood(model, starts=[{"mu": 2}]).axes[1], "start")[0] == pytest.approx([2])
