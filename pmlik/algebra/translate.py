@@ -54,7 +54,11 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 
 def _equal(a: Expr, b: Expr, interior: bool) -> Expr:
     # Inside their domains, parameters hit no exact value and nothing is infinite.
-    if interior and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf)):
+    if (
+        interior
+        and (a.inputs or b.inputs)
+        and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf))
+    ):
         return ZERO
     return call("eq", a, b)
 
@@ -73,7 +77,7 @@ def scalar_function(op: Any, interior: bool) -> Callable[..., Expr] | None:
     if kind == "NEQ":
         return lambda a, b: call("not", _equal(a, b, interior))
     if kind in ("IsInf", "IsNan") and interior:
-        return lambda a: ZERO
+        return lambda a: ZERO if a.inputs else call(kind.lower(), a)
     if kind in _COMPOSED:
         return _COMPOSED[kind]
     name = operation_name(op)
@@ -108,8 +112,8 @@ def _rearrange(node: Any, inputs: list[np.ndarray]) -> np.ndarray:
     """Run an operation that only moves entries about, on their positions in a list."""
     entries: list[Expr] = []
     arguments = []
-    for variable, array in zip(node.inputs, inputs, strict=True):
-        if variable.type.dtype.startswith("float") or array.dtype == object:
+    for at, array in enumerate(inputs):
+        if at == 0 or type(node.op).__name__ == "Join":
             arguments.append(len(entries) + np.arange(array.size, dtype=float).reshape(array.shape))
             entries += list(_expressions(array).flat)
         else:

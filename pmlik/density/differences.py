@@ -18,12 +18,16 @@ _STEP = 0.01  # of a standard deviation
 _MOST_UNITLESS = 0.02
 
 
+def _steps(basis: np.ndarray, unitless: np.ndarray) -> np.ndarray:
+    return _STEP / np.maximum(1, np.abs(basis[unitless]).max(axis=0, initial=0) * _STEP / _MOST_UNITLESS)
+
+
 def difference_curvature(
     value: Callable[[np.ndarray], np.ndarray], point: np.ndarray, basis: np.ndarray, unitless: np.ndarray
 ) -> Local:
     """Central differences, of fourth order in the gradient and the diagonal."""
     count = basis.shape[1]
-    steps = _STEP / np.maximum(1, np.abs(basis[unitless]).max(axis=0, initial=0) * _STEP / _MOST_UNITLESS)
+    steps = _steps(basis, unitless)
     with np.errstate(all="ignore"):
         for _ in range(12):
             moves = (basis * steps).T
@@ -48,3 +52,13 @@ def difference_curvature(
             hessian[i, j] = hessian[j, i] = (sums - (up + down)[i] - (up + down)[j]) / 2
         gradient = (8 * (up - down) - (far_up - far_down)) / 12
         return Local(found[0], gradient / steps, -hessian / np.outer(steps, steps))
+
+
+def difference_gradient(
+    value: Callable[[np.ndarray], np.ndarray], point: np.ndarray, basis: np.ndarray, unitless: np.ndarray
+) -> np.ndarray:
+    steps = _steps(basis, unitless) / 10
+    with np.errstate(invalid="ignore"):
+        return np.subtract(
+            *np.split(value(point + np.vstack([(basis * steps).T, -(basis * steps).T])), 2)
+        ) / (2 * steps)

@@ -84,15 +84,10 @@ class Encoder:
             is_factor = name in self.levels if self.terms and name in factors else frames.is_text(column)
             if name in factors and is_factor and not self.terms:
                 frames.check_factor(column)
-            if (
-                is_factor
-                or (name in levelled and frames.is_text(column))
-                or (
-                    name in levelled
-                    and all(name in f.levelled or name not in f.columns for f in factors.values())
-                )
-            ):
-                prepared[name] = pd.Categorical(column, frames.levels_of(column))
+            only_levelled = all(name in f.levelled or name not in f.columns for f in factors.values())
+            if is_factor or (name in levelled and (only_levelled or frames.is_text(column))):
+                levels = frames.levels_of(column)
+                prepared[name] = pd.Categorical.from_codes(pd.Index(levels).get_indexer(column), levels)
             else:
                 prepared[name] = frames.numbers(column)  # powers of integers would overflow silently
         data = pd.DataFrame(prepared, copy=False)

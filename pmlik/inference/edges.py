@@ -42,6 +42,8 @@ def _limits(
     for edge in (0, 1, -1):  # a weight or a correlation depends on several coordinates
         reached = moves & ~on_edge & (np.abs(values - edge) < 1e-4 * np.minimum(np.abs(start - edge), 1))
         limits[reached], on_edge = edge, on_edge | reached
+    for at in np.flatnonzero(mode.running):  # ordered values that meet have no edge of their own
+        on_edge[uses[:, at].argmax()] |= not on_edge[uses[:, at]].any()
     return limits, on_edge
 
 
@@ -60,6 +62,7 @@ def label(density: Density, mode: Mode, derived: bool = False) -> Labelled:
         undetermined = changes & ~boundary
         values[undetermined] = np.nan
         pinned = boundary & np.isin(values, density.support_edges)
+        pinned |= uses[:, mode.pinned].any(axis=1) & ~boundary
         boundary &= ~pinned
     if mode.wider is not None:
         sd, wider = np.linalg.norm(root, axis=1), np.linalg.norm(slopes @ mode.wider, axis=1)

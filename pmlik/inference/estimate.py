@@ -113,7 +113,9 @@ class Estimate:
         own = label in self._labels or self.density.latent
         labels = list(self._labels) + ([] if own else labels_of(self.density.derived))
         at, peak = labels.index(match(label, labels)), self.search.best.value
-        close = [mode for mode in self.search.modes if peak - mode.value < 0.49 * height**2]
+        # Maxima of one height are relabellings of each other, and one of them speaks for all.
+        distinct = {round(peak - mode.value, 6): mode for mode in reversed(self.search.modes)}
+        close = [mode for below, mode in distinct.items() if below < 0.49 * height**2]
         return [Profile(self.density, mode, at, peak, at >= len(self._labels)) for mode in close]
 
     def interval(self, label: str, prob: float = 0.95) -> tuple[float, float]:
@@ -149,6 +151,10 @@ class Estimate:
         if found.undetermined.any():
             notes.append(
                 f"At that limit the data does not determine {listing(self._labels[found.undetermined])} (NaN)."
+            )
+        if self.search.best.smoothing and not self.density.kinked and not found.pinned.any():
+            notes.append(
+                "The maximum is where a row's parameter reaches the edge of its domain; errors hold it there."
             )
         if self.search.set_aside and not self.density.always_unbounded:
             notes.append(f"This is the best regular maximum, not the supremum. {self.search.set_aside[0]}")

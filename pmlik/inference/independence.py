@@ -11,9 +11,11 @@ from pmlik.inference.progress import Progress
 from pmlik.inference.proposals import Proposal
 from pmlik.inference.trees import Draws
 from pmlik.inference.verify import Mode
+from pmlik.inference.warp import Warp
 from pmlik.parallel import chunks
 
 _GOOD = 0.75  # an importance efficiency that needs no adaptation
+_EXCELLENT = 0.85  # one that needs no thinning
 _LEAST = 0.04
 _MOST_THINNING = 40  # past this NUTS is the cheaper
 _BURN_IN = 10
@@ -33,7 +35,11 @@ class _Target:
         shares = masses(modes)
         self.modes = [modes[at] for at in np.argsort(-shares) if shares[at] > 1e-6]
         self._shares = np.maximum(np.sort(shares)[::-1][: len(self.modes)], 0.03)
-        self._centre, self._basis = self.modes[0].point, self.modes[0].basis
+        self._centre, basis = self.modes[0].point, self.modes[0].basis
+        logs = basis[density.unitless[: len(basis)]]
+        self._basis = basis @ np.linalg.qr(logs.T, mode="complete")[0] if len(logs) else basis
+        self.warp = Warp.none(len(logs), len(basis), density.standard)
+        self.is_warped = False
 
     def first_proposal(self) -> Proposal:
         centres = [np.linalg.solve(self._basis, mode.point - self._centre) for mode in self.modes]
@@ -46,13 +52,15 @@ class _Target:
     def propose(self, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Whitened draws, their points, their log density and their log weights."""
         z, log_proposal = proposal.draw(count, rng)
-        points = self._centre + z @ self._basis.T
+        size = z.shape[1]
         if self.density.standard:
             rest = rng.standard_normal((count, self.density.standard))
-            points, log_proposal = (
-                np.hstack([points, rest]),
-                log_proposal - np.einsum("ij,ij->i", rest, rest) / 2,
-            )
+            z, log_proposal = np.hstack([z, rest]), log_proposal - np.einsum("ij,ij->i", rest, rest) / 2
+        points, log_jacobian = self.warp(z) if self.is_warped else (z.copy(), 0.0)
+        points[:, :size], log_proposal = (
+            self._centre + points[:, :size] @ self._basis.T,
+            log_proposal - log_jacobian,
+        )
         logp = np.empty(count)
         self._progress.extend(count)
         for part in (
@@ -64,29 +72,45 @@ class _Target:
         return z, points, logp, logp - log_proposal
 
 
-def _tune(
-    target: _Target, proposal: Proposal, rng: np.random.Generator, rounds: int
+def _bend(target: _Target, proposal: Proposal, rng: np.random.Generator) -> float:
+    """Measure the proposal's efficiency, and warp the target for as long as that raises it."""
+    count = max(1000 if target.density.cost < 2000 else 300, 5 * target.warp.coefficients)
+    z, _, _, log_weights = target.propose(proposal, count, rng)
+    is_large = target.density.size > 5 and len(target.modes) == 1 and not target.density.streamed
+    for _ in range(4 if is_large and np.isfinite(log_weights).mean() > 0.9 else 0):
+        if weights.efficiency(log_weights) > _EXCELLENT:
+            break
+        before = target.warp, target.is_warped
+        target.warp, target.is_warped = target.warp.improved(z, log_weights), True
+        z, _, _, again = target.propose(proposal, count, rng)
+        # Where efficiency is too low to measure, the spread of the log weights still shows progress.
+        gain = np.subtract(*np.quantile(again, [0.8, 0.2])) / np.subtract(
+            *np.quantile(log_weights, [0.8, 0.2])
+        )
+        if not gain < 1:
+            target.warp, target.is_warped = before
+            break
+        log_weights = again
+        if gain > 0.8:
+            break
+    return weights.efficiency(log_weights)
+
+
+def _adapt(
+    target: _Target, proposal: Proposal, rng: np.random.Generator, effort: int
 ) -> tuple[Proposal, float]:
-    """The best proposal found, and its importance efficiency."""
-    size, cheap = len(proposal.core[0].centre), target.density.cost < 2000
-    score = weights.efficiency(target.propose(proposal, 1000 if cheap else 300, rng)[3])
-    best, count = (proposal, score), max(100 * size, 2000 if cheap else 1000)
-    # The effects' share of the mismatch cannot be tuned away, and many dimensions cannot be learnt.
-    if score > (0.4 if target.density.standard or size > 15 or not cheap else _GOOD) or size > 60:
-        return best
+    """The best of a few rounds of refitting the proposal to its own weighted draws, with its efficiency."""
+    size = len(proposal.core[0].centre)
+    count, best = effort * max(100 * size, 2000 if target.density.cost < 2000 else 1000), (proposal, 0.0)
     proposal = proposal.widened() if size < 8 else proposal
-    for attempt in range(rounds):
+    for attempt in range(2 if target.density.streamed else 6):
         z, _, _, log_weights = target.propose(proposal, count, rng)
         score = weights.efficiency(log_weights)
-        stalled = attempt > 1 and score < 1.1 * best[1] and best[1] > _LEAST
-        best = (
-            max(best, (proposal, score), key=lambda pair: pair[1])
-            if attempt != 1 or score < best[1] / 2
-            else (proposal, score)
-        )
+        stalled = attempt > 1 and _LEAST < best[1] > score / 1.1
+        best = (proposal, score) if score > best[1] / (2 if attempt == 1 else 1) else best
         if (attempt and score > _GOOD) or stalled or np.isfinite(log_weights).sum() < 5 * size:
             break
-        proposal = proposal.adapted(z, log_weights, rng)
+        proposal = proposal.adapted(z[:, :size], log_weights, rng)
     return best
 
 
@@ -141,11 +165,17 @@ def sample(
 ) -> Draws | None:
     """Draws, or None unless Pareto k, the acceptance and the effective size all pass."""
     target = _Target(density, modes, progress)
-    proposal, score = _tune(target, target.first_proposal(), rng, rounds=2 if density.streamed else 6)
+    proposal, size = target.first_proposal(), len(modes[0].point)
+    score = _bend(target, proposal, rng)
+    # Group effects' share of the mismatch cannot be adapted away, and many dimensions cannot be learnt.
+    enough = _GOOD if size <= 15 and density.cost < 2000 and not density.standard else 0.4
     for effort in (1,) if density.streamed else (1, 3, 8):
+        if (score < enough or effort > 1) and size <= 30:
+            adapted = _adapt(target, proposal, rng, effort)
+            proposal, score = adapted if adapted[1] > score or effort > 1 else (proposal, score)
         if score < (0.3 if density.streamed else _LEAST):
             return None
-        thin = min(effort * (1 if score > 0.85 else math.ceil(1.3 / score)), _MOST_THINNING)
+        thin = min(effort * (1 if score > _EXCELLENT else math.ceil(1.3 / score)), _MOST_THINNING)
         points, logp, moved, log_weights = _run(target, proposal, draws, chains, thin, rng)
         k = weights.pareto_k(log_weights)
         holds = np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
@@ -164,7 +194,4 @@ def sample(
                 }
                 stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
                 return Draws(density, points, chains, stats, attrs, efficiency=share)
-        if effort < 8 and not density.streamed and len(proposal.core[0].centre) <= 60:
-            z, _, _, log_weights = target.propose(proposal.widened(), 4000, rng)
-            proposal, score = _tune(target, proposal.adapted(z, log_weights, rng), rng, rounds=3)
     return None

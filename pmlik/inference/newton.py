@@ -12,6 +12,7 @@ _MOST_STEPS = 400
 _LONGEST_UNITLESS = 4.0
 # A trace of curvature on logs and logits, so that a plateau's rounding error cannot fling them away.
 _FLOOR = 1e-10
+_NEGLIGIBLE = 3e-5
 
 
 class Objective(Protocol):
@@ -40,7 +41,7 @@ class Run:
 
     @property
     def settled(self) -> bool:
-        return self.converged or self.decrement < 1e-4
+        return self.converged or self.decrement < 3 * _NEGLIGIBLE * max(1, abs(self.value) / 1000)
 
     @property
     def sd(self) -> np.ndarray:
@@ -135,6 +136,14 @@ def _advance(
     is_good = gain >= 0.2 * expected - noise or (
         expected < close and gain > -close and not objective.smoothing
     )
+    is_drifting = np.abs(basis[objective.unitless] @ step).max(initial=0) > 0.3 and not objective.smoothing
+    if is_drifting and expected < _NEGLIGIBLE * max(1, abs(value) / 1000) and not saddle:
+        # Far along a plateau. Once the gain is not what was foreseen, it is rounding error.
+        return (
+            (trial, local)
+            if _is_finite(local) and 0.5 * expected - noise < gain < 2 * expected + noise
+            else None
+        )
     if _is_finite(local) and is_good and not (saddle and gain < 1e-3):
         if gain < 1.15 * expected or gain < 0.3:
             return trial, local

@@ -11,7 +11,7 @@ from pmlik.density.differences import Local, difference_curvature
 from pmlik.errors import FitError
 from pmlik.inference import edges, rough
 from pmlik.inference.newton import Run, climb, holding
-from pmlik.inference.verify import Mode
+from pmlik.inference.verify import Mode, scales
 
 
 class ProfileFailed(FitError):
@@ -68,20 +68,14 @@ class Profile:
         basis = density.basis if self._irregular.any() or mode.smoothing else mode.basis
         self._centre = self._label(mode.point[None])[0]
         if self._coordinate is None:
-            sd, travel = (
-                np.linalg.norm(slopes[0] @ basis),
-                abs(self._centre - self._label(density.start[None])[0]),
-            )
-            self._step = max(sd, travel / 4 * self._irregular[used].any()) or np.linalg.norm(
+            travel = abs(self._centre - self._label(density.start[None])[0]) * self._irregular[used].any()
+            self._step = max(np.linalg.norm(slopes[0] @ basis), travel / 4) or np.linalg.norm(
                 slopes[1] @ basis
             )
             self._basis, self._rising = basis, 1.0
         else:
-            index = self._coordinate
-            sd, travel = np.linalg.norm(basis[index]), abs(mode.point[index] - density.start[index])
-            self._step = (
-                travel / 3 + sd if self._irregular[index] else min(sd, 1) if density.unitless[index] else sd
-            )
+            index, sd = self._coordinate, np.linalg.norm(basis[self._coordinate])
+            self._step = min(sd, 1) if density.unitless[index] else sd
             self._basis, self._rising = holding(basis, index), np.sign(slopes[1, index] or slopes[0, index])
             self._trend = basis @ basis[index] / sd**2
         self._solved: dict[float, Run] = {0.0: mode.run}
@@ -89,18 +83,30 @@ class Profile:
     def _label(self, points: np.ndarray) -> np.ndarray:
         return self.density.labelled(points, self._derived)[:, self._at]
 
-    def _starts(self, position: float) -> list[np.ndarray]:
-        """Guesses from the solved positions between here and the mode, of which the best is used."""
-        inner = sorted((p for p in self._solved if 0 <= p / position < 1), key=abs)
-        near = self._solved[inner[-1]].point
-        if self._coordinate is None:
-            return [near]
-        move = (position - inner[-1]) * self._step * self._rising
-        other = min(
-            (p for p in self._solved if p != inner[-1]), key=lambda p: abs(p - position), default=None
+    def _place(self, position: float) -> float:
+        """The held coordinate's value. From a limit, the way back to ordinary values is logarithmic."""
+        index, density = self._coordinate, self.density
+        if not self._irregular[index]:
+            return self.mode.point[index] + position * self._step * self._rising
+        origin, scale = density.start[index], scales(density)[index]
+        at_mode = np.arcsinh((self.mode.point[index] - origin) / scale)
+        return origin + scale * np.sinh(
+            np.clip(at_mode + position * self._rising * max(abs(at_mode) / 3, 0.5), -60, 60)
         )
-        trend = self._trend if other is None else (self._solved[other].point - near) / ((other - inner[-1]) * self._step * self._rising)  # fmt: skip
-        return [near + move * trend, near + move * np.eye(len(near))[self._coordinate]]
+
+    def _starts(self, position: float) -> list[np.ndarray]:
+        """Guesses from the nearest solved position on the way from the mode."""
+        inner = max((p for p in self._solved if 0 <= p / position < 1), key=abs)
+        near, index = self._solved[inner].point, self._coordinate
+        if index is None:
+            return [near]
+        trend = self._trend
+        if len(self._solved) > 1:
+            other = self._solved[min(self._solved.keys() - {inner}, key=lambda p: abs(p - position))].point
+            trend = (other - near) / (other[index] - near[index] or np.inf)
+        starts = near + (self._place(position) - near[index]) * np.array([trend, 0 * trend])
+        starts[:, index] = self._place(position)
+        return list(starts)
 
     def _climb(self, objective: Any, start: np.ndarray) -> Run:
         if not self.mode.smoothing:
@@ -140,14 +146,20 @@ class Profile:
 
     def _check(self, run: Run) -> None:
         where = f"{self._label(run.point[None])[0]:.6g}" if not run.settled or run.value > self._peak else ""
-        if run.value > self._peak + 1e-3 and run.settled and not self.density.always_unbounded:
+        if (
+            run.value > self._peak + 10 * self.mode.slack(self.density)
+            and run.settled
+            and not self.density.always_unbounded
+        ):
             better = dict(
                 zip(self.density.labels, self.density.labelled(run.point[None])[0].tolist(), strict=True)
             )
             raise FitError(
                 f"The profile found a better maximum than this estimate. Fit again with initvals={better}."
             )
-        if (np.isfinite(run.value) and not run.settled) or run.value > self._peak + 1e-3:
+        if (np.isfinite(run.value) and not run.settled) or run.value > self._peak + 10 * self.mode.slack(
+            self.density
+        ):
             raise ProfileFailed(f"the other parameters have no regular maximum at {where}")
 
     def height(self, position: float) -> float:
@@ -160,7 +172,9 @@ class Profile:
     def crossing(self, side: int, height: float) -> float | None:
         """The position where the profile falls to this height, or None if it never does."""
         index = self._coordinate
-        if index is not None and self.mode.running[index] == side * self._rising:
+        if index is not None and (
+            self.mode.running[index] == side * self._rising or self.mode.undetermined[index]
+        ):
             return None
         inside, outside, level = 0.0, side * height, 0
         for _ in range(40):
@@ -182,7 +196,9 @@ class Profile:
             )
             level = level + 1 if stuck else 0
             if level == 2 or (
-                index is not None and self.density.unitless[index] and abs(outside) * self._step > 60
+                index is not None
+                and self.density.unitless[index]
+                and abs(self._place(outside) - self.mode.point[index]) > 60
             ):
                 return None
             inside, outside = (

@@ -72,7 +72,7 @@ class Proposal:
         weights, effective = normalised(log_weights), efficiency(log_weights) * len(z)
         z, weights = z[weights > 1e-6], weights[weights > 1e-6] * effective / len(z)
         core = [replace(component, df=8 + size) for component in self.core]
-        while len(core) < min(effective / (12 * size * (size + 3)), 5):
+        while len(core) < min(effective / (12 * size * (size + 3)), 8):
             core = _split(core, rng)
         for _ in range(2 if len(core) == 1 else 8):
             core = _em_step(core, z, weights)

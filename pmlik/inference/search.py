@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -59,12 +60,15 @@ def _scattered(density: Density, run: Run, rng: np.random.Generator) -> list[np.
     return [pool[at] for at in chosen if np.isfinite(scores[at])]
 
 
-def _climb_to_new(density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run]) -> Run:
+def _climb_to_new(
+    density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run], before: Any = ()
+) -> Run:
     """Climb, and add the run to the list unless it arrives at a peak that is already there."""
     run = climb(density, start, basis, stop=lambda point, _: _is_near(density, point, runs))
     if not _is_near(density, run.point, runs):
         ordered = density.canonical(run.point[None])[0]
         is_kept = (ordered == run.point).all() or not run.settled
+        run = replace(run, path=np.array([*before, *run.path]))
         runs.append(run if is_kept else climb(density, ordered, density.basis))
     return run
 
@@ -103,7 +107,7 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
         peaks = [run for run in peaks if not thinned.collapsed(run.point)][:4]
         runs: list[Run] = []
         for peak in peaks:
-            _climb_to_new(density, peak.point, peak.basis, runs)
+            _climb_to_new(density, peak.point, peak.basis, runs, peak.path[:-1])
         if runs and all(run.converged for run in runs) and (density.one_mode or all(r.converged for r in found) or density.always_unbounded):  # fmt: skip
             return runs, paths
     return _explore(density, given)
@@ -141,7 +145,17 @@ def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Searc
         except NoMaximum as failure:
             failures.append(failure)
     modes.sort(key=lambda mode: -mode.value)
-    higher = [failure for failure in failures if not modes or failure.value > modes[0].value + 1e-4]
+    if (
+        modes and not modes[0].interior
+    ):  # of the climbs along one plateau, the shortest has met the least noise
+        level = [m for m in modes if not m.interior and m.value > modes[0].value - modes[0].slack(density)]
+        shortest = min(level, key=lambda mode: np.abs((mode.point - density.start) * mode.running).max())
+        modes = [shortest, *(mode for mode in modes if all(mode is not each for each in level))]
+    higher = [
+        failure
+        for failure in failures
+        if not modes or failure.value > modes[0].value + modes[0].slack(density)
+    ]
     tolerated = ("unbounded", "not converged") if density.always_unbounded else ("unbounded",)
     if fatal := [failure for failure in higher if not modes or failure.cause not in tolerated]:
         raise min(fatal, key=lambda failure: failure.cause == "not converged")

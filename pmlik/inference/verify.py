@@ -8,20 +8,19 @@ from pmlik.density.base import Density
 from pmlik.errors import FitError, listing
 from pmlik.inference.newton import Run, climb, conditional_sd, holding
 
-_LEVEL = 1e-4  # log densities closer than this are the same height
-
 
 @dataclass(frozen=True)
 class Mode:
     """A verified maximum or supremum.
 
     ``running`` is +1 or -1 for coordinates whose limit is infinite. ``undetermined`` ones have no
-    effect at that limit. ``wider`` is set at a kink or wall: see `rough.sharpen`.
+    effect at that limit, and ``pinned`` ones no error. ``wider`` is set at a kink or wall: see `rough.sharpen`.
     """
 
     run: Run
     running: np.ndarray
     undetermined: np.ndarray
+    pinned: np.ndarray
     wider: np.ndarray | None = None
     smoothing: float = 0.0
 
@@ -40,6 +39,10 @@ class Mode:
     @property
     def interior(self) -> bool:
         return not self.running.any()
+
+    def slack(self, density: Density) -> float:
+        """How much higher a value may be by rounding alone. PyMC's densities are noisy near their limits."""
+        return 1e-4 if self.interior or density.declared else 1e-4 * (10 + density.n)
 
 
 class NoMaximum(FitError):
@@ -98,31 +101,32 @@ def _suspects(density: Density, run: Run) -> np.ndarray:
     for length in (0.1, 0.01):
         drops = run.value - density.value(run.point + length * np.concatenate([directions, -directions]))
         regular |= (np.abs(drops / (length**2 / 2) - 1) < 0.5).reshape(2, -1).all(axis=0)
-    return ~regular
+    return (~regular | (run.sd > 1e13 * conditional_sd(run.basis))) & (run.sd > 0)
+
+
+def _level(run: Run) -> float:
+    """Log densities closer than this are the same height."""
+    return 1e-4 * max(1, abs(run.value) / 1000)
 
 
 def _held_at(density: Density, run: Run, at: int, shift: float) -> Run:
     """The best that can be done with one coordinate moved and held there."""
     travel, column = run.point - density.start, run.basis @ run.basis[at]
-    with np.errstate(all="ignore"):
-        guesses = run.point + shift * np.array(
-            [np.eye(density.size)[at], column / column[at], travel / travel[at]]
-        )
+    guesses = run.point + shift * np.array(
+        [np.eye(density.size)[at], column / column[at], travel / travel[at]]
+    )
     guesses = np.vstack([guesses, np.where(np.arange(density.size) == at, guesses[0], density.start)])
     guesses = guesses[np.isfinite(guesses).all(axis=1)]
-    level = run.value - _LEVEL / 10
-    start = guesses[density.value(guesses).argmax()]
-    return climb(density, start, holding(density.basis, at), stop=lambda _, value: value > level)
+    start, enough = guesses[density.value(guesses).argmax()], run.value - _level(run) / 10
+    return climb(density, start, holding(density.basis, at), stop=lambda _, value: value > enough)
 
 
-def _reaches(density: Density, run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """How far to move each coordinate back towards the start, and onwards."""
-    travel = run.point - density.start
-    scale = np.where(density.unitless, 3, np.linalg.norm(density.basis, axis=1) * np.sqrt(density.n))
-    back = np.where(travel < 0, 1, -1) * (np.abs(travel) + scale * np.where(density.unitless, 1, 0.5))
-    return back, np.where(density.unitless, -np.sign(back), -back / 4)
+def scales(density: Density) -> np.ndarray:
+    """A large move in each coordinate."""
+    return np.where(density.unitless, 3, np.linalg.norm(density.basis, axis=1) * np.sqrt(density.n) / 2)
 
 
+@np.errstate(all="ignore")
 def verify(density: Density, run: Run, restarts: int = 3) -> Mode:
     """Raises `NoMaximum` unless the run ended at a maximum or at a finite supremum on the edge."""
     if not np.isfinite(run.value):
@@ -132,40 +136,61 @@ def verify(density: Density, run: Run, restarts: int = 3) -> Mode:
         )
     if not run.settled or is_unresolved(run):
         raise _unsettled(density, run)
-    running, undetermined = np.zeros(density.size), np.zeros(density.size, dtype=bool)
+    mode = Mode(run, np.zeros(density.size), *np.zeros((2, density.size), dtype=bool))
     conditioning = (run.sd / conditional_sd(run.basis)).max()
     if run.converged and conditioning < 1e6 and run.sd[density.unitless].max(initial=0) < 1e3:
-        return Mode(run, running, undetermined)
-    suspects = _suspects(density, run) | (run.sd > 1e13 * conditional_sd(run.basis))
-    back, onwards = _reaches(density, run)
-    for at in np.flatnonzero(suspects):
-        probes = [_held_at(density, run, at, shift[at]) for shift in (back, onwards)]
-        higher = max(probes, key=lambda probe: probe.value)
-        if higher.value > run.value + 10 * _LEVEL:
-            again = climb(density, higher.point, density.basis)
-            if not restarts:
-                raise _unsettled(density, again)
-            return verify(density, again, restarts - 1)
-        level_back, level_onwards = (probe.value > run.value - _LEVEL for probe in probes)
-        undetermined[at] = level_back and level_onwards
-        running[at] = np.sign(onwards[at]) * (int(level_onwards) - int(level_back))
-    if running.any():
-        return Mode(run, running, undetermined)
-    if undetermined.any():
-        return _either_way(density, run, undetermined)
+        return mode
+    suspects = _suspects(density, run)
+    if higher := _probe(density, mode, suspects):
+        again = climb(density, higher.point, density.basis)
+        if not restarts:
+            raise _unsettled(density, again)
+        return verify(density, again, restarts - 1)
+    if mode.running.any():
+        return mode
+    if mode.undetermined.any():
+        return _with_one_held(density, mode)
     if suspects.any() and not run.converged:
         raise _failure(density, run, "not identified", suspects)
-    return Mode(run, running, undetermined)
+    return mode
 
 
-def _either_way(density: Density, run: Run, undetermined: np.ndarray) -> Mode:
-    """No coordinate has to be infinite. Either there is a ridge, or any one of several may be."""
-    at_start = density.curvature(density.start, density.basis).precision
-    scale = np.sqrt(np.abs(at_start.diagonal())).clip(1e-300)
-    has_ridge = (
-        not np.isfinite(at_start).all()
-        or np.abs(np.linalg.eigvalsh(at_start / scale / scale[:, None])).min() < 1e-10
-    )
-    if has_ridge or not (density.declared and density.one_mode):
-        raise _failure(density, run, "not identified", undetermined)
-    return Mode(run, np.sign(run.point - density.start) * undetermined, np.zeros(density.size, dtype=bool))
+def _probe(density: Density, mode: Mode, suspects: np.ndarray) -> Run | None:
+    """Hold each suspect further on, and back past the start, and fill the mode in from what that costs.
+
+    A coordinate that has gone far, and loses nothing by going on, is running to its limit. One that
+    loses nothing either way is undetermined, and any other that loses nothing is on a ridge. Returns
+    any probe that beats the mode.
+    """
+    run, travel, scale = mode.run, mode.point - density.start, scales(density)
+    for at in np.flatnonzero(suspects):
+        side, far = -1 if travel[at] < 0 else 1, abs(travel[at]) + scale[at]
+        back = _held_at(density, run, at, -side * far)
+        onwards = _held_at(density, run, at, side * (1 if density.unitless[at] else far / 4))
+        higher = max(back, onwards, key=lambda probe: probe.value)
+        if higher.value > run.value + 10 * _level(run):
+            return higher
+        level_back, level_onwards = (probe.value > run.value - _level(run) for probe in (back, onwards))
+        if level_onwards and not level_back and abs(travel[at]) > scale[at]:
+            mode.running[at] = side
+            mode.pinned[:] |= back.converged & (run.sd < back.sd / 1000)
+        elif level_back and level_onwards:
+            mode.undetermined[at] = True
+        elif level_back or level_onwards:
+            raise _failure(density, run, "not identified", suspects)
+    return None
+
+
+def _with_one_held(density: Density, mode: Mode) -> Mode:
+    """No one coordinate has to be infinite. Either there is a ridge, or any of several may be."""
+    at = np.flatnonzero(mode.undetermined)[-1]
+    held = density.replace(basis=holding(density.basis, at))
+    run = climb(held, density.start, held.basis)
+    try:
+        found = verify(held, run, restarts=0) if abs(run.value - mode.value) < _level(run) else None
+    except NoMaximum:
+        found = None
+    if found is None or found.interior:
+        raise _failure(density, mode.run, "not identified", mode.undetermined)
+    found.undetermined[at] = True
+    return found

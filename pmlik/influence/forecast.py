@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.density.differences import difference_curvature
+from pmlik.density.differences import difference_gradient
 from pmlik.errors import FitError
 from pmlik.inference.newton import climb
 from pmlik.inference.search import find_modes
@@ -36,6 +36,29 @@ def crossing(sizes: np.ndarray, excess: np.ndarray) -> float:
 def excess_of(shift: np.ndarray, weight: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     """The larger of the two measures as a multiple of its limit, of whichever are defined."""
     return np.fmax(np.abs(shift) / limits[0], weight / limits[1])
+
+
+def _fading(
+    information: np.ndarray, prior: np.ndarray, pull: np.ndarray, slopes: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """Shift and weight over (factor, label), in the basis where information and prior are both diagonal."""
+    if not np.isfinite(information.sum() + pull.sum()):
+        return np.full((2, len(factors), len(slopes)), np.inf)
+    values, vectors = np.linalg.eigh(information + prior)
+    whitener = vectors / np.sqrt(np.abs(values).clip(1e-12))
+    shares, rotation = np.linalg.eigh(whitener.T @ information @ whitener)
+    basis = whitener @ rotation
+    slopes, own = slopes @ basis, ((prior @ basis) * basis).sum(axis=0)
+    # The prior's curvature can be negative in a heavy tail.
+    inverse = 1 / np.abs(np.outer(factors, shares) + own).clip(1e-12)
+    variance = inverse @ slopes.T**2
+    with np.errstate(all="ignore"):
+        return np.array(
+            [
+                (inverse * (pull @ basis)) @ slopes.T / np.sqrt(variance),
+                (inverse**2 * own) @ slopes.T**2 / variance,
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -87,39 +110,54 @@ class Forecast:
         theirs = self.reference.replace(power=0, jacobian=False)
         return ours - theirs.value(theirs.unconstrain(self.density.natural(points)))
 
-    def _curves(self, point: np.ndarray, density: Density) -> tuple[np.ndarray, np.ndarray]:
-        basis, density = self._centre[1], density.replace(smoothing=self.mode.smoothing)
-        prior = density.replace(power=0).curvature(point, basis).precision
-        if self.grow:
-            information = (
-                np.array([self.grow(f).curvature(point, basis).precision for f in self.factors]) - prior
-            )
-        else:
-            information = self.factors[:, None, None] * (density.curvature(point, basis).precision - prior)
-        pull = difference_curvature(self._log_ratio, point, basis, density.unitless).gradient
-        slopes = density.label_slopes(point) @ basis
-        if not np.isfinite(information.sum() + pull.sum()):
-            return np.full((2, len(self.factors), len(slopes)), np.inf)  # type: ignore[return-value]
-        # The prior's curvature can be negative in a heavy tail, where it adds no precision.
-        values, vectors = np.linalg.eigh(information + prior)
-        along = slopes @ (vectors / np.abs(values).clip(1e-12)[:, None, :]) @ vectors.mT
-        variance = (along * slopes).sum(axis=-1)
-        with np.errstate(all="ignore"):
-            return along @ pull / np.sqrt(variance), ((along @ prior) * along).sum(axis=-1) / variance
+    def _information(self, point: np.ndarray, density: Density) -> list[np.ndarray]:
+        """The likelihood's curvature now, or after each growth if that is not in proportion."""
+        grown = [self.grow(factor) for factor in self.factors] if self.grow else [density]
+        prior = self._curvature(density.replace(power=0), point)
+        return [self._curvature(each, point) - prior for each in grown]
+
+    def _curvature(self, density: Density, point: np.ndarray) -> np.ndarray:
+        return density.replace(smoothing=self.mode.smoothing).curvature(point, self._centre[1]).precision
+
+    def _curves(self, point: np.ndarray, *informations: list[np.ndarray]) -> list[np.ndarray]:
+        basis, prior = self._centre[1], self._curvature(self.density.replace(power=0), point)
+        pull = difference_gradient(self._log_ratio, point, basis, self.density.unitless)
+        slopes, factors = self.density.label_slopes(point) @ basis, np.ones(1) if self.grow else self.factors
+        return [
+            np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown])
+            for grown in informations
+        ]
 
     @cached_property
-    def expected(self) -> tuple[np.ndarray, np.ndarray]:
+    def _central(self) -> list[np.ndarray]:
+        return self._information(self._centre[0], self.density)
+
+    @cached_property
+    def expected(self) -> np.ndarray:
         """Shift and weight over (factor, label), if the likelihood stays centred where it is."""
-        return self._curves(self._centre[0], self.density)
+        return self._curves(self._centre[0], self._central)[0]
 
     @cached_property
-    def redrawn(self) -> tuple[np.ndarray, np.ndarray]:
-        """The same over (draw, factor, label), with the centre redrawn from its uncertainty."""
+    def redrawn(self) -> np.ndarray:
+        """The same with the centre redrawn from its uncertainty, over (version, measure, draw, factor, label).
+
+        The information at a redrawn centre is known only for these rows, which are not centred there.
+        One version takes it as they give it, and the other holds it fixed; the range covers both.
+        """
         from scipy.stats import qmc
 
-        point, basis, _ = self._centre
-        count = 16 if self.grow else 32 if self.density.latent else 128
-        z = qmc.MultivariateNormalQMC(np.zeros(len(point)), rng=self.seed).random(count)
-        density = self.density.thinned() or self.density
-        shifts, weights = zip(*(self._curves(point + basis @ each, density) for each in z), strict=True)
-        return np.array(shifts), np.array(weights)
+        centre, basis, _ = self._centre
+        count = 16 if self.grow else 32 if self.density.latent or len(centre) > 30 else 128
+        points = (
+            centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
+        )
+        is_settled = (
+            self.density.n > 20_000 and not self.density.latent
+        )  # the centre is too well known to matter
+        curves = [
+            self._curves(
+                point, self._central, *([] if is_settled else [self._information(point, self.density)])
+            )
+            for point in points
+        ]
+        return np.moveaxis(np.array(curves), 0, 2)

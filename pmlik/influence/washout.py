@@ -136,7 +136,7 @@ class Washout:
         last = forecasts.excess_of(self.whole.columns["shift"], self.whole.columns["weight"], limits)
         return np.r_[self.sizes[below], self.size], np.vstack([np.median(excess, axis=1), last])
 
-    def _ahead(self, at: int, curves: Sequence[np.ndarray], limits: tuple[float, float]) -> np.ndarray:
+    def _ahead(self, at: int, curves: Any, limits: tuple[float, float]) -> np.ndarray:
         """The forecast crossing of each curve, by the measures that the data defines for this label."""
         assert self.outlook
         defined = [np.isfinite(self.whole.columns[name][at]) for name in ("shift", "weight")]
@@ -166,8 +166,10 @@ class Washout:
         if not with_range:
             return n, np.nan, np.nan, "forecast"
         tails = [(1 - forecasts.RANGE) / 2, (1 + forecasts.RANGE) / 2]
-        low, high = np.quantile(self._ahead(at, outlook.redrawn, limits), tails, method="inverted_cdf")
-        return n, float(np.clip(low, self.size, n)), max(high, n), "forecast"
+        ends = np.quantile(
+            [self._ahead(at, each, limits) for each in outlook.redrawn], tails, 1, method="inverted_cdf"
+        )
+        return n, float(np.clip(ends.min(), self.size, n)), max(ends.max(), n), "forecast"
 
     def _table(self, limits: tuple[float, float], with_range: bool) -> pd.DataFrame:
         if not min(limits) > 0:

@@ -70,7 +70,7 @@ class Form:
 @cache
 def _landmarks(form: Form) -> Program:
     builds = [lambda dist: support_of(dist)[0], lambda dist: support_of(dist)[1], support_point]
-    return compile_program([form.express(build, {}).flat[0] for build in builds])
+    return compile_program([form.express(build, {}, interior=False).flat[0] for build in builds])
 
 
 @cache
@@ -117,7 +117,7 @@ class Prior:
         if self.flat or self.joint:
             return [0.0 if self.name == "HalfFlat" else -math.inf, math.inf, math.nan]
         with np.errstate(all="ignore"):
-            return _landmarks(self.form)(self.arguments)
+            return _landmarks(replace(self.form, truncation=_WHOLE_LINE))(self.arguments)
 
     @property
     def support(self) -> tuple[Any, Any]:
@@ -126,7 +126,12 @@ class Prior:
     @property
     def centre(self) -> Any:
         """A typical value, or NaN where there is none."""
-        return self._marks[2]
+        centre, (low, high) = self._marks[2], self.support
+        with np.errstate(invalid="ignore"):
+            inside = np.where(
+                np.isfinite(high - low), (low + high) / 2, np.where(np.isfinite(low), low + 1, high - 1)
+            )
+        return np.where(((centre <= low) | (centre >= high)) & np.isfinite(inside), inside, centre)[()]
 
     def log_density(self, value: Any) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.printing import str_for_dist
 from pymc.pytensorf import rvs_in_graph
 
 from pmlik.algebra.translate import translate
@@ -95,9 +96,7 @@ def from_pymc(dist: Any) -> Prior:
     op = dist.owner.op
     name = next((n for n, cls in _distributions().items() if type(op) is cls.rv_type), None)
     if name is None:
-        shown = (
-            pm.printing.str_for_dist(dist).split("~")[-1].strip() if hasattr(op, "_print_name") else str(op)
-        )
+        shown = str_for_dist(dist).split("~")[-1].strip() if hasattr(op, "_print_name") else str(op)
         return Prior(shown, opaque=dist)
     inputs = op.dist_params(dist.owner)
     names = list(inspect.signature(_distributions()[name].logp).parameters)[1:]

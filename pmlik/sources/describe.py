@@ -23,11 +23,9 @@ def _shown(given: object) -> str:
 
 def _predictor(design: Design, predictor: Predictor) -> str:
     terms = []
-    for variable, (term, labels) in zip(predictor.terms, predictor.encoder.terms.items(), strict=True):
+    for variable, term in zip(predictor.terms, predictor.encoder.terms, strict=True):
         if term != "Intercept":
-            terms.append(
-                f"{variable.name}[·]" if labels and predictor.encoder.levels else f"[{variable.name}]·{term}"
-            )
+            terms.append(f"[{variable.name}]·{term}")
         elif predictor.has_intercept:
             terms.append(variable.name)
     terms += [f"({group.variable.name})" for group in predictor.groups]

@@ -12,6 +12,7 @@ from pymc.distributions.moments.means import mean
 from pymc.distributions.transforms import _default_transform
 from pymc.model import fgraph
 from pymc.model.transform.optimization import freeze_dims_and_data
+from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pymc.pytensorf import toposort_replace
 from pymc.util import get_transformed_name
 
@@ -19,7 +20,7 @@ from pmlik.density.base import Density, defined
 from pmlik.density.graph.density import GraphDensity
 from pmlik.density.graph.latent import LatentDensity
 from pmlik.density.graph.parts import Parts
-from pmlik.density.graph.terms import Terms
+from pmlik.density.graph.terms import Terms, in_order_of
 from pmlik.errors import InputError, listing
 from pmlik.inference import trees
 from pmlik.inference.estimate import Estimate
@@ -35,7 +36,7 @@ _NO_COMPILER = {"mode": "FAST_COMPILE"}
 def _copy(model: Any) -> Any:
     """Unlike ``model.copy``, this keeps initial values."""
     with pm.Model(model=None):
-        return freeze_dims_and_data(model, dims=[], data=[])
+        return in_order_of(model, freeze_dims_and_data(model, dims=[], data=[]))
 
 
 class Wrapped:
@@ -62,11 +63,18 @@ class Wrapped:
     def priors(self) -> dict[str, Any]:
         described = self.density.priors
         return {
-            rv.name: described.get(rv.name) or self._text(rv).split(" ~ ", 1)[-1] for rv in self._terms.top
+            rv.name: described.get(rv.name) or self._text(self._model[rv.name]).split(" ~ ", 1)[-1]
+            for rv in self._terms.top
         }
 
     def _text(self, variable: Any) -> str:
-        return variable.str_repr() if hasattr(variable, "str_repr") else pm.printing.str_for_dist(variable)
+        is_random = variable in self._model.basic_RVs
+        kind = "Potential" if variable in self._model.potentials else "Deterministic"
+        return (
+            str_for_dist(variable)
+            if is_random
+            else str_for_potential_or_deterministic(variable, dist_name=kind)
+        )
 
     def pymc(self) -> Any:
         if self._flat:
@@ -127,7 +135,7 @@ class Wrapped:
             changed = fgraph.model_from_fgraph(graph, mutate_fgraph=True)
         for name, value in initial.items():
             changed.set_initval(changed[name], value)
-        return changed
+        return in_order_of(model, changed)
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any:
         flat = self.density.flat()

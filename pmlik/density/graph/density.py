@@ -28,12 +28,11 @@ class GraphDensity(Density):
         self.variables = [terms.variables[rv.name] for rv in terms.top]
         self.coordinates, self.cost, self.walled = terms.index, terms.cost, parts.walled
         self.n = sum(map(math.prod, terms.shapes.values()))
+        self.basis = np.diag(np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))) / np.sqrt(
+            self.n
+        )
         self.off: frozenset[str] = frozenset()
         self.weights: tuple[np.ndarray, ...] = ()
-
-    @property
-    def basis(self) -> np.ndarray:  # type: ignore[override]
-        return np.diag(np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))) / np.sqrt(self.n)
 
     @property
     def kinked(self) -> bool:  # type: ignore[override]

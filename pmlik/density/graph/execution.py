@@ -1,6 +1,8 @@
 """Running PyTensor graphs on NumPy, batched, with no wait for a compiler."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -14,11 +16,12 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import applys_between
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.link.utils import fgraph_to_python
 from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.rewriting import blockwise, subtensor
 
 from pmlik.algebra.operations import function
@@ -47,6 +50,20 @@ def _evaluate(formula: Formula, *args: np.ndarray) -> Any:
     return found if len(found) > 1 else found[0]
 
 
+def _solve_triangular(op: Any, matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """PyTensor would loop in Python over every draw and every row."""
+    matrices = np.tril(matrices) if op.lower else np.triu(matrices)
+    singular = (matrices.diagonal(0, -2, -1) == 0).any(axis=-1)[..., None, None]
+    inverses = np.linalg.inv(np.where(singular, np.nan, matrices))
+    return np.matvec(inverses, right) if op.b_ndim == 1 else inverses @ right
+
+
+def _perform(op: Any, node: Any, *args: Any) -> Any:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    op.perform(node, [np.asarray(arg) if isinstance(arg, np.generic) else arg for arg in args], storage)
+    return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
+
+
 def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, Formula):
         return partial(_evaluate, op.scalar_op)
@@ -60,18 +77,25 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
                 if name in ("add", "mul")
                 else (lambda *args: ufunc(*args))
             )
+    if isinstance(core := getattr(op, "core_op", None), SolveTriangular) and not core.unit_diagonal:
+        return partial(_solve_triangular, core)
+    op.prepare_node(node, None, None, "py")
+    run = partial(_perform, op, node)
     if isinstance(op, Scan):
         inputs = [each.type() for each in node.inputs]
-        scan = pytensor.function(inputs, op(*inputs), mode="FAST_COMPILE", on_unused_input="ignore")
-        return lambda *args: scan(*args)
-    op.prepare_node(node, None, None, "py")
+        run = pytensor.function(inputs, op(*inputs), mode="FAST_COMPILE", on_unused_input="ignore")
+    # Loops keep their working memory between calls, so two threads cannot be in one at once.
+    lock = (
+        threading.Lock()
+        if isinstance(op, Scan | Blockwise) and type(core).__name__ != "Dot"
+        else nullcontext()
+    )
 
-    def perform(*args: Any) -> Any:
-        storage: list[list[Any]] = [[None] for _ in node.outputs]
-        op.perform(node, [np.asarray(arg) if isinstance(arg, np.generic) else arg for arg in args], storage)
-        return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
+    def call(*args: Any) -> Any:
+        with lock:
+            return run(*args)
 
-    return perform
+    return call
 
 
 @node_rewriter([OpFromGraph])
@@ -139,8 +163,6 @@ class Compiled:
     def __init__(self, point: Any, logp: Any, others: Sequence[Any], cost: int) -> None:
         self._point, self._others, self._cost = point, list(others), cost
         [self._logp] = prepared([logp])
-        # A compiled loop keeps its working memory, so two threads cannot share it.
-        self._threads = not any(isinstance(node.op, Scan) for node in applys_between([], [logp]))
 
     @cached_property
     def _value(self) -> Callable[..., Any]:
@@ -178,13 +200,13 @@ class Compiled:
     def values(self, points: np.ndarray, *others: Any) -> np.ndarray:
         run = self._value
         parts = chunks(len(points), self._cost)
-        return np.concatenate(parallel_map(lambda part: run(points[part], *others)[0], parts, self._threads))
+        return np.concatenate(parallel_map(lambda part: run(points[part], *others)[0], parts))
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any) -> Local:
         if not self._derivatives:
             return difference_curvature(lambda points: self.values(points, *others), point, basis, unitless)
         run, parts = self._along_basis, chunks(basis.shape[1], self._cost, 1_000_000)
-        found = parallel_map(lambda part: run(point, basis.T[part], *others), parts, self._threads)
+        found = parallel_map(lambda part: run(point, basis.T[part], *others), parts)
         products = [
             np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)
         ]

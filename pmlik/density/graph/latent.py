@@ -25,11 +25,8 @@ class LatentDensity(Density):
         self.coordinates = {rv.name: terms.index[rv.name] for rv in terms.top}
         self.size = sum(index.size for index in self.coordinates.values())
         self.start, self.unitless = joint.start[: self.size], joint.unitless[: self.size]
+        self.basis = joint.basis[: self.size, : self.size]
         self.cost, self._names = joint.cost, [rv.name for rv in terms.latent]
-
-    @property
-    def basis(self) -> np.ndarray:  # type: ignore[override]
-        return np.diag(np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))) / np.sqrt(self.n)
 
     @property
     def priors(self) -> dict[str, Any]:  # type: ignore[override]

@@ -72,7 +72,9 @@ class Rounding:
             return (inputs[0] + inputs[1] + (gap if kind == "Maximum" else -gap)) / 2
         if kind == "Mul" and (sign := self._sign_of_a_factor(term)) is not None:
             # The asymmetric Laplace: one line on each side of zero, of which the lower applies.
-            above, below = (graph_replace(term, {sign: pt.full_like(sign, side)}) for side in (1, -1))
+            above, below = (
+                graph_replace(term, {sign: pt.full_like(sign, side, dtype=sign.dtype)}) for side in (1, -1)
+            )
             return (above + below - self._absolute(above - below, slope / 2)) / 2
         slopes = self._slopes(kind, inputs, slope)
         rounded = [each if own is None else self(each, own) for each, own in zip(inputs, slopes, strict=True)]

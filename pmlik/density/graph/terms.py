@@ -33,6 +33,16 @@ def _check_potentials(model: Any, given: Mapping[str, str]) -> dict[str, str]:
     return roles
 
 
+def in_order_of(original: Any, copy: Any) -> Any:
+    """PyMC's copies list their variables in an order of their own, and users expect the one they wrote."""
+    names = [
+        variable.name for variable in (*original.basic_RVs, *original.deterministics, *original.potentials)
+    ]
+    for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics, copy.potentials):
+        variables.sort(key=lambda variable: names.index(variable.name))
+    return copy
+
+
 class Terms:
     """A frozen copy of the model, so that the user's is never touched and its later changes never seen.
 
@@ -42,7 +52,7 @@ class Terms:
 
     def __init__(self, model: Any, latent: Sequence[str], potentials: Mapping[str, str]) -> None:
         with pm.Model(model=None):
-            self.model = model = freeze_dims_and_data(model)
+            self.model = model = in_order_of(model, freeze_dims_and_data(model))
         self.roles = _check_potentials(model, potentials)
         everything = [*model.free_RVs, *model.observed_RVs, *model.potentials]
         logps = dict(

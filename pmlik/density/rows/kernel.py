@@ -165,7 +165,10 @@ class Kernel:
         return compile_program([self._source[0]])
 
 
-_kernel = lru_cache(maxsize=256)(Kernel)
+@lru_cache(maxsize=256)
+def _kernel(*source: Any) -> Kernel:
+    """Also what a worker unpickles, so that it compiles each kernel once."""
+    return Kernel(*source)
 
 
 @lru_cache(maxsize=256)

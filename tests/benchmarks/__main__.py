@@ -1,0 +1,45 @@
+"""Print the tables of docs/performance.md and docs/methods.md. Name groups or sections to run only those."""
+
+import logging
+import sys
+import warnings
+
+from tests.benchmarks import breadth, goals, scale
+from tests.calibration import MODELS, calibrate
+
+
+def calibration(repeats=500):
+    for name in MODELS:
+        cells = []
+        for n in (6, 60):
+            p_values, coverage, by_nuts = calibrate(name, n, repeats)
+            cells += [f"{p_values.min():.3f}", f"{coverage.min():.0%} to {coverage.max():.0%}", str(by_nuts)]
+        yield f"| {name} | {' | '.join(cells)} |"
+
+
+GROUPS = {
+    "goals": (
+        "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|",
+        goals.SECTIONS,
+    ),
+    "breadth": (breadth.HEADER, breadth.SECTIONS),
+    "scale": (scale.HEADER, scale.SECTIONS),
+    "calibration": (
+        "| Model | n = 6: least p | Coverage | NUTS | n = 60: least p | Coverage | NUTS |\n"
+        + "|---" * 7
+        + "|",
+        [calibration],
+    ),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    asked = sys.argv[1:] or GROUPS
+    for group, (header, sections) in GROUPS.items():
+        chosen = [section for section in sections if group in asked or f"{group}.{section.__name__}" in asked]
+        if chosen:
+            print(f"\n{header}")
+        for section in chosen:
+            for row in section():
+                print(row, flush=True)

@@ -1,0 +1,212 @@
+"""The headline comparisons, each against a peer written by hand."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import nutpie
+import pymc as pm
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+
+import pmlik
+from tests.benchmarks import data
+from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, seconds
+
+
+def priors_for(frame, family):
+    own = {"normal": {"sigma": "HalfNormal(2.5)"}, "negative_binomial": {"alpha": "Gamma(2, 0.5)"}}.get(
+        family, {}
+    )
+    return dict.fromkeys(["Intercept", *frame.filter(regex="^x")], "Normal(0, 2.5)") | own
+
+
+def by_hand(frame, family):
+    with pm.Model() as model:
+        x, y = pm.Data("x", data.matrix(frame)), pm.Data("seen", frame["y"].to_numpy())
+        eta = pm.Normal("Intercept", 0, 2.5) + x @ pm.Normal(
+            "slopes", 0, 2.5, shape=data.matrix(frame).shape[1]
+        )
+        if "g" in frame:
+            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=frame["g"].max() + 1))[
+                frame["g"].to_numpy()
+            ]
+        if family == "normal":
+            pm.Normal("y", eta, pm.HalfNormal("sigma", 2.5), observed=y)
+        elif family == "bernoulli":
+            pm.Bernoulli("y", logit_p=eta, observed=y)
+        else:
+            pm.NegativeBinomial("y", mu=pm.math.exp(eta), alpha=pm.Gamma("alpha", 2, 0.5), observed=y)
+    return model
+
+
+def posterior(work, frame, formula, family, goal):
+    priors = priors_for(frame, family)
+    ours = our_rate(lambda: pmlik.regression(formula, frame, family, priors=priors), None)
+    return Row(work, ours, "nutpie", nutpie_rate(by_hand(frame, family), None), goal, "/s")
+
+
+def posteriors():
+    yield posterior(
+        "logistic posterior, 50,000 × 10", *data.regression("bernoulli", 50_000, 10), "bernoulli", "20x"
+    )
+    yield posterior(
+        "linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal", "100x"
+    )
+    counts = data.regression("negative_binomial", 10_000, 5)
+    yield posterior("negative-binomial posterior, 10,000 × 5", *counts, "negative_binomial", "10x")
+    frame, formula = data.grouped("bernoulli", 5000, 100)
+    yield posterior(
+        "logistic random intercepts, 5,000 in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x"
+    )
+
+
+_OURS = """
+import pandas as pd, arviz as az, pmlik
+model = pmlik.regression({formula!r}, pd.read_csv({path!r}), "bernoulli", priors={priors!r})
+print(model.find_MAP(), az.summary(model.sample(random_seed=1)))
+"""
+_THEIRS = """
+import pandas as pd, arviz as az, pymc as pm
+frame = pd.read_csv({path!r})
+with pm.Model():
+    eta = pm.Normal("Intercept", 0, 2.5) + frame.drop(columns="y").to_numpy() @ pm.Normal("b", 0, 2.5, shape=5)
+    pm.Bernoulli("y", logit_p=eta, observed=frame["y"])
+    print(pm.find_MAP(jitter=False, return_inferencedata=True, progressbar=False))
+    print(az.summary(pm.sample(chains=4, random_seed=1, nuts_sampler="nutpie", progressbar=False)))
+"""
+
+
+def process(*arguments):
+    """The time of a new process, once the disk caches are warm."""
+
+    def run():
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    run()
+    return seconds(run, budget=5)
+
+
+def new_processes():
+    frame, formula = data.regression("bernoulli", 3000, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := str(Path(folder, "rows.csv")), index=False)
+        settings = {"formula": formula, "path": path, "priors": priors_for(frame, "bernoulli")}
+        ours, theirs = (process("-c", script.format(**settings)) for script in (_OURS, _THEIRS))
+        yield Row(
+            "new process: imports, MAP, posterior, summary, 3,000 × 5", ours, "PyMC with nutpie", theirs, "3x"
+        )
+        yield Row("the same process, importing PyMC and ArviZ only", process("-c", "import pymc, arviz"))
+        command = [
+            "-c",
+            "from pmlik.cli import main; main()",
+            "report",
+            path,
+            formula,
+            "--family",
+            "bernoulli",
+        ]
+        yield Row(
+            "`pmlik report`, 3,000 × 5", process(*command, "-o", str(Path(folder, "out.html"))), goal="15 s"
+        )
+
+
+def find_map(model):
+    return pm.find_MAP(model=model, jitter=False, return_inferencedata=True, progressbar=False)
+
+
+def refits():
+    (first, formula), (second, _) = (data.regression("bernoulli", 1000, 5, seed) for seed in (0, 1))
+    ours, theirs = (
+        pmlik.regression(formula, first, "bernoulli", priors=priors_for(first, "bernoulli")),
+        by_hand(first, "bernoulli"),
+    )
+
+    def refit():
+        pm.set_data({"x": data.matrix(second), "seen": second["y"].to_numpy()}, theirs)
+        find_map(theirs)
+
+    find_map(theirs)
+    yield against(
+        "`with_data(...).find_MAP()`, 1,000 × 5",
+        lambda: ours.with_data(second).find_MAP(),
+        {"`pm.find_MAP`": refit},
+        "30x",
+    )
+    frame, formula = data.regression("bernoulli", 3000, 9)
+    fit, model = pmlik.regression(formula, frame, "bernoulli").find_MLE(), by_hand(frame, "bernoulli")
+    find_map(model)
+    yield against(
+        "all 10 profile intervals, 3,000 × 9",
+        fit.summary,
+        {"one `pm.find_MAP`": lambda: find_map(model)},
+        "1x",
+    )
+
+
+def glm_peers(frame, family):
+    """Both start from the data frame. scikit-learn gives no standard errors."""
+    estimator = {
+        "bernoulli": lambda **o: LogisticRegression(C=np.inf, **o),
+        "poisson": lambda **o: PoissonRegressor(alpha=0, **o),
+    }
+    model = {"bernoulli": sm.Logit, "poisson": sm.Poisson}[family]
+    return {
+        "scikit-learn": lambda: estimator[family](solver="newton-cholesky").fit(
+            data.matrix(frame), frame["y"]
+        ),
+        "statsmodels": lambda: model(frame["y"].to_numpy(), data.with_constant(frame)).fit(disp=False).bse,
+    }
+
+
+def large_fits():
+    for family, name in (("bernoulli", "logistic"), ("poisson", "Poisson")):
+        frame, formula = data.regression(family, 1_000_000, 20)
+        ours = lambda frame=frame, formula=formula, family=family: pmlik.regression(
+            formula, frame, family
+        ).find_MLE()
+        yield against(f"{name} MLE with errors, 1,000,000 × 20", ours, glm_peers(frame, family), "2x")
+    frame, formula = data.grouped("normal", 5000, 100)
+    for terms, slopes in (("(1|g)", "1"), ("(1 + x0|g)", "1 + x0")):
+        yield against(
+            f"normal `{terms}` MLE, 5,000 in 100 groups",
+            lambda terms=terms: pmlik.regression(f"{formula} + {terms}", frame).find_MLE(),
+            {
+                "`MixedLM`": lambda slopes=slopes: smf.mixedlm(
+                    formula, frame, groups="g", re_formula=slopes
+                ).fit(reml=False)
+            },
+            "2x",
+        )
+
+
+def washouts():
+    frame, formula = data.regression("bernoulli", 6000, 5)
+    sizes, priors = np.geomspace(30, 6000, 8).astype(int), priors_for(frame, "bernoulli")
+    model = by_hand(frame, "bernoulli")
+    compiled = nutpie.compile_pymc_model(model, freeze_model=False)
+
+    def expert():
+        for n in sizes:
+            rows = compiled.with_data(
+                x=data.matrix(frame)[:n], seen=frame["y"].to_numpy(model["seen"].dtype)[:n]
+            )
+            tree = nutpie.sample(rows, chains=4, seed=1, progress_bar=False, save_warmup=False)
+            tree["log_prior"] = -((tree["posterior"].to_dataset() / 2.5) ** 2) / 2
+            az.psense(tree)
+
+    def ours():
+        return (
+            pmlik.regression(formula, frame, "bernoulli", priors=priors)
+            .washout(sizes, shuffle=False, random_seed=1)
+            .data
+        )
+
+    yield against("washout, 8 sizes up to 6,000 × 5", ours, {"nutpie, `az.psense`": expert}, "10x")
+
+
+SECTIONS = (posteriors, new_processes, refits, large_fits, washouts)

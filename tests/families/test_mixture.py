@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pmlik
+
+RNG = np.random.default_rng(0)
+Y = np.r_[RNG.normal(10, 1, 150), RNG.normal(0, 2, 100), RNG.normal(16, 0.5, 30)]
+
+
+def em(y, mu, sigma):
+    w = np.ones(len(mu)) / len(mu)
+    for _ in range(2000):
+        shares = special.softmax(np.log(w) + stats.norm.logpdf(y[:, None], mu, sigma), axis=1)
+        w, mu = shares.mean(axis=0), y @ shares / shares.sum(axis=0)
+        sigma = np.sqrt((shares * (y[:, None] - mu) ** 2).sum(axis=0) / shares.sum(axis=0))
+    return np.r_[w, mu, sigma]
+
+
+@pytest.mark.parametrize("start", [None, {"mu": [20, 21, 22]}, {"mu": [16, 10, 0]}])
+def test_the_maximum_is_ems_and_is_in_order(start):
+    fit = pmlik.mixture(Y, "normal", 3).find_MLE(initvals=start)
+    assert fit.params.to_numpy() == pytest.approx(em(Y, np.array([0.0, 10, 16]), np.ones(3)), rel=1e-6)
+    assert fit.n_params == 8
+
+
+def test_a_spike_on_two_close_rows_is_not_the_maximum():
+    y = np.r_[RNG.normal(0, 1, 40), RNG.normal(3, 1, 40), 1.5, 1.5 + 1e-7]
+    model = pmlik.mixture(y, "normal", 2)
+    spike = {"w": [0.98, 0.02], "mu": [1.4, 1.5], "sigma": [1.8, 1e-7]}
+    fit = model.find_MLE(initvals=spike)
+    assert model.log_likelihood(spike) > fit.log_likelihood
+    assert fit.params[["sigma[0]", "sigma[1]"]].min() > 0.3
+
+
+@pytest.mark.filterwarnings("ignore::pmlik.PmlikWarning")
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_draws_are_in_order_even_where_components_overlap(method):
+    y = np.r_[RNG.normal(0, 1, 60), RNG.normal(0.3, 4, 60)]
+    mu = pmlik.mixture(y, "normal", 2).sample(300, 2, random_seed=0, method=method)["posterior"]["mu"]
+    assert (mu.diff("component") > 0).all()
+
+
+def test_a_prior_for_each_component_applies_to_the_ordered_ones():
+    model = pmlik.mixture(Y[:250], "normal", 2, priors={"mu": "Normal([1, 9], 0.01)"})
+    assert model.find_MAP().params[["mu[0]", "mu[1]"]].to_numpy() == pytest.approx([1, 9], abs=0.02)
+
+
+def test_a_gaussian_cloud_in_two_parts():
+    parts = (
+        RNG.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 200),
+        RNG.multivariate_normal([30, -9], np.eye(2), 100),
+    )
+    model = pmlik.mixture(np.vstack(parts[::-1]), "mv_normal", 2)
+    fit = model.find_MLE()
+    assert fit.params["cov[0, 0, 1]"] == pytest.approx(np.cov(parts[0].T, bias=True)[0, 1])
+    assert fit.params["mu[1, 1]"] == pytest.approx(parts[1][:, 1].mean())
+    for found in (fit, model.sample(random_seed=0)):
+        assert model.membership(found)["probability"].sum("row").values == pytest.approx([200, 100])
+    assert pmlik.wrap(model.pymc).find_MAP().log_likelihood == pytest.approx(model.find_MAP().log_likelihood)
+
+
+@pytest.mark.parametrize(
+    ("family", "parts", "options"),
+    [
+        ("poisson", (stats.poisson(2), stats.poisson(15)), {}),
+        ("gamma", (stats.gamma(5), stats.gamma(60)), {}),
+        ("binomial", (stats.binom(30, 0.1), stats.binom(30, 0.7)), {"trials": 30}),
+        ("student_t", (stats.t(3), stats.t(3, 25)), {"fixed": {"nu": 3}}),
+    ],
+)
+def test_other_families(family, parts, options):
+    model = pmlik.mixture(
+        np.r_[parts[1].rvs(100, random_state=0), parts[0].rvs(300, random_state=1)], family, 2, **options
+    )
+    assert model.find_MLE().params["w[0]"] == pytest.approx(0.75, abs=0.01)
+    assert model.sample(random_seed=0)["posterior"]["w"].mean(["chain", "draw"]).values == pytest.approx(
+        [0.75, 0.25], abs=0.015
+    )
+
+
+def test_a_flat_prior_on_components_is_improper():
+    with pytest.raises(pmlik.FitError, match="improper in mu, sigma"):
+        pmlik.mixture(Y, "normal", 2, priors="flat").sample()
