@@ -37,7 +37,8 @@ def as_series(values: Any, name: str) -> pd.Series:
         shape = getattr(values, "shape", None)
         found = f"an array of shape {shape}" if shape else type(values).__name__
         raise InputError(f"{name} must be one value a row, not {found}.")
-    return pd.Series(values).rename(name)
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    return series if series.name == name else series.rename(name)
 
 
 def assemble(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -51,7 +52,10 @@ def assemble(columns: Mapping[str, Any]) -> pd.DataFrame:
     for index in indexed[1:]:
         if not index.equals(indexed[0]) and index.isin(indexed[0]).all():
             raise InputError("Two of the columns list the same rows in different orders. Sort them alike.")
-    return pd.DataFrame({name: values.array for name, values in series.items()}, first.index, copy=False)
+    # Under copy-on-write this shares memory with the user's frame until they change it, and never after.
+    return pd.concat(
+        [v if v.index is first.index else v.set_axis(first.index) for v in series.values()], axis=1
+    )
 
 
 def select(data: Any, names: Collection[str]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Moments:
     def of(cls, columns: np.ndarray, weight: np.ndarray) -> "Moments":
         total = weight.sum()
         centred = columns - columns[:, :1]  # makes a constant column exactly zero
-        shift = centred @ weight / total
+        shift = np.dot(centred, weight) / total
         centred -= shift[:, None]
         if total != len(weight) or weight.max() != 1:
             centred *= np.sqrt(weight)
@@ -83,7 +83,7 @@ class Moments:
 
 def _root(centred: np.ndarray) -> np.ndarray:
     """By the cross-product where that keeps 11 digits, as it is five times as fast; otherwise by QR."""
-    products = centred @ centred.T
+    products = np.dot(centred, centred.T)
     size = np.sqrt(products.diagonal())
     varies = size > 0
     size[~varies] = 1
@@ -91,3 +91,25 @@ def _root(centred: np.ndarray) -> np.ndarray:
     if len(values) and values[0] < 1e-4:
         return np.linalg.qr(centred.T, mode="r")
     return (vectors * np.sqrt(values)).T * size * varies
+
+
+def stand_ins_by_cell(
+    columns: np.ndarray, weight: np.ndarray, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """`Moments.stand_ins` within each cell, cell after cell; None where that would save little."""
+    sizes, totals = np.bincount(cells), np.bincount(cells, weight)
+    varies = np.ptp(columns, axis=1) > 0
+    varies[[at for at in range(len(columns)) if any((columns[at] == c).all() for c in columns[:at])]] = False
+    count = max(int(varies.sum()), 1)
+    if 4 * count > sizes.mean() or sizes.max() > 8 * sizes.mean():
+        return None
+    means = np.array([np.bincount(cells, column * weight) for column in columns]) / totals
+    order = np.argsort(cells, kind="stable")
+    padded = np.zeros((len(sizes), sizes.max(), len(columns)))
+    places = np.arange(len(cells)) - (sizes.cumsum() - sizes).repeat(sizes)
+    padded[cells[order], places] = ((columns - means[:, cells]) * np.sqrt(weight)).T[order]
+    # Constant and repeated columns add no rank, so a basis of the others spans them too.
+    roots = np.linalg.qr(padded[..., np.argsort(~varies, kind="stable")[:count]])[0].mT @ padded
+    deviations = roots * np.sqrt(count / totals)[:, None, None]
+    rows = means.T[:, None] + np.concatenate([deviations, -deviations], axis=1)
+    return rows.reshape(-1, len(columns)).T.copy(), (totals / (2 * count)).repeat(2 * count)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,16 @@ def learn(design: Design, data: Any) -> Design:
 
 
 def _on_blocks(
-    function: Callable[[Block], Any], summed: bool, design: Design, part: pd.DataFrame
+    function: Callable[[Block], Any], tiled: bool, design: Design, part: pd.DataFrame
 ) -> list[Any]:
     table = design.read(part)[1]
+    rows = Rows(table).merged if table else None
     with np.errstate(all="ignore"):
-        results = [function(block) for block in Rows(table).merged.blocks] if table else []
-    return [reduce(np.add, results)] if summed and results else results
+        return [function(block) for block in (rows.tiles if tiled else rows.blocks)] if rows else []
+
+
+def _total(*arguments: Any) -> Any:
+    return sum(_on_blocks(*arguments))
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ class PartitionedRows(Rows):
     def __len__(self) -> int:
         return sum(survey.kept for survey in self._surveys)
 
-    @cached_property
+    @property
     def merged(self) -> Rows:
         return self
 
@@ -136,15 +140,13 @@ class PartitionedRows(Rows):
     def patterns(self) -> set[Pattern]:
         return set[Pattern]().union(*(survey.patterns for survey in self._surveys))
 
-    def map[R](self, function: Callable[[Block], R]) -> list[R]:
+    def map[R](self, function: Callable[[Block], R], tiled: bool = False) -> list[R]:
         return [
-            result for results in self._each(_on_blocks, function, False, self._design) for result in results
+            result for results in self._each(_on_blocks, function, tiled, self._design) for result in results
         ]
 
-    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        return reduce(
-            np.add, (r for results in self._each(_on_blocks, function, True, self._design) for r in results)
-        )
+    def total(self, function: Callable[[Block], np.ndarray], tiled: bool = False) -> np.ndarray:
+        return reduce(np.add, self._each(_total, function, tiled, self._design))
 
     def responses(self) -> Table:
         return concatenate([survey.responses for survey in self._surveys])

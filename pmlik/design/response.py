@@ -56,7 +56,7 @@ def counts(column: pd.Series, what: str) -> np.ndarray:
     values = frames.numbers(column)
     refuse(
         column,
-        ~SUPPORTS["count"].contains(values) | np.isinf(values),
+        ~SUPPORTS["count"].contains(values),
         f"{what} are whole numbers of 0 or more",
     )
     return values
@@ -127,8 +127,7 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
 
 def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:
     y = column.to_numpy()
-    outside = ~family.values.contains(y) | np.isinf(y)
-    refuse(column, rows & outside, f"the {family.name} family takes {family.values.words}")
+    refuse(column, rows & ~family.values.contains(y), f"the {family.name} family takes {family.values.words}")
     if "trials" in table:
         refuse(column, rows & (y > table["trials"]), "there cannot be more successes than trials")
 

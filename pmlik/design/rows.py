@@ -13,12 +13,17 @@ from pmlik.design.response import Table
 from pmlik.families.censoring import LIMITS
 from pmlik.parallel import parallel_map
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 32_768
+TILE_ROWS = 4096  # for a batch of points, whose rows must stay in the cache while each point visits them
 type Pattern = tuple[str, ...]  # the limits that are finite
 
 
-def take(table: Table, index: Any) -> Table:
-    return {name: array[..., index] for name, array in table.items()}
+def take(table: Table, index: slice | np.ndarray) -> Table:
+    """Some of the rows, by position. Unlike indexing, np.take keeps each column contiguous."""
+    return {
+        name: array[..., index] if isinstance(index, slice) else array.take(index, axis=-1)
+        for name, array in table.items()
+    }
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
@@ -110,7 +115,7 @@ class Rows:
     def n(self) -> int:
         return round(self.table["weight"].sum())
 
-    @cached_property
+    @property
     def merged(self) -> "Rows":
         """The same rows, with repeats as weights."""
         table = merge(self.table)
@@ -120,15 +125,19 @@ class Rows:
     def blocks(self) -> list[Block]:
         return split(self.table)
 
+    @cached_property
+    def tiles(self) -> list[Block]:
+        return split(self.table, TILE_ROWS) if len(self) > TILE_ROWS else self.blocks
+
     @property
     def patterns(self) -> set[Pattern]:
         return {block.pattern for block in self.blocks}
 
-    def map[R](self, function: Callable[[Block], R]) -> list[R]:
-        return parallel_map(function, self.blocks, worthwhile=len(self) > 4 * BLOCK_ROWS)
+    def map[R](self, function: Callable[[Block], R], tiled: bool = False) -> list[R]:
+        return parallel_map(function, self.tiles if tiled else self.blocks, worthwhile=len(self) > BLOCK_ROWS)
 
-    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        return reduce(np.add, self.map(function))
+    def total(self, function: Callable[[Block], np.ndarray], tiled: bool = False) -> np.ndarray:
+        return reduce(np.add, self.map(function, tiled))
 
     def moments(self, columns: Callable[[Table], np.ndarray]) -> Moments:
         return Moments.pool(self.map(partial(_block_moments, columns)))
@@ -150,5 +159,7 @@ class Rows:
         """A fixed random subset of rows, weighted up to stand for them all."""
         if len(self) <= size:
             return self.table
-        table = take(self.table, np.sort(np.random.default_rng(0).choice(len(self), size, replace=False)))
+        # One row from each stretch of the table, so that sorted data is covered evenly.
+        rows = ((np.arange(size) + np.random.default_rng(0).random(size)) * (len(self) / size)).astype(int)
+        table = take(self.table, rows)
         return table | {"weight": table["weight"] * (self.n / table["weight"].sum())}

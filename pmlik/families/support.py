@@ -19,6 +19,7 @@ class Support:
 
     def contains(self, y: np.ndarray) -> np.ndarray:
         inside = (y >= self.low) & (y <= self.high) if self.closed else (y > self.low) & (y < self.high)
+        inside &= np.isfinite(y)
         return inside & (y == np.floor(y)) if self.discrete else inside
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pmlik.density.differences import Local
 
 _MOST_STEPS = 400
-_LONGEST_UNITLESS = 4.0
+_LONGEST_UNITLESS = 2.0
 # A trace of curvature on logs and logits, so that a plateau's rounding error cannot fling them away.
 _FLOOR = 1e-10
 _NEGLIGIBLE = 3e-5
@@ -67,15 +67,15 @@ def _whiten(local: Local, basis: np.ndarray, unitless: np.ndarray) -> tuple[np.n
     return vectors / scale[:, None] / np.sqrt(largest * np.abs(values).clip(1e-13)), values
 
 
-def _limited(step: np.ndarray, logs: np.ndarray) -> np.ndarray:
+def _limited(step: np.ndarray, logs: np.ndarray, longest: float = _LONGEST_UNITLESS) -> np.ndarray:
     """Damp a step until it moves no log or logit further than can be trusted."""
-    if np.abs(logs @ step).max(initial=0) <= _LONGEST_UNITLESS:
+    if np.abs(logs @ step).max(initial=0) <= longest:
         return step
     _, singular, directions = np.linalg.svd(logs, full_matrices=False)
     along, damping = directions @ step, 0.25 / singular[0] ** 2
     while True:
         damped = step - (along * (1 - 1 / (1 + damping * singular**2))) @ directions
-        if not np.abs(logs @ damped).max() > _LONGEST_UNITLESS or damping > 1e300:
+        if not np.abs(logs @ damped).max() > longest or damping > 1e300:
             return damped
         damping *= 2
 
@@ -148,7 +148,7 @@ def _advance(
         if gain < 1.15 * expected or gain < 0.3:
             return trial, local
         longer = (
-            point + np.array([_limited(k * step, basis[objective.unitless]) for k in (2, 4, 16)]) @ basis.T
+            point + np.array([_limited(k * step, basis[objective.unitless], 6) for k in (2, 4, 16)]) @ basis.T
         )
         values = objective.value(longer)
         better = longer[values.argmax()] if local.value < values.max() < np.inf else None
@@ -189,8 +189,8 @@ def climb(
             decrement, definite = gradient @ gradient, eigenvalues[0] > 1e-13
             # How much the curvature changed over the last step, scaled to the length of the next.
             drift = np.abs(local.precision - np.eye(len(gradient))).max()
-            still = drift < 0.01 and drift * np.sqrt(min(decrement / (previous + 1e-300), 1)) < 1e-7
-            if definite and (decrement < tolerance or (decrement < 1e-8 and previous < np.inf and still)):
+            still = drift < 0.01 and drift * np.sqrt(min(decrement / (previous + 1e-300), 1)) < 1e-6
+            if definite and (decrement < tolerance or (decrement < 1e-7 and previous < np.inf and still)):
                 point = point if tolerance else point + basis @ gradient
                 return Run(
                     point, local.value + decrement / 2, basis, decrement, True, np.array([*path, point])

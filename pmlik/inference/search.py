@@ -98,6 +98,21 @@ def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], 
     return runs, paths
 
 
+def _nearer(density: Density, peak: Run) -> np.ndarray:
+    """A few steps with the subset's curvature, as a gradient costs a fraction of a Hessian."""
+    best, point = (-np.inf, peak.point), peak.point
+    for _ in range(0 if density.streamed or density.smoothing or density.cost < 100_000 else 3):
+        with np.errstate(all="ignore"):
+            value, gradient = density.gradient(point)
+        if not value > best[0]:
+            return best[1]
+        best, step = (value, point), gradient @ peak.basis
+        point = point + peak.basis @ step
+        if step @ step < 1:
+            break
+    return point
+
+
 def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], list[np.ndarray]]:
     """With many rows, explore on a subset and finish on them all."""
     thinned = density.thinned()
@@ -107,7 +122,7 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
         peaks = [run for run in peaks if not thinned.collapsed(run.point)][:4]
         runs: list[Run] = []
         for peak in peaks:
-            _climb_to_new(density, peak.point, peak.basis, runs, peak.path[:-1])
+            _climb_to_new(density, _nearer(density, peak), peak.basis, runs, peak.path)
         if runs and all(run.converged for run in runs) and (density.one_mode or all(r.converged for r in found) or density.always_unbounded):  # fmt: skip
             return runs, paths
     return _explore(density, given)

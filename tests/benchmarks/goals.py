@@ -32,7 +32,7 @@ def by_hand(frame, family):
             "slopes", 0, 2.5, shape=data.matrix(frame).shape[1]
         )
         if "g" in frame:
-            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=frame["g"].max() + 1))[
+            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=int(frame["g"].max()) + 1))[
                 frame["g"].to_numpy()
             ]
         if family == "normal":

@@ -91,7 +91,8 @@ class Evaluator:
 
 
 def _weighted_product(left: np.ndarray, weight: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if left is right and len(left) > 8 and weight.max() <= 0:  # a symmetric product takes half the work
+    """By np.dot, as @ keeps the interpreter lock when its result is small, and threads would queue."""
+    if left is right and weight.max() <= 0:  # a symmetric product takes half the work
         scaled = left * np.sqrt(-weight)
-        return -(scaled @ scaled.T)
-    return (left * weight) @ right.T
+        return -np.dot(scaled, scaled.T)
+    return np.dot(left * weight, right.T)

@@ -254,7 +254,8 @@ class RowDensity(Density):
         )
 
     def thinned(self) -> Self | None:
-        fewer = self.likelihood.thinned
+        # One climb on a moderate table is quicker than two.
+        fewer = None if self.one_mode and self.cost < 30_000 else self.likelihood.thinned
         return fewer and self.replace(likelihood=fewer, cost=fewer.cost, streamed=False)
 
     @property
@@ -268,7 +269,7 @@ class RowDensity(Density):
         return self.likelihood.rows.table["weight"]
 
     def subset(self, counts: np.ndarray, by: str | None, dim: str | None) -> Self:
-        table = take(self.likelihood.rows.table | {"weight": counts.astype(float)}, counts > 0)
+        table = take(self.likelihood.rows.table | {"weight": counts.astype(float)}, np.flatnonzero(counts))
         likelihood = self.likelihood.on(Rows(table))
         return self.with_parts(likelihood, self.prior, Guess(likelihood))
 

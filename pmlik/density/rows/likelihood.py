@@ -13,9 +13,9 @@ from pmlik.density.rows.kernel import Signature, guarded, kernel
 from pmlik.density.rows.slots import Slots
 from pmlik.density.rows.sums import row_inputs
 from pmlik.design.design import Design
-from pmlik.design.moments import Moments
+from pmlik.design.moments import Moments, stand_ins_by_cell
 from pmlik.design.response import Table
-from pmlik.design.rows import Rows
+from pmlik.design.rows import TILE_ROWS, Rows, distinct
 from pmlik.families.sample import Sample
 from pmlik.parallel import CHUNK, chunks, parallel_map
 from pmlik.parameters import Values, batch_size
@@ -49,7 +49,7 @@ class RowLikelihood:
         on_location = all(
             p.link.is_identity and p.parameter == design.family.location for p in design.predictors
         )
-        return design.family.quadratic and on_location and not design.groups and self.rows.patterns == {()}
+        return design.family.quadratic and on_location and self.rows.patterns == {()}
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
@@ -60,9 +60,13 @@ class RowLikelihood:
         ends = np.cumsum([0, *(len(np.atleast_2d(example[key])) for key in keys)])
         return {key: slice(ends[at], ends[at + 1]) for at, key in enumerate(keys)}
 
+    @property
+    def _stacker(self) -> _Stacker:
+        return _Stacker(tuple(self._spans), self.design.family.working[0])
+
     @cached_property
     def _moments(self) -> Moments:
-        return self.rows.moments(_Stacker(tuple(self._spans), self.design.family.working[0]))
+        return self.rows.moments(self._stacker)
 
     @cached_property
     def moments(self) -> dict[str, Moments]:
@@ -74,13 +78,20 @@ class RowLikelihood:
         """The fewest rows that give exactly the same total."""
         if not self._is_quadratic or len(self.rows) < 4 * len(self._moments.mean):
             return self.rows.merged
-        columns, weight = self._moments.stand_ins()
-        example = self.rows.example()
+        example, keys = self.rows.example(), [key for key in self.rows.example() if key.startswith("group:")]
+        if keys:
+            cells = distinct([example[key] for key in keys])
+            found = cells and stand_ins_by_cell(self._stacker(example), example["weight"], cells[1])
+            if not cells or not found:
+                return self.rows.merged
+            columns, weight = found
+            codes = {key: example[key][cells[0]].repeat(len(weight) // len(cells[0])) for key in keys}
+        else:
+            (columns, weight), codes = self._moments.stand_ins(), {}
         table = {
-            key: columns[span] if example[key].ndim > 1 else columns[span.start]
-            for key, span in self._spans.items()
+            key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()
         }
-        return Rows(table | {"y": self.design.family.working[1](table["y"]), "weight": weight})
+        return Rows(table | codes | {"y": self.design.family.working[1](table["y"]), "weight": weight})
 
     @cached_property
     def sample(self) -> Sample:
@@ -98,17 +109,23 @@ class RowLikelihood:
     def cost(self) -> int:
         if not self.reduced.in_memory:
             return len(self.reduced)
-        kernels = self.evaluator().kernels
-        return sum(self.reduced.map(lambda block: kernels[block.pattern].value.prepare(block).width))
+        kernels, blocks = self.evaluator().kernels, self.reduced.blocks
+        examples = {block.pattern: block for block in blocks}
+        with np.errstate(all="ignore"):
+            return sum(
+                kernels[block.pattern].value.prepare(examples[block.pattern]).width for block in blocks
+            )
 
     def values(
         self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None
     ) -> np.ndarray:
         evaluator = self.evaluator(smoothing)
 
+        tiled = len(points) > 16 and self.cost > TILE_ROWS
+
         def total(part: slice) -> np.ndarray:
             own = None if effects is None else effects[part]
-            return self.reduced.total(partial(evaluator.values, points[part], own))
+            return self.reduced.total(partial(evaluator.values, points[part], own), tiled)
 
         if len(points) < 64 or not self.reduced.in_memory:
             return total(slice(None))
@@ -125,7 +142,7 @@ class RowLikelihood:
         evaluator = self.evaluator(smoothing)
         if any(each.wide for each in evaluator.kernels.values()):
             first = self.reduced.total(partial(evaluator.gradient, point, None))
-            hessian = basis.T @ self.reduced.total(partial(evaluator.products, point, basis))
+            hessian = basis.T @ self.reduced.total(partial(evaluator.products, point, basis), tiled=True)
             return Local(first[0], first[1:] @ basis, -(hessian + hessian.T) / 2)
         basis, frames = basis.copy(), []
         for slot in self.slots.linear:
@@ -159,9 +176,7 @@ class RowLikelihood:
 
     def _by_row(self, count: int, program_for: Callable[..., Any], inputs: Callable[..., Any]) -> np.ndarray:
         result = np.empty((count, len(self.rows)))
-        tasks = [
-            (b, program_for(b.pattern), part) for b in self.rows.blocks for part in chunks(count, len(b))
-        ]
+        tasks = [(b, program_for(b.pattern), part) for b in self.rows.tiles for part in chunks(count, len(b))]
 
         def fill(task: Any) -> None:
             block, program, part = task
@@ -179,7 +194,7 @@ class RowLikelihood:
 
     @cached_property
     def thinned(self) -> "RowLikelihood | None":
-        size = int(np.clip(len(self.reduced) // 16, 2500, 60_000))
+        size = int(np.clip(len(self.reduced) // 16, 2500, 40_000))
         return self.on(Rows(self.reduced.thinned(size))) if self.cost > 3 * size and not self.latent else None
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from pmlik.algebra.expression import ONE, Expr
-from pmlik.algebra.program import compile_program
+from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.terms import Terms
 from pmlik.design.response import Table
 from pmlik.design.rows import Block, distinct
@@ -17,6 +18,21 @@ def row_inputs(table: Table) -> dict[str, np.ndarray]:
     """A table by the names of its symbols: a multivariate response's columns are y0, y1, ..."""
     y = table.get("y")
     return table if y is None or y.ndim == 1 else table | {f"y{i}": column for i, column in enumerate(y)}
+
+
+@lru_cache(maxsize=4096)
+def _program(factor: Expr) -> Program:
+    return compile_program([factor])
+
+
+def _weighted(block: Block, factor: Expr, summed: bool) -> Any:
+    """A data factor times the weights. A kernel's value and derivatives share most of theirs."""
+    if (factor, summed) not in block.cache:
+        weights = block.table["weight"]
+        if factor is not ONE:
+            weights = weights * _program(factor)(row_inputs(block.table))[0]
+        block.cache[factor, summed] = weights.sum() if summed else weights
+    return block.cache[factor, summed]
 
 
 @dataclass(frozen=True)
@@ -52,7 +68,7 @@ class Sums:
         self._count, self._shared, self._varying = len(totals), len(shared), len(varying)
         self._terms = [(at, parameters.index(p), place.get(factor)) for at, p, factor, _ in terms]
         self._shared_data = sorted(frozenset[str]().union(*(factor.inputs for factor in shared)) - scalars)
-        self._data_factors = compile_program([term[3] for term in terms])
+        self._data_factors = [term[3] for term in terms]
         self._on_distinct = compile_program([*shared, *parameters])
         self._on_rows = compile_program([*varying, *per_row])
         self._uses_rows = bool(varying or per_row)
@@ -60,12 +76,13 @@ class Sums:
     def prepare(self, block: Block) -> _Prepared:
         if self not in block.cache:
             data = row_inputs(block.table)
-            weights = [block.table["weight"] * factor for factor in self._data_factors(data)]
+            weights = [
+                _weighted(block, factor, place is None)
+                for factor, (_, _, place) in zip(self._data_factors, self._terms, strict=True)
+            ]
             found = distinct([data[name] for name in self._shared_data]) if self._shared else None
             for at, (_, _, place) in enumerate(self._terms):
-                if place is None:
-                    weights[at] = weights[at].sum()
-                elif found and place < self._shared:
+                if found and place is not None and place < self._shared:
                     weights[at] = np.bincount(found[1], weights[at])
             few = {name: data[name][found[0]] for name in self._shared_data} if found else data
             width = (
@@ -86,7 +103,7 @@ class Sums:
         mixed, parameters = shared[: self._shared] + rows[: self._varying], shared[self._shared :]
         totals: list[Any] = [0.0] * self._count
         for (at, parameter, place), weight in zip(self._terms, prepared.weights, strict=True):
-            summed = weight if place is None else mixed[place] @ weight
+            summed = weight if place is None else np.dot(mixed[place], weight)
             factor = parameters[parameter]
             totals[at] = totals[at] + (factor[..., 0] if batched and factor.ndim else factor) * summed
         return totals, rows[self._varying :]
