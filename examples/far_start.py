@@ -21,8 +21,6 @@ model = pmlik.iid(heights, "normal", priors={"mu": "Normal(165, 1)", "sigma": "H
 mle, mode = model.find_MLE(initvals=start), model.find_MAP(initvals=start)
 for fit in (mle, mode):
     found = fit.params
-    print(
-        f"{fit.kind}, after {len(fit.path) - 1} steps: mu = {found['mu']:.1f}, sigma = {found['sigma']:.1f}"
-    )
+    print(f"{fit.kind}, after {len(fit.path) - 1} steps: mu = {found['mu']:.1f}, sigma = {found['sigma']:.1f}")
 
 plot_likelihood(model).savefig("far_start.png")

@@ -61,13 +61,7 @@ def iid(
     np.float64(0.667)
     """
     design = Design(find_family(family), (), fixed=_mapping("fixed", fixed))
-    options = {
-        "trials": trials,
-        "weights": weights,
-        "event": event,
-        "interval": interval,
-        "truncation": truncation,
-    }
+    options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     return Model(Built.build(design, data, priors, **options))
 
 
@@ -105,13 +99,7 @@ def regression(
     design = regression_design(
         find_family(family), formula, link, _mapping("formulas", formulas), _mapping("fixed", fixed)
     )
-    options = {
-        "trials": trials,
-        "weights": weights,
-        "event": event,
-        "interval": interval,
-        "truncation": truncation,
-    }
+    options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     return Model(Built.build(design, data, priors, offset=offset, **options))
 
 
@@ -127,9 +115,7 @@ def mixture(
 ) -> Model:
     """A finite mixture of one family, with weights ``w`` and components ordered by their (first) mean."""
     if not hasattr(components, "__index__") or components < 2:
-        raise InputError(
-            f"components must be a whole number of 2 or more, not {components!r}. For one, use iid."
-        )
+        raise InputError(f"components must be a whole number of 2 or more, not {components!r}. For one, use iid.")
     limits.require(components, limits.COMPONENTS, "components", "Use fewer.")
     return iid(
         data,
@@ -153,8 +139,6 @@ def wrap(pymc_model: Any, latent: Sequence[str] = (), potentials: Mapping[str, s
     """
     return Model(
         Wrapped(
-            pymc_model,
-            [latent] if isinstance(latent, str) else list(latent or ()),
-            _mapping("potentials", potentials),
+            pymc_model, [latent] if isinstance(latent, str) else list(latent or ()), _mapping("potentials", potentials)
         )
     )

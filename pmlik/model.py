@@ -68,9 +68,7 @@ class Model:
 
     def with_priors(self, priors: Any = None, **more: Any) -> "Model":
         """A copy with some priors replaced, or with ``"flat"`` for all."""
-        return Model(
-            self.source.with_priors({**(priors or {}), **more} if more or priors is None else priors)
-        )
+        return Model(self.source.with_priors({**(priors or {}), **more} if more or priors is None else priors))
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool = False) -> Any:
         """The log-likelihood, with all constants, at values that broadcast together.
@@ -88,9 +86,7 @@ class Model:
         fit = Estimate.find("MLE", self.source.density, initvals)
         return _spoken(fit, fit.warnings)
 
-    def find_MAP(
-        self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any
-    ) -> Estimate:
+    def find_MAP(self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any) -> Estimate:
         """The maximum of the posterior density on the natural scale, verified like the MLE.
 
         Any ``method`` but ``"auto"`` runs ``pm.find_MAP`` with ``kwargs``, and then verifies its answer.
@@ -116,13 +112,9 @@ class Model:
 
     def _laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
         sampling.check_size(self._posterior, draws, chains)
-        return laplace.laplace(
-            self._posterior, self._modes or posterior_modes(self._posterior), draws, chains, rng
-        )
+        return laplace.laplace(self._posterior, self._modes or posterior_modes(self._posterior), draws, chains, rng)
 
-    def _sample(
-        self, draws: int, chains: int, rng: np.random.Generator, progressbar: bool, **options: Any
-    ) -> Draws:
+    def _sample(self, draws: int, chains: int, rng: np.random.Generator, progressbar: bool, **options: Any) -> Draws:
         sampling.check_size(self._posterior, draws, chains)
         with Progress("Sampling", progressbar) as progress:
             return sampling.sample(self._posterior, self._modes, draws, chains, rng, progress, **options)
@@ -160,31 +152,17 @@ class Model:
         if method not in ("auto", "nuts", "pymc"):
             raise unknown("sampling method", method, ("auto", "nuts", "pymc"))
         if log_likelihood:
-            limits.require(
-                draws * chains * self.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws."
-            )
+            limits.require(draws * chains * self.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws.")
         if method == "pymc":
-            settings = {
-                "draws": draws,
-                "chains": chains,
-                "random_seed": random_seed,
-                "progressbar": progressbar,
-            }
+            settings = {"draws": draws, "chains": chains, "random_seed": random_seed, "progressbar": progressbar}
             return delegation.sample(self.pymc, self._posterior, log_likelihood, settings | kwargs)
         for name in kwargs.keys() - {"tune", "target_accept"}:
             raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
-        result = self._sample(
-            draws, chains, np.random.default_rng(random_seed), progressbar, method=method, **kwargs
-        )
+        result = self._sample(draws, chains, np.random.default_rng(random_seed), progressbar, method=method, **kwargs)
         return _spoken(result.tree(log_likelihood), result.problems)
 
     def compare(
-        self,
-        draws: int = 1000,
-        chains: int = 4,
-        random_seed: Seed = None,
-        prob: float = 0.95,
-        progressbar: bool = True,
+        self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, prob: float = 0.95, progressbar: bool = True
     ) -> Comparison:
         """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead."""
         normal_quantile(prob)
@@ -214,9 +192,7 @@ class Model:
 
         ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
         """
-        found = measures.measure(
-            self._posterior, self._reference(reference), np.random.default_rng(random_seed)
-        )
+        found = measures.measure(self._posterior, self._reference(reference), np.random.default_rng(random_seed))
         add_contraction(found, self._marginals)
         add_conflict(found, self._marginals)
         return _spoken(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
@@ -269,13 +245,7 @@ class Model:
             raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
 
     def predict(
-        self,
-        fit: Fit,
-        data: Any = None,
-        kind: str = "mean",
-        prob: float = 0.95,
-        random_seed: Seed = 0,
-        **options: Any,
+        self, fit: Fit, data: Any = None, kind: str = "mean", prob: float = 0.95, random_seed: Seed = 0, **options: Any
     ) -> pd.DataFrame:
         """The expected response on new rows (by default the model's own), as ``mean``, ``low`` and ``high``.
 
@@ -289,9 +259,7 @@ class Model:
         for name in options.keys() - set(self.source.predict_options):
             raise unknown("option", name, self.source.predict_options)
         table = self.source.predict(fit, data, kind, prob, np.random.default_rng(random_seed), **options)
-        message = (
-            "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
-        )
+        message = "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
         return _spoken(table, [message] if table["low"].isna().all() else [])
 
     def predictive(
@@ -305,15 +273,11 @@ class Model:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
         posterior, rng = fit["posterior"].to_dataset(), np.random.default_rng(random_seed)
         chains = posterior.sizes["chain"]
-        draws = min(
-            draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"]
-        )
+        draws = min(draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"])
         limits.require(chains * draws * self.n, limits.STORED_VALUES, "predictive values", "Use fewer draws.")
         kept = posterior.isel(draw=np.linspace(0, posterior.sizes["draw"] - 1, draws).astype(int))
         tree = fit.copy()
-        tree["posterior_predictive"] = self.source.replicate(kept, draws, rng).assign_coords(
-            draw=kept["draw"]
-        )
+        tree["posterior_predictive"] = self.source.replicate(kept, draws, rng).assign_coords(draw=kept["draw"])
         if prior:
             tree["prior_predictive"] = self.source.replicate(None, chains * draws, rng)
         return tree

@@ -46,9 +46,7 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], worthwhil
         return list(_pool(os.getpid()).map(function, items))
 
 
-def run_all[R](
-    function: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor: Any = None
-) -> Iterator[R]:
+def run_all[R](function: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor: Any = None) -> Iterator[R]:
     """Results in order, from here or from any executor with ``submit``, such as a Dask client."""
     if executor is None:
         yield from (function(*task) for task in tasks)

@@ -94,9 +94,7 @@ def read_point(
     except ValueError as error:
         raise InputError(f"The point's values do not broadcast together: {error}") from None
     return {
-        v.name: np.stack([np.broadcast_to(cells[label], batch) for label in v.labels], -1).reshape(
-            -1, *v.shape
-        )
+        v.name: np.stack([np.broadcast_to(cells[label], batch) for label in v.labels], -1).reshape(-1, *v.shape)
         for v in variables
     }, batch
 
@@ -123,6 +121,4 @@ class Layout:
 
     def unconstrain(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return flatten(
-                self.variables, {v.name: v.domain.unconstrain(values[v.name]) for v in self.variables}
-            )
+            return flatten(self.variables, {v.name: v.domain.unconstrain(values[v.name]) for v in self.variables})

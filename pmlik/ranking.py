@@ -20,9 +20,7 @@ def _check_comparable(models: Mapping[str, Model]) -> None:
     """Likelihoods compare only as densities, or as masses, of the very same values."""
     (first, reference), *others = ((name, model.source.observations()) for name, model in models.items())
     for name, found in others:
-        if found.shape != reference.shape or not np.allclose(
-            found.values, reference.values, rtol=1e-12, atol=0
-        ):
+        if found.shape != reference.shape or not np.allclose(found.values, reference.values, rtol=1e-12, atol=0):
             raise InputError(
                 f"{first} and {name} have different observed values ({len(reference):,} and {len(found):,} distinct "
                 "ones), so their likelihoods cannot be compared. Use the same rows, units and transform in both."
@@ -36,7 +34,12 @@ def _check_comparable(models: Mapping[str, Model]) -> None:
 def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
     try:
         fit = Estimate.find("MLE", model.source.density)
-        row = {"log_likelihood": fit.log_likelihood, "n_params": fit.n_params, "aic": fit.aic, "bic": fit.bic}
+        row: dict[str, Any] = {
+            "log_likelihood": fit.log_likelihood,
+            "n_params": fit.n_params,
+            "aic": fit.aic,
+            "bic": fit.bic,
+        }
         row["note"] = " ".join(fit.warnings)
     except FitError as failure:
         row = {"note": str(failure)}
@@ -44,12 +47,7 @@ def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
         import arviz as az
 
         found = az.loo(model.sample(random_seed=rng, log_likelihood=True, progressbar=False), pointwise=True)
-        row |= {
-            "elpd_loo": found.elpd,
-            "elpd_se": found.se,
-            "p_loo": found.p,
-            "pareto_k": float(found.pareto_k.max()),
-        }
+        row |= {"elpd_loo": found.elpd, "elpd_se": found.se, "p_loo": found.p, "pareto_k": float(found.pareto_k.max())}
     return row
 
 
@@ -78,27 +76,18 @@ def rank(
         models = {find_family(family).name: iid(models, family, **options) for family in families}
     elif options:
         raise InputError(f"{listing(options)} applies only to one sample under a list of families.")
-    if (
-        not isinstance(models, Mapping)
-        or not models
-        or not all(isinstance(m, Model) for m in models.values())
-    ):
+    if not isinstance(models, Mapping) or not models or not all(isinstance(m, Model) for m in models.values()):
         raise InputError("rank takes a dict of named models, or a sample and a list of families.")
     _check_comparable(models)
     tasks = zip(
-        models.values(),
-        [loo] * len(models),
-        np.random.default_rng(random_seed).spawn(len(models)),
-        strict=True,
+        models.values(), [loo] * len(models), np.random.default_rng(random_seed).spawn(len(models)), strict=True
     )
     table = pd.DataFrame(list(run_all(_score, tasks, executor)), list(models))
     if "aic" not in table:
         raise FitError(f"None of the models has an MLE. {table['note'].iloc[0]}")
     if len(failed := table.index[table["aic"].isna()]):
         warn(f"No MLE was found for {listing(failed)}; the table's note says why.")
-    table = table.assign(
-        delta_aic=table["aic"] - table["aic"].min(), delta_bic=table["bic"] - table["bic"].min()
-    )
+    table = table.assign(delta_aic=table["aic"] - table["aic"].min(), delta_bic=table["bic"] - table["bic"].min())
     table = table.sort_values("elpd_loo", ascending=False) if loo else table.sort_values("aic")
     return table[[*table.columns.drop("note"), "note"]]
 
@@ -127,16 +116,14 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
     small, large = (Estimate.find("MLE", model.source.density) for model in (null, alternative))
     statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
     if df < 1 or statistic < -1e-4:
-        raise InputError(
-            "The models are not nested: the second must have more parameters, and fit at least as well."
-        )
+        raise InputError("The models are not nested: the second must have more parameters, and fit at least as well.")
     statistic = statistic if statistic > 1e-6 else 0.0
     p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degrees of freedom."
     if edges is None:
         note += " For a wrapped model, nesting and boundaries are not checked; on a boundary this is conservative."
     elif len(edges) == 1:
         p_value = (p_value + (special.chdtrc(df - 1, statistic) if df > 1 else statistic == 0)) / 2
-        note = f"The null puts {edges[0]} on the boundary, so this is an equal mixture of chi-squares with {df - 1} and {df} degrees of freedom."
+        note = f"The null puts {edges[0]} on the boundary: an equal mixture of chi-squares, {df - 1} and {df} df."
     elif edges:
         note += f" The null puts {listing(edges)} on the boundary, so the p-value is conservative."
     return LikelihoodRatioTest(statistic, df, float(p_value), tuple(edges or ()), note)

@@ -35,9 +35,7 @@ def _grouped(n, rng, **truth):
 
 
 MODELS = {
-    "normal": _iid(
-        "normal", {"mu": NORMAL, "sigma": SCALE}, lambda n, rng, mu, sigma: rng.normal(mu, sigma, n)
-    ),
+    "normal": _iid("normal", {"mu": NORMAL, "sigma": SCALE}, lambda n, rng, mu, sigma: rng.normal(mu, sigma, n)),
     "student_t": _iid(
         "student_t",
         {"nu": SHAPE, "mu": NORMAL, "sigma": SCALE},
@@ -49,9 +47,7 @@ MODELS = {
         lambda n, rng, mu, sigma, alpha: stats.skewnorm.rvs(alpha, mu, sigma, n, random_state=rng),
     ),
     "laplace": _iid("laplace", {"mu": NORMAL, "b": SCALE}, lambda n, rng, mu, b: rng.laplace(mu, b, n)),
-    "gamma": _iid(
-        "gamma", {"alpha": SHAPE, "beta": SCALE}, lambda n, rng, alpha, beta: rng.gamma(alpha, 1 / beta, n)
-    ),
+    "gamma": _iid("gamma", {"alpha": SHAPE, "beta": SCALE}, lambda n, rng, alpha, beta: rng.gamma(alpha, 1 / beta, n)),
     "negative_binomial": _iid(
         "negative_binomial",
         {"mu": SHAPE, "alpha": SCALE},
@@ -62,15 +58,9 @@ MODELS = {
         {"psi": SHARE, "mu": SHAPE},
         lambda n, rng, psi, mu: rng.poisson(mu, n) * (rng.random(n) < psi),
     ),
-    "logistic regression": (
-        {"Intercept": NORMAL, "x": ("StudentT(nu=4, sigma=2)", stats.t(4, 0, 2))},
-        _logistic,
-    ),
+    "logistic regression": ({"Intercept": NORMAL, "x": ("StudentT(nu=4, sigma=2)", stats.t(4, 0, 2))}, _logistic),
     "censored weibull": ({"alpha": SCALE, "beta": SCALE}, _censored),
-    "poisson random intercepts": (
-        {"Intercept": NORMAL, "sd(g)": ("HalfNormal(1)", stats.halfnorm())},
-        _grouped,
-    ),
+    "poisson random intercepts": ({"Intercept": NORMAL, "sd(g)": ("HalfNormal(1)", stats.halfnorm())}, _grouped),
 }
 
 
@@ -87,8 +77,4 @@ def calibrate(name, n, repeats):
         ranks.append([(tree["posterior"][key].values < value).mean() for key, value in truth.items()])
         methods.append(tree.attrs["method"])
     ranks = np.array(ranks)
-    return (
-        stats.kstest(ranks, "uniform").pvalue,
-        (abs(ranks - 0.5) < 0.45).mean(axis=0),
-        methods.count("nuts"),
-    )
+    return (stats.kstest(ranks, "uniform").pvalue, (abs(ranks - 0.5) < 0.45).mean(axis=0), methods.count("nuts"))

@@ -66,17 +66,13 @@ CASES = {
     "negative_binomial": Case({"mu": 4, "alpha": 2}, negative_binomial(4, 2)),
     "geometric": Case({"p": 0.3}, stats.geom(0.3)),
     "zero_inflated_poisson": Case({"psi": 0.7, "mu": 3}, WithZeros(stats.poisson(3), 0.7)),
-    "zero_inflated_negative_binomial": Case(
-        {"psi": 0.7, "mu": 5, "alpha": 3}, WithZeros(negative_binomial(5, 3), 0.7)
-    ),
+    "zero_inflated_negative_binomial": Case({"psi": 0.7, "mu": 5, "alpha": 3}, WithZeros(negative_binomial(5, 3), 0.7)),
     "hurdle_poisson": Case({"psi": 0.7, "mu": 3}, WithZeros(stats.poisson(3), 0.7 / -np.expm1(-3))),
     "bernoulli": Case({"p": 0.3}, stats.bernoulli(0.3)),
     "binomial": Case({"p": 0.3}, stats.binom(10, 0.3), {"trials": 10}),
     "beta_binomial": Case({"alpha": 2, "beta": 3}, stats.betabinom(10, 2, 3), {"trials": 10}),
     "categorical": Case({"p": [0.2, 0.3, 0.5]}, categories([0.2, 0.3, 0.5])),
-    "ordered_logistic": Case(
-        {"cutpoints": CUTPOINTS}, categories(np.diff(np.r_[0, special.expit(CUTPOINTS), 1]))
-    ),
+    "ordered_logistic": Case({"cutpoints": CUTPOINTS}, categories(np.diff(np.r_[0, special.expit(CUTPOINTS), 1]))),
 }
 REGRESSIONS = [name for name, family in FAMILIES.items() if (family.regression or family).location]
 NO_TAILS = ("von_mises", "mv_normal", "bernoulli", "beta_binomial", "categorical", "ordered_logistic")
@@ -113,6 +109,4 @@ def intervals(name):
 def logistic_rows(n, slopes, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n, len(slopes)))
-    return {f"x{at}": column for at, column in enumerate(x.T)} | {
-        "y": rng.binomial(1, special.expit(x @ slopes - 0.3))
-    }
+    return {f"x{at}": column for at, column in enumerate(x.T)} | {"y": rng.binomial(1, special.expit(x @ slopes - 0.3))}

@@ -73,9 +73,7 @@ SAME_MODELS = {
     "k --family binomial --trials 20 --weights tries": lambda d: pmlik.iid(
         d["k"], "binomial", trials=20, weights=d["tries"]
     ),
-    "life --family gamma --interval lo hi": lambda d: pmlik.iid(
-        d["life"], "gamma", interval=(d["lo"], d["hi"])
-    ),
+    "life --family gamma --interval lo hi": lambda d: pmlik.iid(d["life"], "gamma", interval=(d["lo"], d["hi"])),
     "x y --family mv_normal": lambda d: pmlik.iid(d[["x", "y"]], "mv_normal"),
     "two --components 2 --fixed 'w=[0.4, 0.6]'": lambda d: pmlik.mixture(
         d["two"], "normal", 2, fixed={"w": [0.4, 0.6]}
@@ -87,12 +85,8 @@ SAME_MODELS = {
     "'won ~ x' --family bernoulli --link probit --offset failed": lambda d: pmlik.regression(
         "won ~ x", d, "bernoulli", link="probit", offset="failed"
     ),
-    "'k ~ x' --family binomial --trials tries": lambda d: pmlik.regression(
-        "k ~ x", d, "binomial", trials="tries"
-    ),
-    "'life ~ x' --family weibull --event failed": lambda d: pmlik.regression(
-        "life ~ x", d, "weibull", event="failed"
-    ),
+    "'k ~ x' --family binomial --trials tries": lambda d: pmlik.regression("k ~ x", d, "binomial", trials="tries"),
+    "'life ~ x' --family weibull --event failed": lambda d: pmlik.regression("life ~ x", d, "weibull", event="failed"),
     "'unseen ~ x' --family weibull --interval lo hi": lambda d: pmlik.regression(
         "unseen ~ x", d, "weibull", interval=("lo", "hi")
     ),
@@ -160,9 +154,7 @@ def test_rank(data, run, answer):
     assert found["table"]["normal: y ~ x"]["aic"] == approx(aic)
     assert f"{aic:.2f}" in run("rank data.csv 'y ~ 1' 'y ~ x'").out
     assert answer("rank data.csv two --components 1 --components 2")["best"] == "normal mixture of 2"
-    assert column(answer("rank data.csv 'y ~ 1' 'y ~ x' --loo"), "elpd_loo")["normal: y ~ x"] == approx(
-        -aic / 2, abs=1
-    )
+    assert column(answer("rank data.csv 'y ~ 1' 'y ~ x' --loo"), "elpd_loo")["normal: y ~ x"] == approx(-aic / 2, abs=1)
 
 
 def test_families(run, answer):
@@ -183,20 +175,11 @@ def test_the_main_job(data, run):
     assert "pmlik report anes96.csv" in html
     assert str(VOTERS.parent) not in html
     assert str(page.parent) not in html
-    assert list(pmlik.load("all.nc").results) == [
-        "posterior",
-        "mle",
-        "map",
-        "summary",
-        "influence",
-        "washout",
-    ]
+    assert list(pmlik.load("all.nc").results) == ["posterior", "mle", "map", "summary", "influence", "washout"]
 
 
 def test_a_report_without_washout_as_json(data, answer):
-    found = answer(
-        "report data.csv won --family bernoulli --prior 'p=Beta(10, 10)' --no-washout --title Wins"
-    )
+    found = answer("report data.csv won --family bernoulli --prior 'p=Beta(10, 10)' --no-washout --title Wins")
     assert found["influence"]["p"]["worth"] == approx(20)
     assert "worth 20 observations" in found["verdicts"]["p"]
     assert "<title>Wins" in Path(found["report"]).read_text(encoding="utf-8")

@@ -63,9 +63,7 @@ def test_far_start(example):
 
 
 def test_ellipse(example):
-    assert example.fit.params.tolist() == approx(
-        [*example.cloud.mean(), *example.cloud.cov(ddof=0).values.flat]
-    )
+    assert example.fit.params.tolist() == approx([*example.cloud.mean(), *example.cloud.cov(ddof=0).values.flat])
 
 
 def test_gaussian_mixture(example):

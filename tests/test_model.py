@@ -31,9 +31,7 @@ def test_points_broadcast_and_may_leave_the_domain():
 
 
 def test_new_data_priors_and_washouts_compile_nothing(monkeypatch):
-    model = pmlik.regression(
-        "y ~ x0", cases.logistic_rows(300, [1.0]), "bernoulli", priors={"x0": "Normal(0, 1)"}
-    )
+    model = pmlik.regression("y ~ x0", cases.logistic_rows(300, [1.0]), "bernoulli", priors={"x0": "Normal(0, 1)"})
     model.find_MAP(), model.washout([100, 300], orderings=1, random_seed=0)
     compiled = []
     for module in (kernel, prior_terms, sums):

@@ -24,18 +24,14 @@ def test_one_sample_under_several_families():
 
 
 def test_loo_and_wrapped_models():
-    table = pmlik.rank(
-        {"none": logit("y ~ 1"), "x0": pmlik.wrap(logit("y ~ x0").pymc)}, loo=True, random_seed=0
-    )
+    table = pmlik.rank({"none": logit("y ~ 1"), "x0": pmlik.wrap(logit("y ~ x0").pymc)}, loo=True, random_seed=0)
     assert list(table.index) == ["x0", "none"]
     assert table["elpd_loo"].to_numpy() == pytest.approx(-table["aic"].to_numpy() / 2, abs=0.5)
 
 
 def test_weights_and_order_do_not_make_data_differ():
     values, counts = np.unique(COUNTS, return_counts=True)
-    table = pmlik.rank(
-        {"rows": pmlik.iid(COUNTS, "poisson"), "tally": pmlik.iid(values, "poisson", weights=counts)}
-    )
+    table = pmlik.rank({"rows": pmlik.iid(COUNTS, "poisson"), "tally": pmlik.iid(values, "poisson", weights=counts)})
     assert table["delta_aic"].max() == pytest.approx(0, abs=1e-8)
 
 
@@ -59,9 +55,7 @@ def test_a_model_with_no_mle_comes_last_with_its_reason():
 
 
 def test_a_likelihood_ratio_test_is_statsmodels():
-    small, large = (
-        smf.logit(formula, FRAME).fit(disp=False).llf for formula in ("y ~ x0", "y ~ x0 + x1 + x2")
-    )
+    small, large = (smf.logit(formula, FRAME).fit(disp=False).llf for formula in ("y ~ x0", "y ~ x0 + x1 + x2"))
     found = pmlik.likelihood_ratio_test(logit("y ~ x0"), logit("y ~ x0 + x1 + x2"))
     assert (found.statistic, found.p_value) == pytest.approx(
         (2 * (large - small), stats.chi2.sf(2 * (large - small), 2))
@@ -70,9 +64,7 @@ def test_a_likelihood_ratio_test_is_statsmodels():
 
 
 def test_a_null_on_a_boundary_halves_the_p_value():
-    found = pmlik.likelihood_ratio_test(
-        pmlik.iid(COUNTS[:15], "poisson"), pmlik.iid(COUNTS[:15], "negative_binomial")
-    )
+    found = pmlik.likelihood_ratio_test(pmlik.iid(COUNTS[:15], "poisson"), pmlik.iid(COUNTS[:15], "negative_binomial"))
     assert found.on_boundary == ("alpha",)
     assert found.p_value == pytest.approx(stats.chi2.sf(found.statistic, 1) / 2)
     assert pmlik.likelihood_ratio_test(logit("y ~ x0"), logit("y ~ x0 + (1|g)")).on_boundary == (

@@ -10,16 +10,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 
-from pmlik.algebra.expression import (
-    MINUS_INFINITY,
-    ZERO,
-    Expr,
-    call,
-    constant,
-    elementwise,
-    log_sum_exp,
-    walk,
-)
+from pmlik.algebra.expression import MINUS_INFINITY, ZERO, Expr, call, constant, elementwise, log_sum_exp, walk
 from pmlik.algebra.matrices import cholesky, solve_lower
 from pmlik.errors import InputError
 
@@ -50,15 +41,12 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "Cast": lambda a: a,  # counts are checked to be whole when the data is read
     "Clip": lambda a, low, high: call("minimum", call("maximum", a, low), high),
 }
+_LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {"Dot": np.dot, "Cholesky": cholesky, "SolveTriangular": solve_lower}
 
 
 def _equal(a: Expr, b: Expr, interior: bool) -> Expr:
     # Inside their domains, parameters hit no exact value and nothing is infinite.
-    if (
-        interior
-        and (a.inputs or b.inputs)
-        and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf))
-    ):
+    if interior and (a.inputs or b.inputs) and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf)):
         return ZERO
     return call("eq", a, b)
 
@@ -139,17 +127,15 @@ def _symbolic(node: Any, inputs: list[np.ndarray], interior: bool) -> Any:
     if kind == "LogAddExp":
         return log_sum_exp(arrays)
     if kind == "CheckParameterValue":
-        return elementwise(
-            "where", reduce(partial(elementwise, "and"), arrays[1:]), arrays[0], MINUS_INFINITY
-        )
+        return elementwise("where", reduce(partial(elementwise, "and"), arrays[1:]), arrays[0], MINUS_INFINITY)
     if kind in ("Assert", "CheckAndRaise", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar"):
         return arrays[0]
     if kind == "MakeVector":
         return np.array([array.item() for array in arrays], dtype=object)
     if kind in ("Shape", "Shape_i"):
         return _perform(node, [np.empty(arrays[0].shape)])
-    if kind in ("Dot", "Cholesky", "SolveTriangular"):
-        return {"Dot": np.dot, "Cholesky": cholesky, "SolveTriangular": solve_lower}[kind](*arrays)
+    if kind in _LINEAR_ALGEBRA and getattr(op, "lower", True):
+        return _LINEAR_ALGEBRA[kind](*arrays)
     if kind in ("DimShuffle", "Subtensor", "AdvancedSubtensor", "Join", "Reshape", "Alloc", "ExtractDiag"):
         return _rearrange(node, inputs)
     raise _unsupported(op)
@@ -200,7 +186,5 @@ def to_pytensor(outputs: Sequence[Expr], inputs: Mapping[Expr, Any]) -> list[Any
     for node in walk(outputs):
         if node not in known:
             operation = node.args and getattr(pt, {"div": "true_div"}.get(node.op, node.op))
-            known[node] = (
-                operation(*map(known.get, node.args)) if operation else pt.constant(np.float64(node.value))
-            )
+            known[node] = operation(*map(known.get, node.args)) if operation else pt.constant(np.float64(node.value))
     return [known[output] for output in outputs]

@@ -35,16 +35,13 @@ class Request:
         options, family = self.options, find_family(self.family)
         if len(self.subject) > 1 and (any(map(is_formula, self.subject)) or not family.multivariate):
             raise InputError(
-                "Give one column, or one formula in quotes, as in 'y ~ x'. "
-                "Several columns need --family mv_normal."
+                "Give one column, or one formula in quotes, as in 'y ~ x'. Several columns need --family mv_normal."
             )
         if self.formula and self.components > 1:
             raise InputError("--components takes a column, not a formula.")
         for name in ("link", "formula", "offset"):
             if getattr(options, name) and not self.formula:
-                raise InputError(
-                    f"--{name} needs a regression. Give a formula, as in '{self.subject[0]} ~ 1'."
-                )
+                raise InputError(f"--{name} needs a regression. Give a formula, as in '{self.subject[0]} ~ 1'.")
         for name in ("event", "interval", "truncation"):
             if getattr(options, name) and self.components > 1:
                 raise InputError(f"A mixture cannot take --{name}.")

@@ -26,8 +26,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
 Subject = Annotated[
-    list[str],
-    Argument(metavar="MODEL", help="A formula such as 'y ~ x + (1|g)', a column, or columns for mv_normal."),
+    list[str], Argument(metavar="MODEL", help="A formula such as 'y ~ x + (1|g)', a column, or columns for mv_normal.")
 ]
 FamilyName = Annotated[str, Option(metavar="NAME", help="The likelihood; 'pmlik families' lists them.")]
 Components = Annotated[int, Option(min=1, metavar="K", help="Fit a mixture of this many components.")]
@@ -44,9 +43,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def pmlik(
-    _: Annotated[
-        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
+    _: Annotated[bool, Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
     """Likelihood-first PyMC: the MLE, the MAP, the posterior, and how fast the prior fades."""
 
@@ -103,9 +100,7 @@ def fit(
 
 
 def _title(request: Request) -> str:
-    family = (
-        request.family if request.components == 1 else f"{request.family} mixture of {request.components}"
-    )
+    family = request.family if request.components == 1 else f"{request.family} mixture of {request.components}"
     return f"{family}: {request.formula}" if request.formula else family
 
 
@@ -161,9 +156,7 @@ def report(
     file: File,
     subject: Subject,
     *,
-    page: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path(
-        "report.html"
-    ),
+    page: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
     family: FamilyName = "normal",
     components: Components = 1,
     options: Options,
@@ -184,15 +177,8 @@ def report(
 
     request = Request(subject, family, components, options)
     model = _prepare(file, request, save, page)
-    more = [
-        "--seed",
-        str(seed),
-        *(["--title", title] if title else []),
-        *([] if washout else ["--no-washout"]),
-    ]
-    found = write_report(
-        model, page, seed, title=title, washout=washout, command=_as_typed(file, request, page, more)
-    )
+    more = ["--seed", str(seed), *(["--title", title] if title else []), *([] if washout else ["--no-washout"])]
+    found = write_report(model, page, seed, title=title, washout=washout, command=_as_typed(file, request, page, more))
     outcome = methods.of_comparison(found.comparison)
     influence = (found.washout or model.influence(seed)).summary()
     if json:
@@ -224,8 +210,6 @@ def families(json: Json = False) -> None:
         output.show_json(fields)
         return
     rows = [("Family", "Values", "Links, the default first")]
-    rows += [
-        (repr(FAMILIES[k]), v["values"], ", ".join(v["links"]) or "no regression") for k, v in fields.items()
-    ]
+    rows += [(repr(FAMILIES[k]), v["values"], ", ".join(v["links"]) or "no regression") for k, v in fields.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     output.show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))

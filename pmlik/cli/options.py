@@ -27,8 +27,7 @@ class Options:
     """Each field is the option of the same name."""
 
     prior: Annotated[
-        _Texts,
-        _option("NAME=PRIOR", "A prior, as in 'age=Normal(0, 1)', or 'flat' for all not named. Repeatable."),
+        _Texts, _option("NAME=PRIOR", "A prior, as in 'age=Normal(0, 1)', or 'flat' for all not named. Repeatable.")
     ] = None
     fixed: Annotated[
         _Texts, _option("NAME=VALUE", "Hold a parameter, as in sigma=1 or 'w=[0.3, 0.7]'. Repeatable.")

@@ -13,6 +13,13 @@ class Local(NamedTuple):
     gradient: np.ndarray
     precision: np.ndarray
 
+    def plus(self, other: "Local", power: float) -> "Local":
+        return Local(
+            self.value + power * other.value,
+            self.gradient + power * other.gradient,
+            self.precision + power * other.precision,
+        )
+
 
 _STEP = 0.01  # of a standard deviation
 _MOST_UNITLESS = 0.02
@@ -37,18 +44,12 @@ def difference_curvature(
             too_long = ~(bend < 0.01 + 1e-6 * abs(found[0]))
             if not too_long.any() or not np.isfinite(found[0]):
                 break
-            steps[too_long] *= np.where(np.isfinite(bend), _STEP * 2 / np.sqrt(bend), 0.1)[too_long].clip(
-                1e-3, 0.5
-            )
+            steps[too_long] *= np.where(np.isfinite(bend), _STEP * 2 / np.sqrt(bend), 0.1)[too_long].clip(1e-3, 0.5)
         hessian = np.diag((16 * (up + down) - (far_up + far_down)) / 12)
         i, j = np.tril_indices(count, -1)
         if len(i):
             both = moves[i] + moves[j]
-            sums = (
-                (value(point + np.concatenate([0 * both[:1], both, -both]))[1:] - found[0])
-                .reshape(2, -1)
-                .sum(0)
-            )
+            sums = (value(point + np.concatenate([0 * both[:1], both, -both]))[1:] - found[0]).reshape(2, -1).sum(0)
             hessian[i, j] = hessian[j, i] = (sums - (up + down)[i] - (up + down)[j]) / 2
         gradient = (8 * (up - down) - (far_up - far_down)) / 12
         return Local(found[0], gradient / steps, -hessian / np.outer(steps, steps))
@@ -59,6 +60,6 @@ def difference_gradient(
 ) -> np.ndarray:
     steps = _steps(basis, unitless) / 10
     with np.errstate(invalid="ignore"):
-        return np.subtract(
-            *np.split(value(point + np.vstack([(basis * steps).T, -(basis * steps).T])), 2)
-        ) / (2 * steps)
+        return np.subtract(*np.split(value(point + np.vstack([(basis * steps).T, -(basis * steps).T])), 2)) / (
+            2 * steps
+        )

@@ -30,9 +30,7 @@ class Sparsity:
 
     @cached_property
     def _template(self) -> sparse.csc_array:
-        return sparse.csc_array(
-            (np.arange(len(self.rows)) + 1.0, (self.rows, self.columns)), (self.size,) * 2
-        )
+        return sparse.csc_array((np.arange(len(self.rows)) + 1.0, (self.rows, self.columns)), (self.size,) * 2)
 
     def solve(self, entries: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solutions and log determinants, NaN where a matrix is not positive definite."""

@@ -101,9 +101,7 @@ class Column:
 
     def _numbers(self, mark: str | None) -> pd.Series:
         if mark is None and len(open_ := self.filled[self.bare.str.contains("[.,]") & ~self.typed]):
-            raise _fault(
-                open_, "may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
-            )
+            raise _fault(open_, "may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,")
         plain = self.bare.str.replace("[. '’]" if mark == "," else "[, '’]", "", regex=True)
         plain = plain.str.replace(",", ".").str.lstrip("+").mask(self.typed, self.bare)
         values = plain.astype("float64[pyarrow]").astype(float)  # Arrow rounds correctly, unlike to_numeric
@@ -112,9 +110,7 @@ class Column:
             return plain.astype("int64[pyarrow]").astype("int64")
         for line, cell in plain[whole & ~self.typed & (values.abs() >= EXACT)].items():
             if float(cell) != int(cell):
-                raise _fault(
-                    self.filled[[line]], "would be rounded. Rescale it, or start labels with a letter"
-                )
+                raise _fault(self.filled[[line]], "would be rounded. Rescale it, or start labels with a letter")
         return values.reindex(self.cells.index)
 
     def _refuse_near_numbers(self) -> None:
@@ -147,9 +143,7 @@ def _levels(cells: pd.Series, counts: pd.Series) -> pd.Series:
     absent = found & _NO_LEVEL - ({"-", "--"} if "+" in found else set())
     if "NA" in absent and all(re.fullmatch("[A-Z]{2,5}", level) for level in found - absent):
         absent.remove("NA")
-        warn(
-            f"Column {cells.name!r}: 'NA' is kept as a level like the other codes. Empty it if it is missing."
-        )
+        warn(f"Column {cells.name!r}: 'NA' is kept as a level like the other codes. Empty it if it is missing.")
     if absent:
         line, spelled = cells.index[cells.isin(absent)][0], listing(map(repr, sorted(absent)))
         warn(f"Column {cells.name!r}, line {line}: {spelled} is read as missing. Rename it if it is a level.")
@@ -175,11 +169,7 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 
 def convert(
-    frame: pd.DataFrame,
-    used: Collection[str],
-    decimal: str | None,
-    usual: str | None,
-    typed: pd.DataFrame | None,
+    frame: pd.DataFrame, used: Collection[str], decimal: str | None, usual: str | None, typed: pd.DataFrame | None
 ) -> pd.DataFrame:
     """Read the text columns. Only `used` ones may raise or warn; `usual` is the format's decimal mark."""
     texts = {
@@ -229,9 +219,7 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
     has_numbers = any(map(marks_of, filled[first]))
     for i in reversed([i for i in filled if i < first]):
         like_names = len(filled[i]) >= min(2, usual - 1) and not any(map(marks_of, filled[i]))
-        if like_names and (
-            has_numbers or (i == first - 1 and not rows[i][0] and len(filled[i]) == usual - 1)
-        ):
+        if like_names and (has_numbers or (i == first - 1 and not rows[i][0] and len(filled[i]) == usual - 1)):
             return i
     return first
 
@@ -241,9 +229,7 @@ def name_columns(body: pd.DataFrame, header: list[str], line: int, wanted: set[s
     header = [tidy(cell) for cell in header]
     marks = [marks_of(name) for name in header if name]
     if not hits(header, wanted or set()) and (all(marks) or any(len(mark) == 1 for mark in marks)):
-        raise InputError(
-            f"Line {line} holds data ({listing(header, 4)}). Add a row of column names above it."
-        )
+        raise InputError(f"Line {line} holds data ({listing(header, 4)}). Add a row of column names above it.")
     names: dict[int, str] = {}
     for i, name in enumerate(header):
         if not name and body[i].isna().all():

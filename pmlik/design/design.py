@@ -49,9 +49,7 @@ class Design:
     @cached_property
     def layout(self) -> Layout:
         coefficients = [v for predictor in self.predictors for v in predictor.coefficients]
-        spreads = [
-            v for group in self.groups for v in (group.sd, group.corr) if v and v.name not in self.fixed
-        ]
+        spreads = [v for group in self.groups for v in (group.sd, group.corr) if v and v.name not in self.fixed]
         return Layout([*coefficients, *spreads, *self.family_variables])
 
     @cached_property
@@ -70,9 +68,7 @@ class Design:
         """The columns that the model reads; without the response, those that prediction does."""
         roles = self.roles if with_response else self.predictive_roles
         named = [column for column in roles.values() if isinstance(column, str)]
-        return list(
-            dict.fromkeys([c for factor in self.factors(with_response) for c in factor.columns] + named)
-        )
+        return list(dict.fromkeys([c for factor in self.factors(with_response) for c in factor.columns] + named))
 
     @property
     def predictive_roles(self) -> dict[str, Any]:
@@ -84,11 +80,7 @@ class Design:
         if "lower" in self.roles:
             ends = [self.roles["lower"], self.roles["upper"]]
             no_interval = np.logical_and(*(gaps.get(end, False) for end in ends))
-            gaps = {
-                n: gap & no_interval if n in self.response else gap
-                for n, gap in gaps.items()
-                if n not in ends
-            }
+            gaps = {n: gap & no_interval if n in self.response else gap for n, gap in gaps.items() if n not in ends}
         return {name: gap for name, gap in gaps.items() if gap.any()}
 
     def read(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray, Counter[str]]:
@@ -146,9 +138,7 @@ class Design:
 
         def widened(p: Predictor) -> Predictor:
             outcomes = levels[1:] if shapes[p.parameter] else ()
-            return replace(
-                p, outcomes=outcomes, groups=tuple(replace(g, outcomes=outcomes) for g in p.groups)
-            )
+            return replace(p, outcomes=outcomes, groups=tuple(replace(g, outcomes=outcomes) for g in p.groups))
 
         return replace(self, levels=levels, predictors=tuple(map(widened, self.predictors)))
 
@@ -168,9 +158,7 @@ class Design:
     def _checked(self) -> "Design":
         """Settle what is fixed, now that every parameter's name and shape is known."""
         free = replace(self, fixed={})
-        candidates = {
-            v.name: v for v in (*free.layout.variables, *(t for p in self.predictors for t in p.terms))
-        }
+        candidates = {v.name: v for v in (*free.layout.variables, *(t for p in self.predictors for t in p.terms))}
         given = self.family.unreport({name: _numbers(name, value) for name, value in self.fixed.items()})
         fixed = {}
         for key, value in given.items():
@@ -187,9 +175,7 @@ class Design:
             raise InputError("Every parameter is fixed, so there is nothing to fit.")
         own = Layout(design.family_variables).size
         limits.require(own, limits.FAMILY_PARAMETERS, "family parameters", "Use fewer columns or components.")
-        limits.require(
-            design.layout.size, limits.DESIGN_COLUMNS, "parameters", "Use fewer terms or outcomes."
-        )
+        limits.require(design.layout.size, limits.DESIGN_COLUMNS, "parameters", "Use fewer terms or outcomes.")
         return design
 
 
@@ -204,9 +190,7 @@ def _fixed_value(variable: Variable, value: np.ndarray) -> np.ndarray:
     try:
         array = np.broadcast_to(value, variable.shape)
     except ValueError:
-        raise InputError(
-            f"{variable.name} has shape {variable.shape}, so it cannot be fixed at {value}."
-        ) from None
+        raise InputError(f"{variable.name} has shape {variable.shape}, so it cannot be fixed at {value}.") from None
     if not variable.domain.contains(array).all():
         raise InputError(f"{variable.name} cannot be fixed at {value}: it takes {variable.domain}.")
     return array
@@ -225,9 +209,7 @@ def new_predictor(family: Family, parameter: str, text: str, link: str | None = 
         GroupTerm(f"{parameter}:{i}", Encoder(effects), by) for i, (effects, by) in enumerate(formula.groups)
     )
     prefix = "" if is_location else f"{parameter}_"
-    return Predictor(
-        parameter, text, link, links[link], Encoder(terms), prefix, (), has_intercept, {}, groups
-    )
+    return Predictor(parameter, text, link, links[link], Encoder(terms), prefix, (), has_intercept, {}, groups)
 
 
 def regression_design(

@@ -39,9 +39,7 @@ class Encoder:
     @property
     def columns(self) -> list[str]:
         return [
-            f"{term}[{label}]" if labels else term
-            for term, labels in self.terms.items()
-            for label in labels or [""]
+            f"{term}[{label}]" if labels else term for term, labels in self.terms.items() for label in labels or [""]
         ]
 
     def encode(self, frame: pd.DataFrame) -> tuple["Encoder", np.ndarray]:
@@ -50,7 +48,7 @@ class Encoder:
         uses = Counter(factor.expr for term in terms for factor in term.factors)
         plain = [term for term in terms if self._is_plain(term, uses, frame)]
         others = [term for term in terms if term not in plain]
-        learnt, built = self, {}
+        learnt, built = self, dict[Any, Any]()
         if any(str(term) != "1" for term in others):
             learnt, built = self._materialise(others, frame)
         names: dict[str, Sequence[str] | None] = {}
@@ -107,26 +105,18 @@ class Encoder:
             na_action="ignore",
             output="numpy",
             transform_state=copy.deepcopy(self.state),
-            encoder_state={
-                code: (categorical, {"categories": list(known)}) for code, known in self.levels.items()
-            },
+            encoder_state={code: (categorical, {"categories": list(known)}) for code, known in self.levels.items()},
         )
         try:
-            with (
-                warnings.catch_warnings(action="error", category=DataMismatchWarning),
-                np.errstate(all="ignore"),
-            ):
+            with warnings.catch_warnings(action="error", category=DataMismatchWarning), np.errstate(all="ignore"):
                 matrix = spec.get_model_matrix(data, context=_FUNCTIONS)
             values = np.asarray(matrix, dtype=float).T
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
             raise InputError(f"Cannot evaluate the formula {self.text!r}: {error}") from None
         spec = matrix.model_spec
-        levels = {
-            code: s["categories"] for code, (kind, s) in spec.encoder_state.items() if kind is categorical
-        }
+        levels = {code: s["categories"] for code, (kind, s) in spec.encoder_state.items() if kind is categorical}
         built = {
-            row.term: (_labels(row.term, row.columns), values[spec.term_slices[row.term]])
-            for row in spec.structure
+            row.term: (_labels(row.term, row.columns), values[spec.term_slices[row.term]]) for row in spec.structure
         }
         for code, known in levels.items():
             if len(known) < 2:

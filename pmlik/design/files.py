@@ -238,9 +238,7 @@ def _excel(data: bytes, wanted: set[str], sheet: str | int | None) -> _Grid:
             names = book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, str(sheet))]
             sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
-        raise InputError(
-            f"Cannot read the workbook ({error}). Save it as .xlsx without a password."
-        ) from None
+        raise InputError(f"Cannot read the workbook ({error}). Save it as .xlsx without a password.") from None
     grids = {name: grid for name, cells in sheets.items() if (grid := _sheet(cells, wanted))}
     if not grids:
         raise InputError(f"No data in sheet {listing(names)}.")
@@ -280,9 +278,7 @@ def _parquet(data: bytes) -> _Grid:
     try:
         frame = pd.read_parquet(pa.BufferReader(data))
     except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"Cannot read the Parquet file ({tidy(str(error))[:200]}). Export it again."
-        ) from None
+        raise InputError(f"Cannot read the Parquet file ({tidy(str(error))[:200]}). Export it again.") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     header = [str(name) for name in frame]
     body = frame.set_axis(range(len(header)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))

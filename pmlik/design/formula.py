@@ -16,19 +16,8 @@ STATEFUL = frozenset({"bs", "cc", "center", "cr", "cs", "poly", "scale", "standa
 _MATH = frozenset({"abs", "cos", "exp", "log", "log10", "log1p", "log2", "maximum", "minimum", "sin", "sqrt"})
 _CONTRASTS = frozenset({"contr.treatment", "contr.sum", "contr.helmert", "contr.diff", "contr.poly"})
 # What a stored formula may name besides columns; docs/formulas.md lists them.
-DOCUMENTED = (
-    STATEFUL | _MATH | _CONTRASTS | {"C", "I", "Q", "Treatment", "np.pi"} | {f"np.{f}" for f in _MATH}
-)
-_PLAIN_SYNTAX = (
-    ast.Expression,
-    ast.BinOp,
-    ast.UnaryOp,
-    ast.Compare,
-    ast.Constant,
-    ast.List,
-    ast.Tuple,
-    ast.keyword,
-)
+DOCUMENTED = STATEFUL | _MATH | _CONTRASTS | {"C", "I", "Q", "Treatment", "np.pi"} | {f"np.{f}" for f in _MATH}
+_PLAIN_SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword)
 _OPERATORS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load)
 
 
@@ -77,9 +66,7 @@ def inspect_code(code: str) -> Factor:
 
 def inspect_factor(factor: Any) -> Factor:
     kind = factor.eval_method.value
-    return (
-        inspect_code(factor.expr) if kind == "python" else Factor((factor.expr,) if kind == "lookup" else ())
-    )
+    return inspect_code(factor.expr) if kind == "python" else Factor((factor.expr,) if kind == "lookup" else ())
 
 
 @lru_cache(maxsize=256)

@@ -24,16 +24,12 @@ def as_series(values: Any, name: str) -> pd.Series:
     if hasattr(values, "to_pandas"):
         values = values.to_pandas()
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
         values = values[:, 0]
-    if (
-        isinstance(values, str | Mapping | set)
-        or not isinstance(values, Iterable)
-        or getattr(values, "ndim", 1) != 1
-    ):
+    if isinstance(values, str | Mapping | set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
         shape = getattr(values, "shape", None)
         found = f"an array of shape {shape}" if shape else type(values).__name__
         raise InputError(f"{name} must be one value a row, not {found}.")
@@ -53,9 +49,7 @@ def assemble(columns: Mapping[str, Any]) -> pd.DataFrame:
         if not index.equals(indexed[0]) and index.isin(indexed[0]).all():
             raise InputError("Two of the columns list the same rows in different orders. Sort them alike.")
     # Under copy-on-write this shares memory with the user's frame until they change it, and never after.
-    return pd.concat(
-        [v if v.index is first.index else v.set_axis(first.index) for v in series.values()], axis=1
-    )
+    return pd.concat([v if v.index is first.index else v.set_axis(first.index) for v in series.values()], axis=1)
 
 
 def select(data: Any, names: Collection[str]) -> dict[str, Any]:
@@ -82,19 +76,13 @@ def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
 def is_text(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
-    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) in (
-        "string",
-        "mixed",
-        "mixed-integer",
-    )
+    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer")
 
 
 def numbers(column: pd.Series) -> np.ndarray:
     """A column as floats, with NaN where it is missing."""
     if column.dtype.kind in "Mmc" or pd.api.types.infer_dtype(column) in ("date", "time", "period"):
-        raise InputError(
-            f"Column {column.name!r} holds {column.dtype} values. Convert it to numbers, such as days."
-        )
+        raise InputError(f"Column {column.name!r} holds {column.dtype} values. Convert it to numbers, such as days.")
     if column.dtype.kind not in "fiub":
         parsed = pd.to_numeric(column.astype(object), errors="coerce")
         refuse(column, (parsed.isna() & column.notna()).to_numpy(), "it is not a number")
@@ -116,9 +104,7 @@ def levels_of(column: pd.Series) -> list[Any]:
     levels = pd.Series(column.dropna().unique()).tolist()
     if len({isinstance(level, str) for level in levels}) > 1:
         refuse(column, column.map(lambda value: isinstance(value, str)).to_numpy(bool), "others are not text")
-    return sorted(
-        int(level) if isinstance(level, float) and level.is_integer() else level for level in levels
-    )
+    return sorted(int(level) if isinstance(level, float) and level.is_integer() else level for level in levels)
 
 
 def check_factor(column: pd.Series) -> None:
@@ -132,6 +118,4 @@ def check_factor(column: pd.Series) -> None:
     if numeric.mean() > 0.5:
         refuse(column, ~numeric, f"the rest of the column is numbers. {remedy}")
         if len(words) > 20 or (parsed % 1).any():
-            refuse(
-                column, numeric, f"its numbers are stored as text. Convert it with pd.to_numeric. {remedy}"
-            )
+            refuse(column, numeric, f"its numbers are stored as text. Convert it with pd.to_numeric. {remedy}")

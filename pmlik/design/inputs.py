@@ -17,7 +17,7 @@ _OPTIONS = ("trials", "weights", "event", "offset", *_PAIRS)
 
 
 def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
-    roles = {}
+    roles: dict[str, Any] = {}
     for option, given in options.items():
         if option not in _OPTIONS:
             raise unknown("option", option, _OPTIONS)
@@ -28,8 +28,7 @@ def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
         else:
             opens = (-np.inf, np.inf) if option == "interval" else (None, None)
             roles |= {
-                role: end if end is not None else o
-                for role, end, o in zip(_PAIRS[option], given, opens, strict=True)
+                role: end if end is not None else o for role, end, o in zip(_PAIRS[option], given, opens, strict=True)
             }
     return roles
 
@@ -46,9 +45,7 @@ def _check_roles(design: Design) -> None:
         raise InputError(f"The {family.name} family {need}.")
     if "event" in roles and "lower" in roles:
         raise InputError("Give censoring either as event or as interval, not as both.")
-    if "offset" in roles and (
-        not design.predictors or (family.support == "category" and not family.baseline)
-    ):
+    if "offset" in roles and (not design.predictors or (family.support == "category" and not family.baseline)):
         raise InputError("An offset needs a regression with one linear predictor for the response.")
     for role, given in roles.items():
         if not isinstance(given, str) and np.isnan(given):
@@ -61,22 +58,16 @@ def _response_columns(design: Design, data: Any) -> dict[str, Any]:
         if hasattr(data, "columns") and len(data.columns) == 1:
             data = data[data.columns[0]]
         name = getattr(data, "name", None)
-        return {
-            design.response[0] if design.response else name if isinstance(name, str) and name else "y": data
-        }
+        return {design.response[0] if design.response else name if isinstance(name, str) and name else "y": data}
     if hasattr(data, "columns") or isinstance(data, Mapping):
         names = frames.column_names(data)
         columns = {str(name): values for name, values in frames.select(data, names).items()}
         columns = (
-            {name: columns[name] for name in design.response}
-            if columns.keys() == set(design.response)
-            else columns
+            {name: columns[name] for name in design.response} if columns.keys() == set(design.response) else columns
         )
     else:
         try:
-            columns = {
-                f"y{at}": column for at, column in enumerate(np.asarray(data).T if np.ndim(data) == 2 else [])
-            }
+            columns = {f"y{at}": column for at, column in enumerate(np.asarray(data).T if np.ndim(data) == 2 else [])}
         except ValueError:
             raise InputError("The rows of the data differ in length.") from None
     if len(columns) < 2 or (design.response and len(columns) != len(design.response)):
@@ -92,14 +83,9 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
     for role, column in design.roles.items():
         if column == _own_column(role) and role not in given:
             option = next((name for name, pair in _PAIRS.items() if role in pair), role)
-            raise InputError(
-                f"The model's {option} came as an array, so give {option}= for the new data too."
-            )
+            raise InputError(f"The model's {option} came as an array, so give {option}= for the new data too.")
     arrays = {_own_column(r): v for r, v in given.items() if v is not None and not isinstance(v, str | Real)}
-    merged = {
-        **design.roles,
-        **{r: _own_column(r) if _own_column(r) in arrays else v for r, v in given.items()},
-    }
+    merged = {**design.roles, **{r: _own_column(r) if _own_column(r) in arrays else v for r, v in given.items()}}
     roles = {role: v if isinstance(v, str) else float(v) for role, v in merged.items() if v is not None}
     design = replace(design, roles=roles) if roles != design.roles else design
     _check_roles(design)
@@ -113,9 +99,7 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
         renamed = frame.rename(columns=dict(zip(names, design.response, strict=False)))
         return replace(design, response=design.response or tuple(names)), renamed
     columns = _response_columns(design, data)
-    return design if design.response else replace(design, response=tuple(columns)), frames.assemble(
-        columns | arrays
-    )
+    return design if design.response else replace(design, response=tuple(columns)), frames.assemble(columns | arrays)
 
 
 def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> Any:
@@ -124,20 +108,14 @@ def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> A
         return partitions.as_frame(partitions.select(data, names), dict(arrays))
     # With intervals the response may be left out altogether.
     absent = [n for n in design.response if "lower" in design.roles and n not in frames.column_names(data)]
-    frame = frames.assemble(
-        frames.select(data, [name for name in names if name not in absent]) | dict(arrays)
-    )
+    frame = frames.assemble(frames.select(data, [name for name in names if name not in absent]) | dict(arrays))
     return frame.assign(**dict.fromkeys(absent, np.nan)) if absent else frame
 
 
 def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Design, pd.DataFrame]:
     """The columns that new rows need. They must be complete, as each is owed a prediction."""
-    arrays = {
-        _own_column(role): v for role, v in options.items() if v is not None and not isinstance(v, str | Real)
-    }
-    given = {
-        r: _own_column(r) if _own_column(r) in arrays else v for r, v in options.items() if v is not None
-    }
+    arrays = {_own_column(role): v for role, v in options.items() if v is not None and not isinstance(v, str | Real)}
+    given = {r: _own_column(r) if _own_column(r) in arrays else v for r, v in options.items() if v is not None}
     design = replace(design, roles={**design.roles, **given})
     for role, column in design.predictive_roles.items():
         if column == _own_column(role) and column not in arrays:

@@ -61,9 +61,7 @@ class Moments:
     def whitener(self) -> np.ndarray:
         """Coefficient directions along which the predictor moves by a root mean square of 1."""
         size, singular, directions = self._spectrum
-        return (
-            directions.T / np.where(singular < _COLLINEAR * len(singular) ** 0.5, 1, singular) / size[:, None]
-        )
+        return directions.T / np.where(singular < _COLLINEAR * len(singular) ** 0.5, 1, singular) / size[:, None]
 
     @cached_property
     def own_spread(self) -> np.ndarray:
@@ -76,9 +74,7 @@ class Moments:
         """A few columns of values, and their weights, with exactly these moments."""
         count = len(self.root)
         deviations = self.root.T * np.sqrt(count / self.total)
-        return self.mean[:, None] + np.hstack([deviations, -deviations]), np.full(
-            2 * count, self.total / (2 * count)
-        )
+        return self.mean[:, None] + np.hstack([deviations, -deviations]), np.full(2 * count, self.total / (2 * count))
 
 
 def _root(centred: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def _complete(design: Design, part: pd.DataFrame) -> pd.DataFrame:
 
 def _with_state(encoder: Encoder, complete: Any) -> Encoder:
     """A centring or a spline's knots depend on a whole column, so each such column is fetched, alone."""
-    state = {}
+    state: dict[str, Any] = {}
     for factor in {factor for term in parse_terms(encoder.text) for factor in term.factors}:
         if STATEFUL & set((found := inspect_factor(factor)).functions):
             state |= Encoder(f"0 + {factor.expr}").encode(complete[list(found.columns)].compute())[0].state
@@ -59,9 +59,7 @@ def learn(design: Design, data: Any) -> Design:
     return replace(design, predictors=predictors, transform=transform).read(sample)[0]
 
 
-def _on_blocks(
-    function: Callable[[Block], Any], tiled: bool, design: Design, part: pd.DataFrame
-) -> list[Any]:
+def _on_blocks(function: Callable[[Block], Any], tiled: bool, design: Design, part: pd.DataFrame) -> list[Any]:
     table = design.read(part)[1]
     rows = Rows(table).merged if table else None
     with np.errstate(all="ignore"):
@@ -90,8 +88,7 @@ def _survey(design: Design, share: float, part: pd.DataFrame) -> _Survey:
     rows = Rows(table)
     responses = Rows(merge({name: table[name] for name in ("y", "trials", "weight") if name in table}))
     samples = (
-        each.thinned(int(share * size) + 1)
-        for each, size in ((rows, _EXAMPLE_ROWS), (responses, _RESPONSE_ROWS))
+        each.thinned(int(share * size) + 1) for each, size in ((rows, _EXAMPLE_ROWS), (responses, _RESPONSE_ROWS))
     )
     return _Survey(len(part), int(kept.sum()), rows.n, dropped, rows.patterns, *samples)
 
@@ -109,10 +106,7 @@ class PartitionedRows(Rows):
     def __init__(self, design: Design, data: Any) -> None:
         self._design, self._parts = design, data.to_delayed()
         surveys = self._each(_survey, design, 1 / len(self._parts))
-        self.given, self.dropped = (
-            sum(s.given for s in surveys),
-            sum((s.dropped for s in surveys), Counter[str]()),
-        )
+        self.given, self.dropped = (sum(s.given for s in surveys), sum((s.dropped for s in surveys), Counter[str]()))
         self._surveys = [survey for survey in surveys if survey.kept]
         self.n = sum(survey.n for survey in surveys)
 
@@ -125,9 +119,7 @@ class PartitionedRows(Rows):
 
     @property
     def table(self) -> Table:
-        raise InputError(
-            "This needs the data in memory. Call .compute() on the Dask DataFrame, or on a sample of it."
-        )
+        raise InputError("This needs the data in memory. Call .compute() on the Dask DataFrame, or on a sample of it.")
 
     def __len__(self) -> int:
         return sum(survey.kept for survey in self._surveys)
@@ -141,9 +133,7 @@ class PartitionedRows(Rows):
         return set[Pattern]().union(*(survey.patterns for survey in self._surveys))
 
     def map[R](self, function: Callable[[Block], R], tiled: bool = False) -> list[R]:
-        return [
-            result for results in self._each(_on_blocks, function, tiled, self._design) for result in results
-        ]
+        return [result for results in self._each(_on_blocks, function, tiled, self._design) for result in results]
 
     def total(self, function: Callable[[Block], np.ndarray], tiled: bool = False) -> np.ndarray:
         return reduce(np.add, self._each(_total, function, tiled, self._design))
@@ -180,11 +170,7 @@ def as_frame(data: Any, options: dict[str, Any]) -> Any:
         )
 
     frame = framed(data, str(getattr(data, "name", None) or "y") if hasattr(data, "to_frame") else "y")
-    return (
-        frame.assign(**{name: framed(values, name)[name] for name, values in options.items()})
-        if options
-        else frame
-    )
+    return frame.assign(**{name: framed(values, name)[name] for name, values in options.items()}) if options else frame
 
 
 def select(data: Any, names: list[str]) -> Any:

@@ -122,9 +122,7 @@ class Predictor:
         """The rows of the free matrix that each coefficient multiplies."""
         return _spans(self.coefficients, self.width)
 
-    def encode(
-        self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool
-    ) -> tuple["Predictor", Table]:
+    def encode(self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool) -> tuple["Predictor", Table]:
         encoder, matrix = self.encoder.encode(frame)
         encoded = [group.encode(frame, learn_groups) for group in self.groups]
         learnt = self if self.encoder.terms and not encoded else replace(self, encoder=encoder)
@@ -136,8 +134,7 @@ class Predictor:
         spans = _spans(learnt.terms, self.width)
         if learnt.fixed:
             parts = [
-                np.broadcast_to(value, len(spans[name])) @ matrix[spans[name]]
-                for name, value in learnt.fixed.items()
+                np.broadcast_to(value, len(spans[name])) @ matrix[spans[name]] for name, value in learnt.fixed.items()
             ]
             table[f"offset:{self.parameter}"] = np.sum(parts, axis=0)
         free = [row for name, span in spans.items() if learnt._is_free(name) for row in span]
@@ -151,9 +148,7 @@ class Predictor:
             except InputError:
                 continue
         if own and self.outcomes:
-            raise InputError(
-                "A categorical regression's coefficients cannot be fixed. Give them narrow priors."
-            )
+            raise InputError("A categorical regression's coefficients cannot be fixed. Give them narrow priors.")
         return own
 
 

@@ -25,15 +25,9 @@ def learn_levels(family: Family, column: pd.Series) -> tuple[Any, ...]:
     limits.require(len(levels), limits.OUTCOME_LEVELS, f"outcomes in {column.name!r}", "Is it continuous?")
     if family.support == "binary" and len(levels) > 2:
         rarest = column.value_counts().index[-1]
-        refuse(
-            column,
-            (column == rarest).to_numpy(),
-            f"a bernoulli response has two values, not {listing(levels)}",
-        )
+        refuse(column, (column == rarest).to_numpy(), f"a bernoulli response has two values, not {listing(levels)}")
     if len(levels) < 2:
-        raise InputError(
-            f"Column {column.name!r} holds only {levels[0]!r}. Give it as a Categorical of all outcomes."
-        )
+        raise InputError(f"Column {column.name!r} holds only {levels[0]!r}. Give it as a Categorical of all outcomes.")
     if any(isinstance(level, float) for level in levels):
         refuse(column, frames.numbers(column) % 1 != 0, "a category is text or a whole number")
     return tuple(levels)
@@ -54,11 +48,7 @@ def _zeros_and_ones(column: pd.Series) -> np.ndarray:
 
 def counts(column: pd.Series, what: str) -> np.ndarray:
     values = frames.numbers(column)
-    refuse(
-        column,
-        ~SUPPORTS["count"].contains(values),
-        f"{what} are whole numbers of 0 or more",
-    )
+    refuse(column, ~SUPPORTS["count"].contains(values), f"{what} are whole numbers of 0 or more")
     return values
 
 
@@ -66,9 +56,7 @@ def _censoring(y: np.ndarray, roles: Mapping[str, pd.Series]) -> tuple[np.ndarra
     """The interval that holds each value; its ends are equal for an exact one."""
     if "event" in roles:
         event = _zeros_and_ones(roles["event"])
-        refuse(
-            roles["event"], (event != 0) & (event != 1), "event is 1 for observed and 0 for right-censored"
-        )
+        refuse(roles["event"], (event != 0) & (event != 1), "event is 1 for observed and 0 for right-censored")
         return y, np.where(event == 1, y, np.inf)
     if "lower" not in roles:
         return y, y
@@ -101,15 +89,9 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
         )
     if "event" in roles:
         refuse(column, lower < bottom, f"the {family.name} family takes {support.words}")
-    refuse(
-        shown,
-        np.maximum(low, bottom) >= np.minimum(high, top),
-        "its truncation limits leave no possible value",
-    )
+    refuse(shown, np.maximum(low, bottom) >= np.minimum(high, top), "its truncation limits leave no possible value")
     lower, upper = np.maximum(lower, np.maximum(low, bottom)), np.minimum(upper, np.minimum(high, top))
-    refuse(
-        shown, ~exact & (lower >= upper), "no value that the family and truncation allow is in its interval"
-    )
+    refuse(shown, ~exact & (lower >= upper), "no value that the family and truncation allow is in its interval")
     ends = {
         "lower": np.where(exact | (lower <= bottom), -np.inf, lower),
         "upper": np.where(exact | (upper >= top), np.inf, upper),
@@ -120,9 +102,7 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
     both = np.isfinite(ends["lower"]) & np.isfinite(ends["upper"]) & (not support.discrete)
     stand_in = np.where(exact, y, np.where(both, (ends["lower"].clip(-1e300) + upper) / 2, inside))
     vacuous = ~exact & np.isinf(ends["lower"]) & np.isinf(ends["upper"])
-    return {"y": stand_in, "vacuous": vacuous} | {
-        name: end for name, end in ends.items() if np.isfinite(end).any()
-    }
+    return {"y": stand_in, "vacuous": vacuous} | {name: end for name, end in ends.items() if np.isfinite(end).any()}
 
 
 def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:

@@ -50,9 +50,7 @@ def distinct(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | No
 
 def merge(table: Table) -> Table:
     found = distinct([array for name, array in table.items() if name != "weight"])
-    return (
-        table if found is None else take(table, found[0]) | {"weight": np.bincount(found[1], table["weight"])}
-    )
+    return table if found is None else take(table, found[0]) | {"weight": np.bincount(found[1], table["weight"])}
 
 
 @dataclass(eq=False)
@@ -80,9 +78,7 @@ def split(table: Table, size: int = BLOCK_ROWS) -> list[Block]:
     for kind in np.unique(kinds):
         pattern = tuple(name for bit, name in enumerate(limits) if kind >> bit & 1)
         members = np.flatnonzero(kinds == kind)
-        blocks += [
-            Block(pattern, take(table, r), r) for r in np.array_split(members, -(-len(members) // size))
-        ]
+        blocks += [Block(pattern, take(table, r), r) for r in np.array_split(members, -(-len(members) // size))]
     return blocks
 
 

@@ -5,9 +5,7 @@ from pmlik.families import counts, multivariate, outcomes, positive, real
 from pmlik.families.family import Family
 
 FAMILIES = {
-    family.name: family
-    for module in (real, multivariate, positive, counts, outcomes)
-    for family in module.FAMILIES
+    family.name: family for module in (real, multivariate, positive, counts, outcomes) for family in module.FAMILIES
 }
 
 

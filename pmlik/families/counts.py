@@ -68,12 +68,7 @@ geometric = Family(
 
 
 def _with_zeros(
-    name: str,
-    base: Family,
-    dist: Any,
-    log_share: Callable[..., Any],
-    log_zero: Callable[..., Any],
-    **more: Any,
+    name: str, base: Family, dist: Any, log_share: Callable[..., Any], log_zero: Callable[..., Any], **more: Any
 ) -> Family:
     """A family whose counts above zero have the base family's probabilities times a share."""
 
@@ -85,9 +80,7 @@ def _with_zeros(
         return base.starting_values(sample) | {"psi": psi, "mu": sample.rate / psi}
 
     def logp(y: Any, psi: Any, **rest: Any) -> Any:
-        return pt.switch(
-            pt.eq(y, 0), log_zero(psi, **rest), log_share(psi, **rest) + base.log_density(y, **rest)
-        )
+        return pt.switch(pt.eq(y, 0), log_zero(psi, **rest), log_share(psi, **rest) + base.log_density(y, **rest))
 
     return Family(
         name,

@@ -126,9 +126,7 @@ class Family:
         return [Variable(name, coords.get(name, {}), domain) for name, domain in self.domains.items()]
 
     def links_for(self, parameter: str) -> Mapping[str, Link]:
-        links = (
-            self.links if parameter == self.location and self.links else LINKS.get(self.domains[parameter])
-        )
+        links = self.links if parameter == self.location and self.links else LINKS.get(self.domains[parameter])
         if not links:
             raise InputError(f"The {self.name} family's {parameter} cannot have a formula.")
         return links
@@ -139,9 +137,7 @@ class Family:
         return getattr(self.dist, "dist", self.dist)(**parameters)
 
     def log_density(self, value: Any, /, **parameters: Any) -> Any:
-        return (
-            self.logp(value, **parameters) if self.logp else pm.logp(self.distribution(**parameters), value)
-        )
+        return self.logp(value, **parameters) if self.logp else pm.logp(self.distribution(**parameters), value)
 
     def log_tail(self, upper: bool, value: Any, /, **parameters: Any) -> Any:
         """log P(Y > value) if ``upper``, and otherwise log P(Y ≤ value)."""
@@ -186,7 +182,7 @@ class Family:
             return lambda *value, **parameters: function(*value, **convert(**parameters))
 
         functions = {"dist": self.distribution, "logp": self.logp, "logcdf": self.logcdf, "logsf": self.logsf}
-        converted = {name: through(function) for name, function in functions.items() if function}
+        converted: dict[str, Any] = {name: through(function) for name, function in functions.items() if function}
         return replace(self, regression=replace(self, **converted, **changes))
 
 

@@ -38,9 +38,7 @@ def mixture_of(base: Family, components: int) -> Family:
         raise InputError(f"pmlik cannot fit a mixture of the {base.name} family: {reason}.")
 
     def dist(w: Any, **parameters: Any) -> Any:
-        return pm.Mixture.dist(
-            w, [base.distribution(**part) for part in component_parameters(base, w, parameters)]
-        )
+        return pm.Mixture.dist(w, [base.distribution(**part) for part in component_parameters(base, w, parameters)])
 
     def logp(y: Any, w: Any, **parameters: Any) -> Any:
         joint = [
@@ -51,9 +49,7 @@ def mixture_of(base: Family, components: int) -> Family:
 
     def mean(w: Any, **parameters: Any) -> Any:
         assert base.mean
-        return sum(
-            w[..., k] * base.mean(**part) for k, part in enumerate(component_parameters(base, w, parameters))
-        )
+        return sum(w[..., k] * base.mean(**part) for k, part in enumerate(component_parameters(base, w, parameters)))
 
     def start(sample: Sample) -> dict[str, Any]:
         position = np.atleast_2d(sample.y)[0] / np.maximum(sample.trials, 1)

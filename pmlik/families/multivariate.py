@@ -15,7 +15,7 @@ from pmlik.parameters import Values, Variable
 
 
 def pair_labels(names: Sequence[Any]) -> list[str]:
-    return [f"{names[j]}, {names[i]}" for i, j in zip(*np.tril_indices(len(names), -1), strict=True)]
+    return [f"{earlier}, {name}" for at, name in enumerate(names) for earlier in names[:at]]
 
 
 def covariance(sd: Any, corr: Any) -> Any:

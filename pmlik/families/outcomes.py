@@ -43,9 +43,7 @@ binomial = Family(
 def _beta_binomial_logp(y: Any, n: Any, alpha: Any, beta: Any) -> Any:
     """The binomial limit plus terms that vanish as alpha and beta grow."""
     ways = pt.gammaln(n + 1) - pt.gammaln(y + 1) - pt.gammaln(n - y + 1)
-    excess = (
-        special.log_rising(alpha, y) + special.log_rising(beta, n - y) - special.log_rising(alpha + beta, n)
-    )
+    excess = special.log_rising(alpha, y) + special.log_rising(beta, n - y) - special.log_rising(alpha + beta, n)
     return ways + excess - y * pt.log1p(beta / alpha) - (n - y) * pt.log1p(alpha / beta)
 
 
@@ -63,10 +61,7 @@ beta_binomial = Family(
     support="count",
     trials=True,
     mean=lambda n, alpha, beta: n * alpha / (alpha + beta),
-    start=lambda s: {
-        "alpha": s.rate * _beta_binomial_precision(s),
-        "beta": (1 - s.rate) * _beta_binomial_precision(s),
-    },
+    start=lambda s: {"alpha": s.rate * _beta_binomial_precision(s), "beta": (1 - s.rate) * _beta_binomial_precision(s)},
     levels_off=["alpha", "beta"],
     contains={"binomial": "nu"},
 ).reparametrised(

@@ -78,9 +78,7 @@ laplace = Family(
     "laplace",
     {"mu": "real", "b": "scale"},
     pm.Laplace,
-    **_symmetric(
-        lambda z: pt.switch(z < 0, z + math.log(0.5), pt.log1p(-0.5 * pt.exp(-pt.maximum(z, 0)))), "mu", "b"
-    ),
+    **_symmetric(lambda z: pt.switch(z < 0, z + math.log(0.5), pt.log1p(-0.5 * pt.exp(-pt.maximum(z, 0)))), "mu", "b"),
     mean=lambda mu, b: mu,
     start=lambda s: {"b": s.sd / math.sqrt(2)},
     location="mu",
@@ -175,9 +173,7 @@ def _gev_mean(mu: Any, sigma: Any, xi: Any) -> Any:
 gev = Family(
     "gev",
     {"mu": "real", "sigma": "scale", "xi": "real"},
-    lambda mu, sigma, xi: pm.CustomDist.dist(
-        mu, sigma, xi, logp=_gev_logp, random=_gev_random, class_name="GEV"
-    ),
+    lambda mu, sigma, xi: pm.CustomDist.dist(mu, sigma, xi, logp=_gev_logp, random=_gev_random, class_name="GEV"),
     logp=_gev_logp,
     logcdf=_gev_logcdf,
     logsf=_gev_logsf,

@@ -15,17 +15,11 @@ def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.G
     if family.component:
         count = len(parameters["w"])
         chosen = (rng.random((count, 1)) > parameters["w"].cumsum(axis=1)[:, :-1]).sum(axis=1)
-        own = {
-            name: v if name == "n" else v[np.arange(count), chosen]
-            for name, v in parameters.items()
-            if name != "w"
-        }
+        own = {name: v if name == "n" else v[np.arange(count), chosen] for name, v in parameters.items() if name != "w"}
         return _draw(family.component, own, rng)
     if family.draw:
         return family.draw(rng, **parameters)
-    arrays = {
-        name: np.array(value, dtype=np.int64 if name == "n" else float) for name, value in parameters.items()
-    }
+    arrays = {name: np.array(value, dtype=np.int64 if name == "n" else float) for name, value in parameters.items()}
     inputs = {name: pt.tensor(name, shape=value.shape, dtype=value.dtype) for name, value in arrays.items()}
     dist = family.distribution(**inputs)
     settings = {"random_seed": int(rng.integers(2**62)), "mode": "FAST_COMPILE", "on_unused_input": "ignore"}
@@ -34,9 +28,7 @@ def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.G
         return draw(*arrays.values())
     except ValueError as error:
         cause = str(error).splitlines()[0]
-        raise FitError(
-            f"Some of the drawn parameters are not valid for the {family.name} family: {cause}."
-        ) from None
+        raise FitError(f"Some of the drawn parameters are not valid for the {family.name} family: {cause}.") from None
 
 
 def simulate(

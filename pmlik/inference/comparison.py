@@ -14,7 +14,6 @@ from pmlik.inference.summary import Summary
 from pmlik.inference.trees import Draws
 
 MAP_GAP = 0.25  # posterior sds
-LAPLACE_GAP = 0.2
 LAPLACE_SD_RATIO = 1.15
 
 
@@ -39,17 +38,26 @@ class Comparison:
         approximate = np.full((2, 1), np.nan) if isinstance(self.laplace, FitError) else self.laplace.labelled
         columns |= {"laplace": approximate.mean(axis=0), "laplace_sd": approximate.std(axis=0, ddof=1)}
         columns |= {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
-        columns["low"], columns["high"] = np.quantile(
-            draws, [(1 - self.prob) / 2, (1 + self.prob) / 2], axis=0
-        )
+        columns["low"], columns["high"] = np.quantile(draws, [(1 - self.prob) / 2, (1 + self.prob) / 2], axis=0)
         labels = self.posterior.density.labels
-        table = pd.DataFrame(
-            {name: np.broadcast_to(value, len(labels)) for name, value in columns.items()}, labels
-        )
+        table = pd.DataFrame({name: np.broadcast_to(value, len(labels)) for name, value in columns.items()}, labels)
         gaps = {"map_gap": "map"} | ({"joint_gap": "joint_mode"} if "joint_mode" in table else {})
-        return table.assign(
-            **{gap: (table[name] - table["mean"]) / table["sd"] for gap, name in gaps.items()}
-        )
+        return table.assign(**{gap: (table[name] - table["mean"]) / table["sd"] for gap, name in gaps.items()})
+
+    @cached_property
+    def intervals(self) -> dict[str, pd.DataFrame]:
+        """``centre``, ``low`` and ``high`` for the MLE, the MAP, Laplace and the posterior; NaN where there is none."""
+        table, found = self.table, dict[str, Any]()
+        for kind in ("MLE", "MAP"):
+            fit = self.estimates[kind.lower()]
+            found[kind] = np.nan if isinstance(fit, FitError) else fit.normal_intervals(self.prob).to_numpy()
+        for kind, draws in (("Laplace", self.laplace), ("posterior", self.posterior)):
+            tails = [(1 - self.prob) / 2, (1 + self.prob) / 2]
+            found[kind] = np.nan if isinstance(draws, FitError) else np.quantile(draws.labelled, tails, axis=0).T
+        return {
+            kind: pd.DataFrame(ends, table.index, ["low", "high"]).assign(centre=table[centre])
+            for (kind, ends), centre in zip(found.items(), ("mle", "map", "laplace", "mean"), strict=True)
+        }
 
     def _far(self, gaps: pd.Series, limit: float) -> str:
         far = gaps[gaps.abs() > limit].sort_values(key=abs, ascending=False)
@@ -59,18 +67,12 @@ class Comparison:
     def notes(self) -> list[str]:
         """Where the MAP or the Laplace approximation would mislead, in words."""
         table, notes = self.table, []
-        titles = {
-            "mle": "MLE",
-            "map": "MAP",
-            "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)",
-        }
+        titles = {"mle": "MLE", "map": "MAP", "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)"}
         for name, fit in self.estimates.items():
             notes += [f"There is no {titles[name]}. {fit}"] if isinstance(fit, FitError) else fit.warnings
         for column, title in (("map_gap", "MAP"), ("joint_gap", "joint mode")):
             if column in table and (far := self._far(table[column], MAP_GAP)):
-                notes.append(
-                    f"The {title} misleads as a summary of {far}: it is that far from the posterior mean."
-                )
+                notes.append(f"The {title} misleads as a summary of {far}: it is that far from the posterior mean.")
         if (table["map_gap"].abs() <= MAP_GAP).all():
             notes.append(f"The MAP is within {MAP_GAP} sd of the posterior mean for every parameter.")
         return [*dict.fromkeys(notes), *self._laplace_notes(), *self.posterior.problems]
@@ -80,12 +82,10 @@ class Comparison:
             return [f"There is no Laplace approximation. {self.laplace}"]
         table, notes = self.table, list(self.laplace.problems)
         ratio = table["laplace_sd"] / table["sd"]
-        if far := self._far((table["laplace"] - table["mean"]) / table["sd"], LAPLACE_GAP):
+        if far := self._far((table["laplace"] - table["mean"]) / table["sd"], MAP_GAP):
             notes.append(f"Laplace puts the mean in the wrong place for {far}.")
         if len(wrong := ratio[np.maximum(ratio, 1 / ratio) > LAPLACE_SD_RATIO]):
-            notes.append(
-                f"Laplace gets the sd wrong for {listing((f'{k} (×{v:.2f})' for k, v in wrong.items()), 5)}."
-            )
+            notes.append(f"Laplace gets the sd wrong for {listing((f'{k} (×{v:.2f})' for k, v in wrong.items()), 5)}.")
         return notes or [
             f"Laplace matches the posterior's means and sds (Pareto k = {self.laplace.attrs['pareto_k']:.2f})."
         ]

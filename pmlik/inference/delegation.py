@@ -30,9 +30,7 @@ def find_map(
     return fit, [note] if gap > 1e-3 else []
 
 
-def sample(
-    model: Any, density: Density, log_likelihood: bool | None, options: Mapping[str, Any]
-) -> xr.DataTree:
+def sample(model: Any, density: Density, log_likelihood: bool | None, options: Mapping[str, Any]) -> xr.DataTree:
     sampling.check_size(density, options["draws"], options["chains"])
     if density.declared:
         sampling.modes_if_any(density)  # refuses an improper posterior

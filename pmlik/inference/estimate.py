@@ -95,12 +95,8 @@ class Estimate:
     def runners_up(self) -> pd.DataFrame:
         """The other local maxima found, a row each, with how far ``below`` the best they are."""
         others = self.search.modes[1:]
-        table = pd.DataFrame(
-            [edges.label(self.density, mode).values for mode in others], columns=self._labels
-        )
-        table.insert(
-            0, "below", [self.search.best.value - mode.value for mode in others], allow_duplicates=True
-        )
+        table = pd.DataFrame([edges.label(self.density, mode).values for mode in others], columns=self._labels)
+        table.insert(0, "below", [self.search.best.value - mode.value for mode in others], allow_duplicates=True)
         return table
 
     @property
@@ -130,6 +126,15 @@ class Estimate:
                 ends.append(math.nan)
         return ends[0], ends[1]
 
+    def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
+        """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
+        best, root = self.search.best, self._labelled.root
+        steps = np.nan_to_num(root / self.se.to_numpy()[:, None]) @ best.basis.T * normal_quantile(prob)
+        ends = {
+            end: self.density.labelled(best.point + side * steps).diagonal() for end, side in (("low", -1), ("high", 1))
+        }
+        return pd.DataFrame(ends, self._labels).where(self.se.notna(), axis=0)
+
     def profile(self, label: str, prob: float = 0.999, points: int = 41) -> pd.Series:
         """The log density, maximised over the other parameters, across the ``prob`` interval of one."""
         height = normal_quantile(prob)
@@ -153,9 +158,7 @@ class Estimate:
                 f"At that limit the data does not determine {listing(self._labels[found.undetermined])} (NaN)."
             )
         if self.search.best.smoothing and not self.density.kinked and not found.pinned.any():
-            notes.append(
-                "The maximum is where a row's parameter reaches the edge of its domain; errors hold it there."
-            )
+            notes.append("The maximum is where a row's parameter reaches the edge of its domain; errors hold it there.")
         if self.search.set_aside and not self.density.always_unbounded:
             notes.append(f"This is the best regular maximum, not the supremum. {self.search.set_aside[0]}")
         tied = [mode for mode in self.search.modes[1:] if self.search.best.value - mode.value < 1e-6]
@@ -169,10 +172,8 @@ class Estimate:
         best, others = self.search.best, self.search.modes[1:]
         notes = []
         if self._labelled.pinned.any():
-            notes.append(
-                f"Verified at a kink or at the edge of the support, where {listing(self._labels[self._labelled.pinned])} "
-                "has an interval but no standard error."
-            )
+            pinned = listing(self._labels[self._labelled.pinned])
+            notes.append(f"Verified at a kink or the support's edge. There {pinned} has an interval but no error.")
         elif best.interior:
             notes.append(f"Verified maximum: Newton decrement {best.run.decrement:.0e}, definite curvature.")
         if self.density.one_mode:
@@ -185,8 +186,8 @@ class Estimate:
         return notes + self.warnings
 
     def _summary(self, table: pd.DataFrame) -> Summary:
-        title = f"{self.kind}, n = {self.n:,}: log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
-        return Summary.of(table, title, self.checks)
+        fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
+        return Summary.of(table, f"{self.kind}, n = {self.n:,}: {fit}", self.checks)
 
     def summary(self, prob: float = 0.95) -> Summary:
         """Estimates, errors and profile intervals as a data frame, which prints with the validity checks."""

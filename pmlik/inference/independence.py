@@ -45,9 +45,7 @@ class _Target:
         centres = [np.linalg.solve(self._basis, mode.point - self._centre) for mode in self.modes]
         factors = [np.linalg.solve(self._basis, mode.basis) for mode in self.modes]
         roots = [np.linalg.qr(factor.T, mode="r").T for factor in factors]
-        return Proposal.around(
-            centres, [r * np.sign(r.diagonal()) for r in roots], self._shares / self._shares.sum()
-        )
+        return Proposal.around(centres, [r * np.sign(r.diagonal()) for r in roots], self._shares / self._shares.sum())
 
     def propose(self, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Whitened draws, their points, their log density and their log weights."""
@@ -57,15 +55,10 @@ class _Target:
             rest = rng.standard_normal((count, self.density.standard))
             z, log_proposal = np.hstack([z, rest]), log_proposal - np.einsum("ij,ij->i", rest, rest) / 2
         points, log_jacobian = self.warp(z) if self.is_warped else (z.copy(), 0.0)
-        points[:, :size], log_proposal = (
-            self._centre + points[:, :size] @ self._basis.T,
-            log_proposal - log_jacobian,
-        )
+        points[:, :size], log_proposal = (self._centre + points[:, :size] @ self._basis.T, log_proposal - log_jacobian)
         logp = np.empty(count)
         self._progress.extend(count)
-        for part in (
-            chunks(count, self.density.cost, 50_000_000) if not self.density.streamed else [slice(None)]
-        ):
+        for part in chunks(count, self.density.cost, 50_000_000) if not self.density.streamed else [slice(None)]:
             logp[part] = self.density.value(points[part])
             self._progress.advance(len(logp[part]))
         logp[(self.density.canonical(points) != points).any(axis=1) | (logp == np.inf)] = -np.inf
@@ -84,9 +77,7 @@ def _bend(target: _Target, proposal: Proposal, rng: np.random.Generator) -> floa
         target.warp, target.is_warped = target.warp.improved(z, log_weights), True
         z, _, _, again = target.propose(proposal, count, rng)
         # Where efficiency is too low to measure, the spread of the log weights still shows progress.
-        gain = np.subtract(*np.quantile(again, [0.8, 0.2])) / np.subtract(
-            *np.quantile(log_weights, [0.8, 0.2])
-        )
+        gain = np.subtract(*np.quantile(again, [0.8, 0.2])) / np.subtract(*np.quantile(log_weights, [0.8, 0.2]))
         if not gain < 1:
             target.warp, target.is_warped = before
             break
@@ -96,9 +87,7 @@ def _bend(target: _Target, proposal: Proposal, rng: np.random.Generator) -> floa
     return weights.efficiency(log_weights)
 
 
-def _adapt(
-    target: _Target, proposal: Proposal, rng: np.random.Generator, effort: int
-) -> tuple[Proposal, float]:
+def _adapt(target: _Target, proposal: Proposal, rng: np.random.Generator, effort: int) -> tuple[Proposal, float]:
     """The best of a few rounds of refitting the proposal to its own weighted draws, with its efficiency."""
     size = len(proposal.core[0].centre)
     count, best = effort * max(100 * size, 2000 if target.density.cost < 2000 else 1000), (proposal, 0.0)
@@ -147,21 +136,11 @@ def _run(
         kept.append([np.stack(each) for each in zip(*batch, strict=True)])
     points, logp, _ = (np.concatenate(each, axis=1) for each in zip(*kept, strict=True))
     moved = (points[:, _BURN_IN:] != points[:, _BURN_IN - 1 : -1]).any(axis=2)
-    return (
-        points[:, _BURN_IN:].reshape(-1, size),
-        logp[:, _BURN_IN:].ravel(),
-        moved.ravel(),
-        np.concatenate(seen),
-    )
+    return (points[:, _BURN_IN:].reshape(-1, size), logp[:, _BURN_IN:].ravel(), moved.ravel(), np.concatenate(seen))
 
 
 def sample(
-    density: Density,
-    modes: Sequence[Mode],
-    draws: int,
-    chains: int,
-    rng: np.random.Generator,
-    progress: Progress,
+    density: Density, modes: Sequence[Mode], draws: int, chains: int, rng: np.random.Generator, progress: Progress
 ) -> Draws | None:
     """Draws, or None unless Pareto k, the acceptance and the effective size all pass."""
     target = _Target(density, modes, progress)
@@ -179,19 +158,10 @@ def sample(
         points, logp, moved, log_weights = _run(target, proposal, draws, chains, thin, rng)
         k = weights.pareto_k(log_weights)
         holds = np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
-        if (
-            np.isfinite(logp).all()
-            and weights.are_reliable(log_weights, k)
-            and holds.max() < 10 + len(points) / 300
-        ):
+        if np.isfinite(logp).all() and weights.are_reliable(log_weights, k) and holds.max() < 10 + len(points) / 300:
             share = len(points) / (holds**2).sum()
             if share > 0.3:
-                attrs = {
-                    "method": "independence",
-                    "pareto_k": k,
-                    "acceptance": moved.mean(),
-                    "thinning": thin,
-                }
+                attrs = {"method": "independence", "pareto_k": k, "acceptance": moved.mean(), "thinning": thin}
                 stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
                 return Draws(density, points, chains, stats, attrs, efficiency=share)
     return None

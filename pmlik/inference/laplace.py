@@ -24,8 +24,6 @@ def laplace(density: Density, search: Search, draws: int, chains: int, rng: np.r
     if not weights.are_reliable(log_weights, k):
         problems.append(f"The Laplace approximation is poor here (Pareto k = {k:.2f}). Use sample().")
     if len(search.modes) > 1 and mode.value - search.modes[1].value < 7:
-        problems.append(
-            "The posterior has another mode, which the Laplace approximation leaves out. Use sample()."
-        )
+        problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
     attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": efficiency}
     return Draws(target, target.canonical(points), chains, attrs=attrs, problems=tuple(problems))

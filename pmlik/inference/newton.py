@@ -85,12 +85,8 @@ def _alternatives(step: np.ndarray, basis: np.ndarray, saddle: bool, attempt: in
     if attempt:
         return 1e-3 ** (3 * attempt - 2) * np.outer(0.2 ** np.arange(13), step)
     moves = np.linalg.norm(basis, axis=1) > 0
-    _, singular, directions = np.linalg.svd(
-        basis[moves] / conditional_sd(basis)[moves, None], full_matrices=False
-    )
-    dampings = np.geomspace(
-        1 / singular[0] ** 2, 1 / singular[-1] ** 2, 5 if singular[0] > 30 * singular[-1] else 2
-    )
+    _, singular, directions = np.linalg.svd(basis[moves] / conditional_sd(basis)[moves, None], full_matrices=False)
+    dampings = np.geomspace(1 / singular[0] ** 2, 1 / singular[-1] ** 2, 5 if singular[0] > 30 * singular[-1] else 2)
     steps = [
         np.outer([0.6, 0.3, 0.1, 0.02, 3e-3], step),
         (directions @ step / (1 + np.outer(dampings, singular**2))) @ directions,
@@ -118,12 +114,7 @@ def _is_finite(local: Local) -> bool:
 
 
 def _advance(
-    objective: Objective,
-    point: np.ndarray,
-    value: float,
-    gradient: np.ndarray,
-    basis: np.ndarray,
-    saddle: bool,
+    objective: Objective, point: np.ndarray, value: float, gradient: np.ndarray, basis: np.ndarray, saddle: bool
 ) -> tuple[np.ndarray, Local] | None:
     """The next point and its curvature, or None if nothing nearby is higher."""
     step = _limited(gradient, basis[objective.unitless])
@@ -133,33 +124,20 @@ def _advance(
     gain = local.value - value
     # Close to the top the gain is below the values' rounding error, but the gradient is still good.
     close = min(1e-5, objective.smoothing / 100 or 1)
-    is_good = gain >= 0.2 * expected - noise or (
-        expected < close and gain > -close and not objective.smoothing
-    )
+    is_good = gain >= 0.2 * expected - noise or (expected < close and gain > -close and not objective.smoothing)
     is_drifting = np.abs(basis[objective.unitless] @ step).max(initial=0) > 0.3 and not objective.smoothing
     if is_drifting and expected < _NEGLIGIBLE * max(1, abs(value) / 1000) and not saddle:
         # Far along a plateau. Once the gain is not what was foreseen, it is rounding error.
-        return (
-            (trial, local)
-            if _is_finite(local) and 0.5 * expected - noise < gain < 2 * expected + noise
-            else None
-        )
+        return (trial, local) if _is_finite(local) and 0.5 * expected - noise < gain < 2 * expected + noise else None
     if _is_finite(local) and is_good and not (saddle and gain < 1e-3):
         if gain < 1.15 * expected or gain < 0.3:
             return trial, local
-        longer = (
-            point + np.array([_limited(k * step, basis[objective.unitless], 6) for k in (2, 4, 16)]) @ basis.T
-        )
+        longer = point + np.array([_limited(k * step, basis[objective.unitless], 6) for k in (2, 4, 16)]) @ basis.T
         values = objective.value(longer)
         better = longer[values.argmax()] if local.value < values.max() < np.inf else None
     else:
         better = _search(
-            objective,
-            point,
-            max(value + noise, local.value if _is_finite(local) else value),
-            step,
-            basis,
-            saddle,
+            objective, point, max(value + noise, local.value if _is_finite(local) else value), step, basis, saddle
         )
     if better is not None and _is_finite(other := objective.curvature(better, basis)):
         return better, other
@@ -192,9 +170,7 @@ def climb(
             still = drift < 0.01 and drift * np.sqrt(min(decrement / (previous + 1e-300), 1)) < 1e-6
             if definite and (decrement < tolerance or (decrement < 1e-7 and previous < np.inf and still)):
                 point = point if tolerance else point + basis @ gradient
-                return Run(
-                    point, local.value + decrement / 2, basis, decrement, True, np.array([*path, point])
-                )
+                return Run(point, local.value + decrement / 2, basis, decrement, True, np.array([*path, point]))
             idle += decrement < (1e-10 if not objective.smoothing else 0) or (
                 decrement < 1e-6 and decrement > 0.9 * previous
             )

@@ -10,13 +10,7 @@ from pmlik.inference.progress import Progress
 from pmlik.inference.trees import Draws
 from pmlik.inference.verify import Mode
 
-_STATS = {
-    "logp": "lp",
-    "diverging": "diverging",
-    "energy": "energy",
-    "depth": "tree_depth",
-    "n_steps": "n_steps",
-}
+_STATS = {"logp": "lp", "diverging": "diverging", "energy": "energy", "depth": "tree_depth", "n_steps": "n_steps"}
 
 
 def _python_model(density: Density, centre: np.ndarray, basis: np.ndarray) -> Any:
@@ -85,18 +79,9 @@ def sample(
     model, cores = density.compiled_nuts(centre, basis), None
     if model is None:
         basis = density.basis if basis is None else basis
-        model, cores = (
-            _python_model(density, centre, basis),
-            1,
-        )  # chains in Python would only queue for its lock
+        model, cores = (_python_model(density, centre, basis), 1)  # chains in Python would only queue for its lock
     tune = tune or (1000 if mode is None else 400)
-    settings = {
-        "draws": draws,
-        "tune": tune,
-        "chains": chains,
-        "cores": cores,
-        "target_accept": target_accept,
-    }
+    settings = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "target_accept": target_accept}
     trace = _wait(
         model, chains * (draws + tune), progress, seed=int(rng.integers(2**62)), save_warmup=False, **settings
     )

@@ -69,9 +69,7 @@ class Profile:
         self._centre = self._label(mode.point[None])[0]
         if self._coordinate is None:
             travel = abs(self._centre - self._label(density.start[None])[0]) * self._irregular[used].any()
-            self._step = max(np.linalg.norm(slopes[0] @ basis), travel / 4) or np.linalg.norm(
-                slopes[1] @ basis
-            )
+            self._step = max(np.linalg.norm(slopes[0] @ basis), travel / 4) or np.linalg.norm(slopes[1] @ basis)
             self._basis, self._rising = basis, 1.0
         else:
             index, sd = self._coordinate, np.linalg.norm(basis[self._coordinate])
@@ -110,9 +108,7 @@ class Profile:
 
     def _climb(self, objective: Any, start: np.ndarray) -> Run:
         if not self.mode.smoothing:
-            return climb(
-                objective, start, self._basis, tolerance=1e-6 if self._coordinate is not None else 1e-10
-            )
+            return climb(objective, start, self._basis, tolerance=1e-6 if self._coordinate is not None else 1e-10)
         smooth = objective.replace(smoothing=self.mode.smoothing)
         return rough.sharpen(smooth, climb(smooth, start, self._basis, tolerance=1e-7), narrowest=1e-5)[0]
 
@@ -122,9 +118,7 @@ class Profile:
         density, starts = self.density, self._starts(position)
         objective: Any = density
         if self._coordinate is None:
-            objective = _Pulled(
-                density, lambda points: (self._label(points) - self._centre) / self._step, position
-            )
+            objective = _Pulled(density, lambda points: (self._label(points) - self._centre) / self._step, position)
         run = self._climb(objective, starts[0])
         # From a plateau no slope leads back, though the best value may now be finite.
         if not run.converged or self._irregular.any():
@@ -132,14 +126,7 @@ class Profile:
             runs = [run, *(self._climb(objective, start) for start in (*starts[1:], fresh))]
             run = max(runs, key=lambda each: (each.settled, each.value))
         if np.isfinite(run.value) and self._coordinate is None:
-            run = Run(
-                run.point,
-                density.value(run.point[None])[0],
-                run.basis,
-                run.decrement,
-                run.converged,
-                run.path,
-            )
+            run = Run(run.point, density.value(run.point[None])[0], run.basis, run.decrement, run.converged, run.path)
         self._check(run)
         self._solved[position] = run
         return run
@@ -151,15 +138,9 @@ class Profile:
             and run.settled
             and not self.density.always_unbounded
         ):
-            better = dict(
-                zip(self.density.labels, self.density.labelled(run.point[None])[0].tolist(), strict=True)
-            )
-            raise FitError(
-                f"The profile found a better maximum than this estimate. Fit again with initvals={better}."
-            )
-        if (np.isfinite(run.value) and not run.settled) or run.value > self._peak + 10 * self.mode.slack(
-            self.density
-        ):
+            better = dict(zip(self.density.labels, self.density.labelled(run.point[None])[0].tolist(), strict=True))
+            raise FitError(f"The profile found a better maximum than this estimate. Fit again with initvals={better}.")
+        if (np.isfinite(run.value) and not run.settled) or run.value > self._peak + 10 * self.mode.slack(self.density):
             raise ProfileFailed(f"the other parameters have no regular maximum at {where}")
 
     def height(self, position: float) -> float:
@@ -172,9 +153,7 @@ class Profile:
     def crossing(self, side: int, height: float) -> float | None:
         """The position where the profile falls to this height, or None if it never does."""
         index = self._coordinate
-        if index is not None and (
-            self.mode.running[index] == side * self._rising or self.mode.undetermined[index]
-        ):
+        if index is not None and (self.mode.running[index] == side * self._rising or self.mode.undetermined[index]):
             return None
         inside, outside, level = 0.0, side * height, 0
         for _ in range(40):
@@ -188,9 +167,7 @@ class Profile:
             if abs(reached - height) < 1e-6:
                 return outside
             if reached > height:
-                return optimize.brentq(
-                    lambda p: self.height(p) - height, inside, outside, xtol=1e-9, rtol=2e-6
-                )
+                return optimize.brentq(lambda p: self.height(p) - height, inside, outside, xtol=1e-9, rtol=2e-6)
             stuck = abs(reached - self.height(inside)) < 1e-4 * (
                 reached > 1e-2 or self._irregular.any() < (abs(outside) > 100)
             )

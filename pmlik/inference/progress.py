@@ -32,9 +32,7 @@ class Progress:
         from rich import console, progress
 
         screen = console.Console(stderr=True)
-        bar = progress.Progress(
-            console=screen, transient=True, disable=not (screen.is_terminal or screen.is_jupyter)
-        )
+        bar = progress.Progress(console=screen, transient=True, disable=not (screen.is_terminal or screen.is_jupyter))
         bar.add_task(self._description)
         bar.start()
         return bar

@@ -35,9 +35,7 @@ class Proposal:
     guard: Sequence[Component]
 
     @classmethod
-    def around(
-        cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray
-    ) -> "Proposal":
+    def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> "Proposal":
         df = 30.0 + 15 * len(centres[0])
         core = [
             Component(0.975 * share, centre, root, df)
@@ -64,10 +62,7 @@ class Proposal:
     def adapted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> "Proposal":
         """Refit by weighted EM, with as many components as the effective draws can support."""
         size = z.shape[1]
-        while (
-            efficiency(log_weights) * len(z) < 10 * size + 20
-            and np.ptp(log_weights[np.isfinite(log_weights)]) > 1
-        ):
+        while efficiency(log_weights) * len(z) < 10 * size + 20 and np.ptp(log_weights[np.isfinite(log_weights)]) > 1:
             log_weights = log_weights * 0.7  # tempering keeps a few huge weights from collapsing the fit
         weights, effective = normalised(log_weights), efficiency(log_weights) * len(z)
         z, weights = z[weights > 1e-6], weights[weights > 1e-6] * effective / len(z)
@@ -95,10 +90,7 @@ def _em_step(core: Sequence[Component], z: np.ndarray, weights: np.ndarray) -> l
     shares *= weights / shares.sum(axis=0)
     refitted = []
     for c, share, distance in zip(core, shares, distances, strict=True):
-        pull, memory = (
-            share * (c.df + size) / (c.df + distance),
-            size + 2,
-        )  # the old fit counts as a few draws
+        pull, memory = (share * (c.df + size) / (c.df + distance), size + 2)  # the old fit counts as a few draws
         centre = (pull @ z + memory * c.centre) / (pull.sum() + memory)
         scatter = ((z - centre).T * pull) @ (z - centre) + memory * c.root @ c.root.T
         root = np.linalg.cholesky(scatter / (share.sum() + memory))

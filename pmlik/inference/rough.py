@@ -36,6 +36,5 @@ def shortest_decimal(value: float, tolerance: float) -> float:
     if abs(value) <= tolerance:
         return 0.0
     return next(
-        (near for digits in range(16) if abs((near := float(f"{value:.{digits}e}")) - value) <= tolerance),
-        value,
+        (near for digits in range(16) if abs((near := float(f"{value:.{digits}e}")) - value) <= tolerance), value
     )

@@ -23,9 +23,7 @@ def check_size(density: Density, draws: Any, chains: Any) -> None:
         if not isinstance(count, int | np.integer) or count < least:
             raise InputError(f"{name} must be a whole number of {least} or more, not {count!r}.")
     width = density.size + sum(int(np.prod(variable.shape)) for variable in density.derived)
-    limits.require(
-        draws * chains * width, limits.STORED_VALUES, "posterior values", "Use fewer draws or chains."
-    )
+    limits.require(draws * chains * width, limits.STORED_VALUES, "posterior values", "Use fewer draws or chains.")
 
 
 def modes_if_any(density: Density) -> Search | None:
@@ -61,24 +59,19 @@ def _diagnosed(result: Draws) -> Draws:
         problems.append(
             f"The effective sample size is only {ess.min():.0f} for {listing(labels[low])}. Use more draws."
         )
-    return replace(
-        result, problems=tuple(problems), efficiency=min(float(np.nan_to_num(ess.min())) / count, 1)
-    )
+    return replace(result, problems=tuple(problems), efficiency=min(float(np.nan_to_num(ess.min())) / count, 1))
 
 
 def _rival_modes(density: Density, search: Search | None) -> str | None:
     shares = independence.masses(search.modes) if search else np.ones(1)
     if not search or (shares > 0.005).sum() < 2:
         return None
-    places = [
-        f"({listing((f'{k} = {v:.4g}' for k, v in zip(density.labels, density.labelled(mode.point[None])[0], strict=True)), 4)})"
-        f" with about {share:.0%} of the mass"
-        for mode, share in zip(search.modes, shares, strict=True)
-        if share > 0.005
-    ]
-    return (
-        f"The posterior has several modes, which NUTS cannot weigh against each other: {'; '.join(places)}."
-    )
+    places = []
+    for mode, share in zip(search.modes, shares, strict=True):
+        values = zip(density.labels, density.labelled(mode.point[None])[0], strict=True)
+        where = listing((f"{label} = {value:.4g}" for label, value in values), 4)
+        places += [f"({where}) with about {share:.0%} of the mass"] if share > 0.005 else []
+    return f"The posterior has several modes, which NUTS cannot weigh against each other: {'; '.join(places)}."
 
 
 def sample(
@@ -109,10 +102,8 @@ def sample(
         )
     rivals = _rival_modes(top, search)
     if rivals and method == "auto" and not options:
-        raise FitError(
-            f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest."
-        )
-    mode = search.modes[independence.masses(search.modes).argmax()] if search and regular else None
+        raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
+    mode = search.modes[int(independence.masses(search.modes).argmax())] if search and regular else None
     result = nuts.sample(density, mode, draws, chains, rng, progress, **options)
     if result.stats["diverging"].any() and "target_accept" not in options:
         result = nuts.sample(density, mode, draws, chains, rng, progress, **options, target_accept=0.97)

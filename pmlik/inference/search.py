@@ -50,19 +50,15 @@ def _feasible(density: Density, rng: np.random.Generator) -> np.ndarray:
 
 def _scattered(density: Density, run: Run, rng: np.random.Generator) -> list[np.ndarray]:
     """Well outside the peak already found: the most promising of many points, and one at random."""
-    moves = (
-        rng.normal(size=(48, density.size)) @ run.basis.T * np.tile([6, 20], 24)[:, None] / density.size**0.5
-    )
+    moves = rng.normal(size=(48, density.size)) @ run.basis.T * np.tile([6, 20], 24)[:, None] / density.size**0.5
     moves[:, density.unitless] = moves[:, density.unitless].clip(-4, 4)
     pool = run.point + moves
     scores = density.value(pool)
-    chosen = [2 * scores[::2].argmax(), 2 * scores[1::2].argmax() + 1, 1]
+    chosen = [2 * int(scores[::2].argmax()), 2 * int(scores[1::2].argmax()) + 1, 1]
     return [pool[at] for at in chosen if np.isfinite(scores[at])]
 
 
-def _climb_to_new(
-    density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run], before: Any = ()
-) -> Run:
+def _climb_to_new(density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run], before: Any = ()) -> Run:
     """Climb, and add the run to the list unless it arrives at a peak that is already there."""
     run = climb(density, start, basis, stop=lambda point, _: _is_near(density, point, runs))
     if not _is_near(density, run.point, runs):
@@ -123,7 +119,11 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
         runs: list[Run] = []
         for peak in peaks:
             _climb_to_new(density, _nearer(density, peak), peak.basis, runs, peak.path)
-        if runs and all(run.converged for run in runs) and (density.one_mode or all(r.converged for r in found) or density.always_unbounded):  # fmt: skip
+        if (
+            runs
+            and all(run.converged for run in runs)
+            and (density.one_mode or all(r.converged for r in found) or density.always_unbounded)
+        ):
             return runs, paths
     return _explore(density, given)
 
@@ -152,7 +152,7 @@ def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Searc
     for run in sorted(runs, key=lambda run: -run.value):
         if modes and (len(modes) == _MOST_MODES or run.value < modes[0].value - _FAR_BELOW):
             break
-        is_repeat = any(abs(run.value - other.value) < 1e-4 for other in [*modes, *failures])
+        is_repeat = any(abs(run.value - other.value) < 1e-4 for others in (modes, failures) for other in others)
         if not run.converged and (is_repeat or (modes and not run.settled)):
             continue
         try:
@@ -160,17 +160,11 @@ def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Searc
         except NoMaximum as failure:
             failures.append(failure)
     modes.sort(key=lambda mode: -mode.value)
-    if (
-        modes and not modes[0].interior
-    ):  # of the climbs along one plateau, the shortest has met the least noise
+    if modes and not modes[0].interior:  # of the climbs along one plateau, the shortest has met the least noise
         level = [m for m in modes if not m.interior and m.value > modes[0].value - modes[0].slack(density)]
         shortest = min(level, key=lambda mode: np.abs((mode.point - density.start) * mode.running).max())
         modes = [shortest, *(mode for mode in modes if all(mode is not each for each in level))]
-    higher = [
-        failure
-        for failure in failures
-        if not modes or failure.value > modes[0].value + modes[0].slack(density)
-    ]
+    higher = [failure for failure in failures if not modes or failure.value > modes[0].value + modes[0].slack(density)]
     tolerated = ("unbounded", "not converged") if density.always_unbounded else ("unbounded",)
     if fatal := [failure for failure in higher if not modes or failure.cause not in tolerated]:
         raise min(fatal, key=lambda failure: failure.cause == "not converged")

@@ -33,4 +33,6 @@ class Summary(pd.DataFrame):
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
         table = self.to_html(float_format=format_number, border=0)
         # These classes stop Jupyter from reading dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>{table}<ul>{notes}</ul></div>'
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>{table}<ul>{notes}</ul></div>'
+        )

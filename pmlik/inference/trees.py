@@ -14,9 +14,7 @@ from pmlik.errors import InputError
 from pmlik.parameters import Values, Variable
 
 
-def dataset(
-    variables: Iterable[Variable], values: Mapping[str, np.ndarray], chains: int | None
-) -> xr.Dataset:
+def dataset(variables: Iterable[Variable], values: Mapping[str, np.ndarray], chains: int | None) -> xr.Dataset:
     """Values with a leading axis of draws, or with none if ``chains`` is None.
 
     An array may lack its variable's trailing dimensions, as a joint density does.
@@ -43,8 +41,7 @@ def _coordinate(along: Any) -> np.ndarray:
 def _described(values: Values, known: Iterable[Variable]) -> list[Variable]:
     by_name = {variable.name: variable for variable in known}
     return [
-        by_name.get(name)
-        or Variable(name, {f"{name}_dim_{at}": range(n) for at, n in enumerate(value.shape[1:])})
+        by_name.get(name) or Variable(name, {f"{name}_dim_{at}": range(n) for at, n in enumerate(value.shape[1:])})
         for name, value in values.items()
     ]
 
@@ -75,9 +72,7 @@ class Draws:
         variables = [*density.variables, *density.derived]
         attrs = {"inference_library": "pmlik", "sample_dims": ["chain", "draw"], **self.attrs}
         groups = {
-            "posterior": dataset(variables, density.values(self.points, True), self.chains).assign_attrs(
-                attrs
-            ),
+            "posterior": dataset(variables, density.values(self.points, True), self.chains).assign_attrs(attrs),
             "log_prior": dataset(_described(self.log_priors, variables), self.log_priors, self.chains),
         }
         if self.stats:
@@ -87,12 +82,8 @@ class Draws:
         if density.in_memory and (log_likelihood or density.n <= limits.POINTWISE_BY_DEFAULT):
             observed = density.observed()
             groups["observed_data"] = dataset(observed, {v.name: data for v, data in observed.items()}, None)
-            if log_likelihood or (
-                log_likelihood is None and count * density.n <= limits.POINTWISE_BY_DEFAULT
-            ):
-                limits.require(
-                    count * density.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws."
-                )
+            if log_likelihood or (log_likelihood is None and count * density.n <= limits.POINTWISE_BY_DEFAULT):
+                limits.require(count * density.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws.")
                 pointwise = density.pointwise(self.points)
                 groups["log_likelihood"] = dataset(_described(pointwise, observed), pointwise, self.chains)
         tree = xr.DataTree.from_dict(groups)

@@ -77,9 +77,7 @@ def names_of(density: Density, coordinates: np.ndarray) -> list[str]:
 
 
 def _failure(density: Density, run: Run, cause: str, coordinates: np.ndarray) -> NoMaximum:
-    return NoMaximum(
-        _EXPLANATIONS[cause].format(names=listing(names_of(density, coordinates))), cause, run.value
-    )
+    return NoMaximum(_EXPLANATIONS[cause].format(names=listing(names_of(density, coordinates))), cause, run.value)
 
 
 def is_unresolved(run: Run) -> bool:
@@ -112,9 +110,7 @@ def _level(run: Run) -> float:
 def _held_at(density: Density, run: Run, at: int, shift: float) -> Run:
     """The best that can be done with one coordinate moved and held there."""
     travel, column = run.point - density.start, run.basis @ run.basis[at]
-    guesses = run.point + shift * np.array(
-        [np.eye(density.size)[at], column / column[at], travel / travel[at]]
-    )
+    guesses = run.point + shift * np.array([np.eye(density.size)[at], column / column[at], travel / travel[at]])
     guesses = np.vstack([guesses, np.where(np.arange(density.size) == at, guesses[0], density.start)])
     guesses = guesses[np.isfinite(guesses).all(axis=1)]
     start, enough = guesses[density.value(guesses).argmax()], run.value - _level(run) / 10
@@ -163,7 +159,7 @@ def _probe(density: Density, mode: Mode, suspects: np.ndarray) -> Run | None:
     any probe that beats the mode.
     """
     run, travel, scale = mode.run, mode.point - density.start, scales(density)
-    for at in np.flatnonzero(suspects):
+    for at in np.flatnonzero(suspects).tolist():
         side, far = -1 if travel[at] < 0 else 1, abs(travel[at]) + scale[at]
         back = _held_at(density, run, at, -side * far)
         onwards = _held_at(density, run, at, side * (1 if density.unitless[at] else far / 4))

@@ -52,8 +52,7 @@ class Warp:
             return self
         ones = np.ones((len(z), 1))
         excesses = [
-            (z[:, block] ** 2 - 1).sum(axis=1, keepdims=True) * np.hstack([ones, lead])
-            for block in self.blocks
+            (z[:, block] ** 2 - 1).sum(axis=1, keepdims=True) * np.hstack([ones, lead]) for block in self.blocks
         ]
         features = np.hstack([ones, z[:, :size], lead**2 - 1, *excesses])[typical]
         fitted = np.linalg.lstsq(features, log_weights[typical])[0]

@@ -25,10 +25,7 @@ def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: Marg
     profile, (low, high) = _profile(mle, label), np.quantile(draws, [0.0005, 0.9995])
     if profile is not None:  # make room for it, unless it is so wide that the posterior would vanish
         reach = 4 * (high - low)
-        low, high = (
-            np.clip(profile.index[0], low - reach, low),
-            np.clip(profile.index[-1], high, high + reach),
-        )
+        low, high = (np.clip(profile.index[0], low - reach, low), np.clip(profile.index[-1], high, high + reach))
     grid = np.linspace(low, high, 300)
     likelihood = np.full(len(grid), np.nan)
     if profile is not None:

@@ -54,10 +54,7 @@ def _fading(
     variance = inverse @ slopes.T**2
     with np.errstate(all="ignore"):
         return np.array(
-            [
-                (inverse * (pull @ basis)) @ slopes.T / np.sqrt(variance),
-                (inverse**2 * own) @ slopes.T**2 / variance,
-            ]
+            [(inverse * (pull @ basis)) @ slopes.T / np.sqrt(variance), (inverse**2 * own) @ slopes.T**2 / variance]
         )
 
 
@@ -87,11 +84,7 @@ class Forecast:
         try:
             best = find_modes(flat, sharp=False).best
         except FitError:  # along a ridge, the prior still chooses the place
-            return (
-                climb(density.replace(power=1e4), self.mode.point, self.mode.basis).point,
-                self.mode.basis,
-                [],
-            )
+            return (climb(density.replace(power=1e4), self.mode.point, self.mode.basis).point, self.mode.basis, [])
         if not best.interior:  # an edge is an accident of this sample
             return self.mode.point, self.mode.basis, []
         point = density.unconstrain(flat.natural(best.point[None]))[0]
@@ -123,10 +116,7 @@ class Forecast:
         basis, prior = self._centre[1], self._curvature(self.density.replace(power=0), point)
         pull = difference_gradient(self._log_ratio, point, basis, self.density.unitless)
         slopes, factors = self.density.label_slopes(point) @ basis, np.ones(1) if self.grow else self.factors
-        return [
-            np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown])
-            for grown in informations
-        ]
+        return [np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown]) for grown in informations]
 
     @cached_property
     def _central(self) -> list[np.ndarray]:
@@ -148,16 +138,10 @@ class Forecast:
 
         centre, basis, _ = self._centre
         count = 16 if self.grow else 32 if self.density.latent or len(centre) > 30 else 128
-        points = (
-            centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
-        )
-        is_settled = (
-            self.density.n > 20_000 and not self.density.latent
-        )  # the centre is too well known to matter
+        points = centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
+        is_settled = self.density.n > 20_000 and not self.density.latent  # the centre is too well known to matter
         curves = [
-            self._curves(
-                point, self._central, *([] if is_settled else [self._information(point, self.density)])
-            )
+            self._curves(point, self._central, *([] if is_settled else [self._information(point, self.density)]))
             for point in points
         ]
         return np.moveaxis(np.array(curves), 0, 2)

@@ -20,25 +20,17 @@ _DETAILS = ["shift_mcse", "sensitivity_mcse", "contraction_mcse", "pareto_k"]
 
 def add_contraction(found: Measures, marginals: Sequence[Marginal | None]) -> None:
     assert found.draws
-    squares = (found.draws.labelled - found.columns["mean"]) ** 2 / [
-        m.variance if m else np.nan for m in marginals
-    ]
+    squares = (found.draws.labelled - found.columns["mean"]) ** 2 / [m.variance if m else np.nan for m in marginals]
     found.columns["contraction"] = 1 - squares.mean(axis=0)
-    found.columns["contraction_mcse"] = squares.std(axis=0) / np.sqrt(
-        max(found.draws.efficiency * len(squares), 1)
-    )
+    found.columns["contraction_mcse"] = squares.std(axis=0) / np.sqrt(max(found.draws.efficiency * len(squares), 1))
 
 
 def add_conflict(found: Measures, marginals: Sequence[Marginal | None]) -> None:
     labels, density = np.array(found.labels), found.density
     assert density
-    defaults = labels_under(
-        density, [name for name, prior in density.priors.items() if prior and prior.default]
-    )
+    defaults = labels_under(density, [name for name, prior in density.priors.items() if prior and prior.default])
     found.undefined("conflict_p", defaults, "a default prior has already seen the data")
-    improper = [
-        label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults
-    ]
+    improper = [label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults]
     found.undefined("conflict_p", improper, "the prior is improper")
     wanted = ~np.isin(labels, [*defaults, *improper])
     if not wanted.any():
@@ -47,23 +39,17 @@ def add_conflict(found: Measures, marginals: Sequence[Marginal | None]) -> None:
     if isinstance(mle, FitError):
         found.undefined("conflict_p", labels[wanted], "there is no MLE")
         return
-    for at in np.flatnonzero(wanted):
+    for at in np.flatnonzero(wanted).tolist():
         marginal = marginals[at]
         assert marginal
         found.columns["conflict_p"][at] = marginal.conflict(mle.params.iloc[at], mle.se.iloc[at])
-    found.undefined(
-        "conflict_p", labels[wanted & mle.se.isna().to_numpy()], "the MLE is on an edge or at a kink"
-    )
+    found.undefined("conflict_p", labels[wanted & mle.se.isna().to_numpy()], "the MLE is on an edge or at a kink")
 
 
 def tabulate(found: Measures) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {name: found.columns.get(name, np.nan) for name in MEASURES + _DETAILS}, found.labels
-    )
+    table = pd.DataFrame({name: found.columns.get(name, np.nan) for name in MEASURES + _DETAILS}, found.labels)
     table["shift_mcse"] = table["shift_mcse"].where(table["shift"].notna())
-    return table.assign(
-        driver=found.columns.get("driver", ""), note=[found.reason(label) for label in found.labels]
-    )
+    return table.assign(driver=found.columns.get("driver", ""), note=[found.reason(label) for label in found.labels])
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,14 +62,10 @@ class Influence:
 
     @property
     def verdicts(self) -> pd.Series:
-        return pd.Series(
-            {label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict"
-        )
+        return pd.Series({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
 
     def summary(self) -> Summary:
-        return Summary.of(
-            self.table[MEASURES], f"The prior's influence at n = {self.n:,}", list(self.verdicts)
-        )
+        return Summary.of(self.table[MEASURES], f"The prior's influence at n = {self.n:,}", list(self.verdicts))
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -31,7 +31,7 @@ class Marginal:
             return np.nan_to_num(heights / np.exp(self.domain.log_jacobian(free)))
 
     def conflict(self, estimate: float, se: float) -> float:
-        """Evans and Moshonov's p-value: the mass where the prior, blurred by the error, is below its height at the MLE."""
+        """After Evans and Moshonov: the mass where the prior, blurred by the error, is lower than at the MLE."""
         with np.errstate(all="ignore"):
             centre = self.domain.unconstrain(estimate)
             se = se / np.exp(self.domain.log_jacobian(centre))
@@ -39,9 +39,7 @@ class Marginal:
             return np.nan
         heights = self.masses / np.diff(self.edges)
         middles = (self.edges[1:] + self.edges[:-1]) / 2
-        around = middles[np.searchsorted(self.masses.cumsum(), [0.01, 0.5, 0.99]), None] + se * np.linspace(
-            -9, 9, 100
-        )
+        around = middles[np.searchsorted(self.masses.cumsum(), [0.01, 0.5, 0.99]), None] + se * np.linspace(-9, 9, 100)
         grid = np.unique(np.r_[middles, around.ravel(), centre])
         blurred = -np.diff(special.ndtr((grid[:, None] - self.edges) / se), axis=1) @ heights
         if se < np.interp(centre, middles, np.diff(self.edges)):  # too narrow to smooth the cells' steps
@@ -59,10 +57,7 @@ def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> 
         return np.broadcast_to(np.asarray(values), variable.shape).flat[at]
 
     single = Prior(
-        prior.name,
-        {k: entry(v) for k, v in prior.arguments.items()},
-        truncation=prior.truncation,
-        opaque=prior.opaque,
+        prior.name, {k: entry(v) for k, v in prior.arguments.items()}, truncation=prior.truncation, opaque=prior.opaque
     )
     support = Domain(max(float(single.support[0]), domain.low), min(float(single.support[1]), domain.high))
     with np.errstate(all="ignore"):
@@ -70,18 +65,15 @@ def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> 
 
         def masses_of(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             middles = (edges[1:] + edges[:-1]) / 2
-            logs = support.log_jacobian(middles) + (
-                0 if prior.flat else single.log_density(support.constrain(middles))
-            )
+            logs = support.log_jacobian(middles) + (0 if prior.flat else single.log_density(support.constrain(middles)))
             masses = np.exp(np.nan_to_num(logs, nan=-np.inf, posinf=-np.inf)) * np.diff(edges)
             return support.constrain(middles), masses / masses.sum()
 
         edges = centre + 1e-20 * np.sinh(np.linspace(-95, 95, 2001))
         quantiles = np.interp([1e-10, 0.25, 0.5, 0.75, 1 - 1e-10], masses_of(edges)[1].cumsum(), edges[1:])
         scale = quantiles[3] - quantiles[1]
-        edges = quantiles[2] + scale * np.sinh(
-            np.linspace(*np.arcsinh((quantiles[[0, 4]] - quantiles[2]) / scale), _CELLS)
-        )
+        first, last = np.arcsinh((quantiles[[0, 4]] - quantiles[2]) / scale)
+        edges = quantiles[2] + scale * np.sinh(np.linspace(first, last, _CELLS))
         values, masses = masses_of(edges)
         edges = domain.unconstrain(support.constrain(edges))
         usable = np.flatnonzero(np.isfinite(np.diff(edges)) & (np.diff(edges) > 0))
@@ -117,8 +109,6 @@ def marginal_priors(density: Density, draw: Callable[[], Values]) -> list[Margin
             found += each * count if alike else each
         else:
             draws = draw() if draws is None else draws
-            columns = (
-                draws[variable.name].reshape(-1, count).T if variable.name in draws else np.zeros((count, 0))
-            )
+            columns = draws[variable.name].reshape(-1, count).T if variable.name in draws else np.zeros((count, 0))
             found += [_from_draws(column, domain) for column in columns]
     return found

@@ -62,20 +62,14 @@ def prior_share(slopes: np.ndarray, prior_precision: np.ndarray) -> np.ndarray:
 
 def _weight(found: Measures, density: Density, mode: Mode | None, cut: list[str]) -> None:
     if mode is None:
-        found.undefined(
-            "weight", found.labels, "the posterior has no mode; name a hierarchy's effects with latent="
-        )
+        found.undefined("weight", found.labels, "the posterior has no mode; name a hierarchy's effects with latent=")
         return
     precision = density.replace(power=0).curvature(mode.point, mode.basis).precision
     share = prior_share(density.label_slopes(mode.point) @ mode.basis, precision)
     found.columns["weight"] = share.clip(0, 1)
-    found.undefined(
-        "weight", np.array(found.labels)[share < -1e-4], "the prior curves the wrong way at the mode"
-    )
+    found.undefined("weight", np.array(found.labels)[share < -1e-4], "the prior curves the wrong way at the mode")
     kinked = [
-        name
-        for name, prior in density.priors.items()
-        if prior and prior.name in ("Laplace", "AsymmetricLaplace")
+        name for name, prior in density.priors.items() if prior and prior.name in ("Laplace", "AsymmetricLaplace")
     ]
     found.undefined("weight", labels_under(density, kinked), "the prior has a kink")
     found.undefined("weight", labels_under(density, cut), "the prior cuts off the posterior")
@@ -83,15 +77,11 @@ def _weight(found: Measures, density: Density, mode: Mode | None, cut: list[str]
 
 def cut_off(density: Density, reference: Density, mode: Mode, rng: np.random.Generator) -> list[str]:
     """The priors whose support leaves out some of the reference posterior, judged by a wide Laplace fit."""
-    bounded = {
-        n: p for n, p in density.priors.items() if p and not p.default and np.isfinite(p.support).any()
-    }
+    bounded = {n: p for n, p in density.priors.items() if p and not p.default and np.isfinite(p.support).any()}
     if not bounded:
         return []
     natural = reference.natural(mode.point + rng.standard_t(30, (4000, reference.size)) @ mode.basis.T)
-    outside = {
-        name: (natural[name] < p.support[0]) | (natural[name] > p.support[1]) for name, p in bounded.items()
-    }
+    outside = {name: (natural[name] < p.support[0]) | (natural[name] > p.support[1]) for name, p in bounded.items()}
     return [name for name, rows in outside.items() if rows.any()]
 
 
@@ -127,24 +117,17 @@ def _shift(
     else:
         other = sampling.sample(reference, search, DRAWS, CHAINS, rng, Progress(""))
         shift = (draws.labelled.mean(axis=0) - other.labelled.mean(axis=0)) / sd
-        noise = 1 / effective + (other.labelled.std(axis=0) / sd) ** 2 / max(
-            other.efficiency * len(scores), 1
-        )
+        noise = 1 / effective + (other.labelled.std(axis=0) / sd) ** 2 / max(other.efficiency * len(scores), 1)
         if other.efficiency * len(scores) < 100:
             raise FitError("its draws did not converge")
     found.columns |= {"shift": shift, "shift_mcse": np.sqrt(noise + shift**2 / (2 * effective))}
     if ratios:
         # To first order each prior moves a label by their covariance.
         pulls = np.abs(
-            [
-                scores.T @ (r - r.mean()) if np.isfinite(r).all() else np.zeros(len(sd))
-                for r in ratios.values()
-            ]
+            [scores.T @ (r - r.mean()) if np.isfinite(r).all() else np.zeros(len(sd)) for r in ratios.values()]
         )
         pulls += 1e300 * np.isin(list(ratios), cut)[:, None]
-        found.columns["driver"] = np.where(
-            pulls.any(axis=0), np.array(list(ratios))[pulls.argmax(axis=0)], ""
-        )
+        found.columns["driver"] = np.where(pulls.any(axis=0), np.array(list(ratios))[pulls.argmax(axis=0)], "")
 
 
 def power_scaling(draws: np.ndarray, log_prior: np.ndarray, chains: int) -> np.ndarray:
@@ -152,15 +135,11 @@ def power_scaling(draws: np.ndarray, log_prior: np.ndarray, chains: int) -> np.n
     stats, log_prior = weights.array_stats(), log_prior.reshape(chains, -1)
     try:
         with np.errstate(all="ignore"):
-            lower, upper = (
-                np.exp(stats.power_scale_lw(log_prior, alpha=alpha, axis=(0, 1))) for alpha in _POWERS
-            )
+            lower, upper = (np.exp(stats.power_scale_lw(log_prior, alpha=alpha, axis=(0, 1))) for alpha in _POWERS)
     except ValueError:  # ArviZ's answer to a constant prior
         return np.zeros(draws.shape[1])
     columns = draws.T.reshape(-1, *log_prior.shape)
-    return np.array(
-        [stats.power_scale_sense(column, lower, upper, *_POWERS) for column in columns], dtype=float
-    )
+    return np.array([stats.power_scale_sense(column, lower, upper, *_POWERS) for column in columns], dtype=float)
 
 
 def _sensitivity(found: Measures, errors: bool) -> None:
@@ -168,17 +147,13 @@ def _sensitivity(found: Measures, errors: bool) -> None:
     assert draws
     log_prior = _total(draws.log_priors, len(draws.points))
     if np.ptp(log_prior) < 1e-12 * (1 + abs(log_prior[0])):
-        found.columns |= {
-            name: np.zeros(len(found.labels)) for name in ("sensitivity", "sensitivity_mcse", "pareto_k")
-        }
+        found.columns |= {name: np.zeros(len(found.labels)) for name in ("sensitivity", "sensitivity_mcse", "pareto_k")}
         return
     found.columns["sensitivity"] = power_scaling(draws.labelled, log_prior, CHAINS)
     checks = [(w, weights.pareto_k(w)) for w in ((alpha - 1) * log_prior for alpha in _POWERS)]
     found.columns["pareto_k"] = np.full(len(found.labels), max(k for _, k in checks))
     if not all(weights.are_reliable(*check) for check in checks):
-        found.undefined(
-            "sensitivity", found.labels, "the power-scaling weights have too heavy a tail (Pareto k > 0.7)"
-        )
+        found.undefined("sensitivity", found.labels, "the power-scaling weights have too heavy a tail (Pareto k > 0.7)")
     if errors:
         parts = zip(np.split(draws.labelled, 2 * CHAINS), np.split(log_prior, 2 * CHAINS), strict=True)
         spread = np.std([power_scaling(values, logs, 1) for values, logs in parts], axis=0, ddof=1)
@@ -207,20 +182,13 @@ def measure(density: Density, reference: Density, rng: np.random.Generator, erro
         _shift(found, reference, search, cut, rng)
         shared = [n for n in density.levelling() if reference.priors[n] is density.priors[n]]
         found.undefined(
-            "shift",
-            labels_under(density, shared),
-            "its likelihood levels off, so the reference keeps its prior",
+            "shift", labels_under(density, shared), "its likelihood levels off, so the reference keeps its prior"
         )
     except FitError as failure:
-        found.undefined(
-            "shift", found.labels, f"the reference posterior cannot be used: {str(failure).split('. ')[0]}"
-        )
-    _weight(found, density, found.search and found.search.best, cut)
+        found.undefined("shift", found.labels, f"the reference posterior cannot be used: {str(failure).split('. ')[0]}")
+    _weight(found, density, found.search.best if found.search else None, cut)
     _sensitivity(found, errors)
     with np.errstate(divide="ignore"):
         found.columns["worth"] = density.trials * found.columns["weight"] / (1 - found.columns["weight"])
-    found.columns |= {
-        "mean": found.draws.labelled.mean(axis=0),
-        "sd": found.draws.labelled.std(axis=0, ddof=1),
-    }
+    found.columns |= {"mean": found.draws.labelled.mean(axis=0), "sd": found.draws.labelled.std(axis=0, ddof=1)}
     return found

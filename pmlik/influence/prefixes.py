@@ -24,15 +24,11 @@ def _sizes(given: Any, total: int, least: int, unit: str) -> np.ndarray:
         return np.unique(np.geomspace(start, total, count).round().astype(int))
     sizes = np.unique(np.asarray(given, dtype=float))
     if not np.ndim(given) or not len(sizes) or (sizes % 1).any() or sizes[0] < 1 or sizes[-1] > total:
-        raise InputError(
-            f"sizes must list whole numbers from 1 to the {total:,} {unit} in the data, not {given!r}."
-        )
+        raise InputError(f"sizes must list whole numbers from 1 to the {total:,} {unit} in the data, not {given!r}.")
     return sizes.astype(int)
 
 
-def _counts(
-    frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator | None
-) -> Iterator[np.ndarray]:
+def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
     """How many of each unit's observations are among the first n, in random order or as given."""
     taken = np.zeros_like(frequencies)
     for size in sizes:
@@ -93,25 +89,19 @@ def run_washout(
 ) -> Washout:
     if by not in (None, "rows", "groups"):
         raise unknown("value of by", by, ("rows", "groups"))
-    if orderings is not None and (
-        not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)
-    ):
-        raise InputError(
-            f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}."
-        )
+    if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
+        raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
     is_grouped = density.latent and density.declared
     unit = by or ("groups" if is_grouped else "rows")
-    growth, frequencies = (
-        _Growth(density, reference, marginals, by, dim),
-        density.units(by, dim).astype(np.int64),
-    )
+    growth, frequencies = (_Growth(density, reference, marginals, by, dim), density.units(by, dim).astype(np.int64))
     total = int(frequencies.sum())
     sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * density.size, total // 4)), unit)
     partial, count = sizes[sizes < total], (orderings or (3 if density.latent else 5)) if shuffle else 1
-    prefixes = [
-        counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)
+    prefixes = [counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)]
+    tasks = [
+        (counts, seed, at < len(partial))
+        for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))
     ]
-    tasks = [(counts, seed, at < len(partial)) for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))]  # fmt: skip
     with Progress("Washout", progressbar, len(tasks) + 1) as progress:
         whole = growth.whole(rng)
         progress.advance()
@@ -122,5 +112,6 @@ def run_washout(
     last = [whole] * int(sizes[-1] == total)
     points = [[*found[at * len(partial) : (at + 1) * len(partial)], *last] for at in range(count)]
     grow = growth.grown if density.latent and unit == "rows" and (is_grouped or by == "rows") else None
-    outlook = whole.search and Forecast(density, reference, whole.search.best, grow, int(rng.integers(2**31)))
+    seed = int(rng.integers(2**31))
+    outlook = Forecast(density, reference, whole.search.best, grow, seed) if whole.search else None
     return Washout(sizes, points, whole, marginals, outlook, total, unit)

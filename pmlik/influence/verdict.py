@@ -22,17 +22,13 @@ def matters(row: Any, limits: tuple[float, float] = (SHIFT_LIMIT, WEIGHT_LIMIT))
 def _effect(label: str, row: Any) -> str:
     parts = []
     if np.isfinite(row["weight"]):
-        parts.append(
-            "decides it alone" if row["weight"] > 0.999 else f"is worth {_about(row['worth'])} observations"
-        )
+        parts.append("decides it alone" if row["weight"] > 0.999 else f"is worth {_about(row['worth'])} observations")
     if np.isfinite(row["shift"]):
         parts.append(f"moves the estimate by {abs(row['shift']):.2f} sd")
     if not parts:
         return "the prior's influence cannot be measured."
     driver = row["driver"]
-    is_other = (
-        driver and abs(row["shift"]) >= SHIFT_LIMIT and label != driver and not label.startswith(f"{driver}[")
-    )
+    is_other = driver and abs(row["shift"]) >= SHIFT_LIMIT and label != driver and not label.startswith(f"{driver}[")
     return f"the prior {' and '.join(parts)}{f', mostly through the prior on {driver}' if is_other else ''}."
 
 
@@ -46,7 +42,8 @@ def _outlook(row: Any, needed: Any, size: int, unit: str, limits: tuple[float, f
         return f"It will not fade: {needed['reason']}."
     high = "no upper limit" if np.isinf(needed["high"]) else _about(needed["high"])
     return (
-        f"It would take about {_about(needed['n'])} {unit} (you have {size:,}; range {_about(needed['low'])} to {high}) "
+        f"It would take about {_about(needed['n'])} {unit} "
+        f"(you have {size:,}; range {_about(needed['low'])} to {high}) "
         f"to get under {limits[0]:g} sd and {limits[1]:.0%} of the precision."
     )
 
@@ -62,15 +59,8 @@ def verdict(
     """``row`` is the label's row of the influence table, and ``needed`` its row of the forecast."""
     p = row["conflict_p"]
     conflict = (
-        f"Prior and data disagree ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
-        if p < CONFLICT_LIMIT
-        else ""
+        f"Prior and data disagree ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})." if p < CONFLICT_LIMIT else ""
     )
     notes = f"({row['note'][0].upper()}{row['note'][1:]}.)" if row["note"] else ""
-    sentences = [
-        f"{label}: {_effect(label, row)}",
-        _outlook(row, needed, size, unit, limits),
-        conflict,
-        notes,
-    ]
+    sentences = [f"{label}: {_effect(label, row)}", _outlook(row, needed, size, unit, limits), conflict, notes]
     return " ".join(filter(None, sentences))

@@ -72,9 +72,7 @@ class Washout:
 
     @cached_property
     def posteriors(self) -> Posteriors:
-        return Posteriors(
-            {int(n): m.draws for n, m in zip(self.sizes, self.points[0], strict=True) if m.draws}
-        )
+        return Posteriors({int(n): m.draws for n, m in zip(self.sizes, self.points[0], strict=True) if m.draws})
 
     @cached_property
     def influence(self) -> pd.DataFrame:
@@ -87,9 +85,7 @@ class Washout:
         """The forecast ``shift`` and ``weight`` over (n, parameter), from the data in hand onwards."""
         labels, outlook = self.whole.labels, self.outlook
         factors, curves = (
-            (outlook.factors, outlook.expected)
-            if outlook
-            else (np.ones(1), np.full((2, 1, len(labels)), np.nan))
+            (outlook.factors, outlook.expected) if outlook else (np.ones(1), np.full((2, 1, len(labels)), np.nan))
         )
         known = ~np.isin(labels, outlook.excluded if outlook else [])
         data = {
@@ -141,15 +137,12 @@ class Washout:
         assert self.outlook
         defined = [np.isfinite(self.whole.columns[name][at]) for name in ("shift", "weight")]
         shift, weight = (
-            c[..., at] * (1 if use or not any(defined) else np.nan)
-            for c, use in zip(curves, defined, strict=True)
+            c[..., at] * (1 if use or not any(defined) else np.nan) for c, use in zip(curves, defined, strict=True)
         )
         excess = np.atleast_2d(forecasts.excess_of(shift, weight, limits))
         return np.array([forecasts.crossing(self.size * self.outlook.factors, each) for each in excess])
 
-    def _needed(
-        self, at: int, limits: tuple[float, float], with_range: bool
-    ) -> tuple[float, float, float, str]:
+    def _needed(self, at: int, limits: tuple[float, float], with_range: bool) -> tuple[float, float, float, str]:
         sizes, excess = self._measured(limits)
         outlook, reached = self.outlook, forecasts.crossing(sizes, excess[:, at])
         if outlook and self.whole.labels[at] in outlook.excluded:
@@ -166,9 +159,7 @@ class Washout:
         if not with_range:
             return n, np.nan, np.nan, "forecast"
         tails = [(1 - forecasts.RANGE) / 2, (1 + forecasts.RANGE) / 2]
-        ends = np.quantile(
-            [self._ahead(at, each, limits) for each in outlook.redrawn], tails, 1, method="inverted_cdf"
-        )
+        ends = np.quantile([self._ahead(at, each, limits) for each in outlook.redrawn], tails, 1, method="inverted_cdf")
         return n, float(np.clip(ends.min(), self.size, n)), max(ends.max(), n), "forecast"
 
     def _table(self, limits: tuple[float, float], with_range: bool) -> pd.DataFrame:
@@ -193,15 +184,11 @@ class Washout:
     def verdicts(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.Series:
         """A verdict in plain words for each label."""
         needed, rest = self.forecast(shift, weight), (self.size, self.unit, (shift, weight))
-        return pd.Series(
-            {k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()}
-        )
+        return pd.Series({k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()})
 
     def summary(self) -> Summary:
         table = self.influence[MEASURES].assign(enough=self.enough())
-        return Summary.of(
-            table, f"The prior's influence with {self.size:,} {self.unit}", list(self.verdicts())
-        )
+        return Summary.of(table, f"The prior's influence with {self.size:,} {self.unit}", list(self.verdicts()))
 
     def plot(self, var_names: Any = None, kind: str = "influence") -> Any:
         """``kind`` is ``"influence"``, ``"densities"`` or ``"estimates"``; see `pmlik.plots`."""

@@ -106,9 +106,7 @@ def finish(figure: Figure, *notes: str) -> Figure:
     width, height = figure.get_size_inches()
     # matplotlib hides a label that starts with an underscore, so users' text never comes first in one.
     entries = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     lines = [line for note in notes for line in textwrap.wrap(note, int(width * 16.5))]
     columns = _legend_columns(list(entries), width)
@@ -119,9 +117,7 @@ def finish(figure: Figure, *notes: str) -> Figure:
     figure.set_layout_engine("constrained", rect=(0, extra / total, 1, height / total))
     if entries:
         anchor: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, below / total), "borderaxespad": 0}
-        figure.legend(
-            entries.values(), entries.keys(), ncols=columns, columnspacing=1.2, handlelength=1.6, **anchor
-        )
+        figure.legend(entries.values(), entries.keys(), ncols=columns, columnspacing=1.2, handlelength=1.6, **anchor)
     for at, line in enumerate(reversed(lines)):
         figure.text(0.5, (0.07 + 0.135 * at) / total, line, ha="center", size=7.5, color=GREY)
     return figure

@@ -63,9 +63,7 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
         cloud = [colours[k] for k in model.membership(fit)["probability"].values[rows].argmax(axis=1)]
     figure, grid = panels(len(pairs), height=3.2)
     for axes, pair in zip(grid, pairs, strict=True):
-        axes.scatter(
-            data.y[rows, pair[0]], data.y[rows, pair[1]], s=9, c=cloud, alpha=0.45, lw=0, rasterized=True
-        )
+        axes.scatter(data.y[rows, pair[0]], data.y[rows, pair[1]], s=9, c=cloud, alpha=0.45, lw=0, rasterized=True)
         for mean, cov, colour, key in zip(means, covs, colours, keys, strict=True):
             _draw_ellipses(axes, mean[pair], cov[np.ix_(pair, pair)], colour, key)
         axes.set(xlabel=literal(data.names[pair[0]]), ylabel=literal(data.names[pair[1]]))

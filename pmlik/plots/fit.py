@@ -22,9 +22,7 @@ def bin_edges(data: Observed) -> np.ndarray:
     """Bins for the bulk of the data. A long tail is left out, or it would squeeze the rest into one bar."""
     if data.outcomes:
         return np.arange(len(data.outcomes) + 1) - 0.5
-    low, first, third, high = np.quantile(
-        data.y, [0, 0.05, 0.95, 1], method="inverted_cdf", weights=data.weight
-    )
+    low, first, third, high = np.quantile(data.y, [0, 0.05, 0.95, 1], method="inverted_cdf", weights=data.weight)
     reach = 2 * (third - first) or np.inf
     low, high = max(low, first - reach), min(high, third + reach)
     if data.discrete:
@@ -118,6 +116,4 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
     axes.set_title("The fit over the data")
     if design.predictors:
         return finish(figure, *draw_regression(axes, model, fit, data, x))
-    return finish(
-        figure, (_draw_survival if data.censored.any() else _draw_distribution)(axes, model, fit, data)
-    )
+    return finish(figure, (_draw_survival if data.censored.any() else _draw_distribution)(axes, model, fit, data))

@@ -1,22 +1,22 @@
 """MLE, MAP, Laplace and posterior as a forest."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pmlik.inference.comparison import Comparison
-from pmlik.inference.estimate import normal_quantile
 from pmlik.plots.canvas import COLOURS, GREY, MARKERS, finish, literal, panels, styled
 from pmlik.plots.selection import Names, choose
 
-_COLUMNS = {"MLE": ("mle", "mle_se"), "MAP": ("map", "map_se"), "Laplace": ("laplace", "laplace_sd")}
 _REACH = 12  # posterior intervals; anything wider is cut off, or the posterior would shrink to a dot
 
 
-def _draw(axes: Axes, row: pd.Series, z: float) -> None:
-    spans = {kind: (row[c], row[c] - z * row[s], row[c] + z * row[s]) for kind, (c, s) in _COLUMNS.items()}
-    spans["posterior"] = row["mean"], row["low"], row["high"]
+def _draw(axes: Axes, label: str, intervals: Mapping[str, pd.DataFrame]) -> None:
+    spans = {kind: table.loc[label, ["centre", "low", "high"]] for kind, table in intervals.items()}
+    row = spans["posterior"]
     reach = _REACH * (row["high"] - row["low"])
     axes.axvspan(row["low"], row["high"], color=COLOURS["posterior"], alpha=0.08, lw=0)
     for at, (kind, (centre, *ends)) in enumerate(spans.items()):
@@ -27,7 +27,7 @@ def _draw(axes: Axes, row: pd.Series, z: float) -> None:
             words = "none" if np.isnan(centre) else f"at {centre:+}"
             axes.text(0.02, at, words, va="center", color=GREY, transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(spans)), list(spans))
-    axes.set(ylim=(len(spans) - 0.4, -0.6), title=literal(row.name))
+    axes.set(ylim=(len(spans) - 0.4, -0.6), title=literal(label))
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
 
@@ -48,5 +48,5 @@ def plot_forest(comparison: Comparison, var_names: Names = None) -> Figure:
     labels, note = choose(var_names, gaps, 12, "those whose estimates differ most")
     figure, axes = panels(len(labels), height=1.45)
     for each, label in zip(axes, labels, strict=True):
-        _draw(each, table.loc[label], normal_quantile(comparison.prob))
+        _draw(each, label, comparison.intervals)
     return finish(figure, f"Lines are {comparison.prob * 100:g}% intervals.", note)

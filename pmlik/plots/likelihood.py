@@ -63,11 +63,7 @@ class _Scene:
         return [self._path(start) for start in starts]
 
     def _path(self, start: Mapping[str, Any]) -> pd.DataFrame:
-        """With many rows the recorded path begins at a fit to a subsample, so the start is put before it."""
-        path, density = self.model.find_MLE(initvals=start).path, self.mle.density
-        return pd.DataFrame(
-            np.vstack([density.labelled(density.locate(start)[None]), path]), columns=path.columns
-        )
+        return self.model.find_MLE(initvals=start).path
 
 
 def _draw_path(axes: Axes, x: Any, y: Any) -> None:

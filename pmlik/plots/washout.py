@@ -92,24 +92,18 @@ def _estimates(washout: Washout, labels: list[str]) -> Figure:
     for axes, label in zip(grid, labels, strict=True):
         found, colour = washout.estimates.sel(parameter=label), COLOURS["posterior"]
         n = found["n"].values
-        axes.fill_between(
-            n, found["low"], found["high"], color=colour, alpha=0.15, lw=0, label="95% interval"
-        )
+        axes.fill_between(n, found["low"], found["high"], color=colour, alpha=0.15, lw=0, label="95% interval")
         axes.plot(n, found["mean"], color=colour, label="posterior mean")
         low, high = axes.get_ylim()
         for kind in ("MAP", "MLE"):
-            axes.plot(
-                n, found[kind.lower()], f"{MARKERS[kind]}-", color=COLOURS[kind], lw=1, ms=4, label=kind
-            )
+            axes.plot(n, found[kind.lower()], f"{MARKERS[kind]}-", color=COLOURS[kind], lw=1, ms=4, label=kind)
         # A handful of rows can put the MLE anywhere, which must not flatten the rest.
         reach = 2 * np.fmax(high - low, abs(found["mle"].values[-1] - found["mean"].values[-1]))
         axes.set(ylim=np.clip(axes.get_ylim(), low - reach, high + reach))
         log_scale(axes.xaxis)
         axes.set(title=literal(label), xlabel=washout.unit)
         axes.set_xticks(n[:: -(-len(n) // 8)])
-        axes.xaxis.set_major_formatter(
-            lambda x, _: f"{x:,.0f}" if x < 1e4 else short_number(float(f"{x:.2g}"))
-        )
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x < 1e4 else short_number(float(f"{x:.2g}")))
     return figure
 
 

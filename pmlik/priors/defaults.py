@@ -14,9 +14,7 @@ WIDTH = 2.5
 
 
 def _prior(name: str, **arguments: Any) -> Prior:
-    return Prior(
-        name, {key: np.array(value, dtype=float)[()] for key, value in arguments.items()}, default=True
-    )
+    return Prior(name, {key: np.array(value, dtype=float)[()] for key, value in arguments.items()}, default=True)
 
 
 def stated(text: str) -> Prior:

@@ -49,16 +49,12 @@ class Form:
     opaque: Any = None
 
     def distribution(self, **arguments: Any) -> Any:
-        dist = (
-            getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
-        )
+        dist = getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
         if self.truncation == _WHOLE_LINE:
             return dist
         return pm.Truncated.dist(dist, *(end if math.isfinite(end) else None for end in self.truncation))
 
-    def express(
-        self, build: Callable[..., Any], given: Mapping[str, Any], interior: bool = True
-    ) -> np.ndarray:
+    def express(self, build: Callable[..., Any], given: Mapping[str, Any], interior: bool = True) -> np.ndarray:
         """Translate ``build(dist, **rest)``. Arguments that are not given become symbols."""
 
         def graph(**variables: Any) -> Any:
@@ -128,9 +124,7 @@ class Prior:
         """A typical value, or NaN where there is none."""
         centre, (low, high) = self._marks[2], self.support
         with np.errstate(invalid="ignore"):
-            inside = np.where(
-                np.isfinite(high - low), (low + high) / 2, np.where(np.isfinite(low), low + 1, high - 1)
-            )
+            inside = np.where(np.isfinite(high - low), (low + high) / 2, np.where(np.isfinite(low), low + 1, high - 1))
         return np.where(((centre <= low) | (centre >= high)) & np.isfinite(inside), inside, centre)[()]
 
     def log_density(self, value: Any) -> np.ndarray:
@@ -141,11 +135,7 @@ class Prior:
         return self.form.distribution(**self.arguments)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        if (
-            self.name == "Normal"
-            and self.truncation == _WHOLE_LINE
-            and self.arguments.keys() == {"mu", "sigma"}
-        ):
+        if self.name == "Normal" and self.truncation == _WHOLE_LINE and self.arguments.keys() == {"mu", "sigma"}:
             return rng.normal(self.arguments["mu"], self.arguments["sigma"], shape)  # saves a compilation
         return pm.draw(resized(self.distribution(), shape), random_seed=rng, mode="FAST_COMPILE")
 

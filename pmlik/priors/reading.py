@@ -61,9 +61,7 @@ def parse(text: str) -> Prior:
     """Read text such as ``"StudentT(nu=3, sigma=2)"``. Nothing in it is evaluated."""
     if text.strip().lower() == "flat":
         return FLAT
-    unreadable = InputError(
-        f"Cannot read the prior {text!r}. Write a PyMC name and numbers, as in 'Normal(0, 1)'."
-    )
+    unreadable = InputError(f"Cannot read the prior {text!r}. Write a PyMC name and numbers, as in 'Normal(0, 1)'.")
     try:
         call = ast.parse(text.strip().removeprefix("pm."), mode="eval").body
     except (SyntaxError, ValueError):
@@ -80,9 +78,7 @@ def parse(text: str) -> Prior:
     for key in given.keys() - set(keywords):
         raise unknown(f"argument of {name}", key, keywords)
     try:
-        return _described(
-            name, {key: ast.literal_eval(_Infinity().visit(node)) for key, node in given.items()}
-        )
+        return _described(name, {key: ast.literal_eval(_Infinity().visit(node)) for key, node in given.items()})
     except (ValueError, TypeError):
         raise unreadable from None
 
@@ -104,9 +100,7 @@ def from_pymc(dist: Any) -> Prior:
         return Prior(name, opaque=dist)
     numbers = [_number(value) for value in inputs]
     numbers = [value.reshape(()) if value.size == 1 else value for value in numbers]
-    arguments = (
-        _CONSTRUCTORS[name](*numbers) if name in _CONSTRUCTORS else dict(zip(names, numbers, strict=True))
-    )
+    arguments = _CONSTRUCTORS[name](*numbers) if name in _CONSTRUCTORS else dict(zip(names, numbers, strict=True))
     return _described(name, arguments)
 
 
@@ -120,16 +114,12 @@ def read_prior(given: Any, name: str) -> Prior:
             given = given.to_pymc(name="prior")
         given.name = None
     if not isinstance(given, pt.TensorVariable) or given not in rvs_in_graph([given]):
-        raise InputError(
-            f"The prior for {name} must be text, or a PyMC or PreliZ distribution, not {given!r}."
-        )
+        raise InputError(f"The prior for {name} must be text, or a PyMC or PreliZ distribution, not {given!r}.")
     if given.name or not given.type.dtype.startswith("float"):
         raise InputError(f"The prior for {name} must be continuous and unnamed, as in pm.Normal.dist(0, 1).")
     prior = None if _is_conditional(given) else from_pymc(given)
     if prior is None:
-        raise InputError(
-            f"The prior for {name} depends on a random variable. Build it in PyMC and use pmlik.wrap."
-        )
+        raise InputError(f"The prior for {name} depends on a random variable. Build it in PyMC and use pmlik.wrap.")
     return prior
 
 
@@ -189,9 +179,7 @@ def resolve(given: Any, variables: Sequence[Variable]) -> dict[str, Prior]:
     for key, value in (given or {}).items():
         if key not in by_name and key in labels_of(variables):
             whole = next(v.name for v in variables if key in v.labels)
-            raise InputError(
-                f"Give one prior for all of {whole!r}, not for {key!r}; its arguments may be lists."
-            )
+            raise InputError(f"Give one prior for all of {whole!r}, not for {key!r}; its arguments may be lists.")
         name = match(key, by_name)
         priors[name] = suit(read_prior(value, name), by_name[name])
     return priors

@@ -81,9 +81,7 @@ class Analysis:
     def plotted_note(self) -> str:
         count = len(self.order)
         which = "first" if isinstance(self.influence, Skipped) else "that the prior affects most"
-        return f" The plots show {MOST_PLOTTED} of {count} parameters: those {which}." * (
-            count > MOST_PLOTTED
-        )
+        return f" The plots show {MOST_PLOTTED} of {count} parameters: those {which}." * (count > MOST_PLOTTED)
 
     def gallery(
         self, what: str, plot: Callable[..., Figure], result: Any, most: int = MOST_PLOTTED, **options: Any

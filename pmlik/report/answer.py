@@ -32,10 +32,7 @@ def _headline(verdicts: Sequence[Verdict]) -> tuple[str, bool | None]:
     if len(unknown) == len(verdicts):
         return "The prior's influence could not be measured.", None
     if unknown:
-        return (
-            f"The prior hardly matters where measured, which leaves out {listing(unknown, 5)}.",
-            None,
-        )
+        return (f"The prior hardly matters where measured, which leaves out {listing(unknown, 5)}.", None)
     return "No. The data decides every estimate; the prior hardly matters.", False
 
 

@@ -28,9 +28,7 @@ def _default_title(model: Model) -> str:
     return f"{design.family.name.replace('_', ' ').capitalize()} {kind} of {response}"
 
 
-def compose(
-    model: Model, seed: int, title: str | None, washout: bool, progressbar: bool, code: str
-) -> Report:
+def compose(model: Model, seed: int, title: str | None, washout: bool, progressbar: bool, code: str) -> Report:
     analysis = Analysis.run(model, seed, washout, progressbar)
     count = len(analysis.order)
     return Report(

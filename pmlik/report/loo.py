@@ -61,9 +61,7 @@ def cross_validate(draws: Draws, seed: int) -> Loo:
     limits.require(n, MOST_OBSERVATIONS, "observations to leave out", "Check a sample of the rows.")
     step = max(total // max(_VALUES // n, _LEAST_DRAWS), 1)
     values, fit = _scan(draws, draws.points[::step], np.random.default_rng(seed))
-    tree = xr.DataTree.from_dict(
-        {"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})}
-    )
+    tree = xr.DataTree.from_dict({"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})})
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the report words these itself
         try:
             found = az.loo(tree, pointwise=True, reff=min(draws.efficiency * step, 1))

@@ -115,10 +115,7 @@ def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
     columns = [*MEASURES, "shift_mcse"]
     reasons = table["note"].str.split("; ").explode()
     gaps = [f"{listing(rows.index, 5)}: {why}." for why, rows in reasons.groupby(reasons) if why]
-    return [
-        analysis.table(_rounded(table[columns], columns, 3), "At the data in hand."),
-        Notes(_MEANINGS + gaps),
-    ]
+    return [analysis.table(_rounded(table[columns], columns, 3), "At the data in hand."), Notes(_MEANINGS + gaps)]
 
 
 def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:

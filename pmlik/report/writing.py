@@ -1,7 +1,5 @@
 """Writing a report to a file."""
 
-import os
-import uuid
 import warnings
 from dataclasses import replace
 from os import PathLike
@@ -13,16 +11,7 @@ from pmlik.report.contents import compose
 from pmlik.report.page import Report
 from pmlik.report.provenance import python_code, without_paths
 from pmlik.report.render import render
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    path = path.resolve()  # write through a link, rather than over it
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+from pmlik.writing import replacing
 
 
 def write_report(
@@ -65,17 +54,15 @@ def write_report(
         raise InputError(f"The report cannot be written to {str(path)!r}: {reason}.")
     if not hasattr(random_seed, "__index__") or random_seed < 0:
         raise InputError(f"A report prints its random_seed, so give a whole number, not {random_seed!r}.")
-    seed, options = (
-        int(random_seed),
-        ({"title": title} if title else {}) | ({} if washout else {"washout": False}),
-    )
+    seed, options = (int(random_seed), ({"title": title} if title else {}) | ({} if washout else {"washout": False}))
     code = without_paths(command) if command else python_code(model, target.name, seed, **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PmlikWarning)
         report = compose(model, seed, title, washout, progressbar, code)
     own = list(dict.fromkeys(str(each.message) for each in caught if each.category is PmlikWarning))
     report = replace(report, warnings=own)
-    _write_atomically(target, render(report))
+    with replacing(target) as draft:
+        draft.write_text(render(report), encoding="utf-8")
     for each in caught:
         if each.category is not PmlikWarning:
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)

@@ -56,12 +56,7 @@ class Data:
             frame = frame if count == given else frame[kept]
         if not count:
             raise InputError(f"The data has no usable rows{f' ({_reasons(dropped)})' if dropped else ''}.")
-        data = cls(
-            frame,
-            Guess((GroupedLikelihood if design.groups else RowLikelihood)(design, rows)),
-            given,
-            dropped,
-        )
+        data = cls(frame, Guess((GroupedLikelihood if design.groups else RowLikelihood)(design, rows)), given, dropped)
         if any(reason.startswith("missing") for reason in dropped):
             warn(data.omission)
         return data
@@ -95,16 +90,9 @@ class Built:
     def _check_possible(self) -> None:
         """A user's family may allow less than the support that it states."""
         density = self.density
-        if (
-            density.family.start is None
-            and density.in_memory
-            and not density.walled
-            and not density.family.quadratic
-        ):
+        if density.family.start is None and density.in_memory and not density.walled and not density.family.quadratic:
             impossible = density.likelihood.pointwise(density.natural(density.start[None]))[0] == -np.inf
-            y = pd.Series(
-                density.likelihood.rows.table["y"], self.data.frame.index, name=self.design.response[0]
-            )
+            y = pd.Series(density.likelihood.rows.table["y"], self.data.frame.index, name=self.design.response[0])
             frames.refuse(y, impossible, f"the {density.family.name} family gives it no probability")
 
     @property
@@ -166,10 +154,7 @@ class Built:
         return describe.equations(self.design)
 
     def data_notes(self) -> list[str]:
-        return [
-            *describe.data_notes(self.design, self.density.likelihood.rows),
-            *filter(None, [self.data.omission]),
-        ]
+        return [*describe.data_notes(self.design, self.density.likelihood.rows), *filter(None, [self.data.omission])]
 
     def observations(self) -> pd.DataFrame:
         rows, family = self.density.likelihood.rows, self.design.family
@@ -182,9 +167,7 @@ class Built:
 
     def edges_of(self, null: Source) -> list[str] | None:
         return (
-            boundary_parameters(self.density.likelihood, null.density.likelihood)
-            if isinstance(null, Built)
-            else None
+            boundary_parameters(self.density.likelihood, null.density.likelihood) if isinstance(null, Built) else None
         )
 
     def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
@@ -204,11 +187,7 @@ class Built:
                 slopes = np.flatnonzero(shear[at] - np.eye(len(shear))[at])
                 points[:, at] -= points[:, slopes] @ shear[at, slopes]
             draws |= {name: value for name, value in layout.constrain(points).items() if name in centred}
-        return {
-            name: value
-            for name, value in self.design.family.report(draws).items()
-            if not np.isnan(value).all()
-        }
+        return {name: value for name, value in self.design.family.report(draws).items() if not np.isnan(value).all()}
 
     def predict(
         self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
@@ -231,9 +210,7 @@ class Built:
         if draws is None:
             values = self.prior_draws(rng, count)
             if improper := [v.name for v in density.variables if v.name not in values]:
-                raise InputError(
-                    f"The prior on {listing(improper)} is improper, so nothing can be drawn from it."
-                )
+                raise InputError(f"The prior on {listing(improper)} is improper, so nothing can be drawn from it.")
             for group in self.design.groups:
                 values[group.variable.name] = prediction.draw_effects(
                     self.design, group, values, len(group.levels), rng
@@ -241,12 +218,9 @@ class Built:
         else:
             values = prediction.posterior_values(draws, [*density.variables, *density.derived])
         y = np.concatenate(
-            [p.responses(rng) for p in prediction.Forecaster.on_training_rows(density, values).parts()],
-            axis=1,
+            [p.responses(rng) for p in prediction.Forecaster.on_training_rows(density, values).parts()], axis=1
         )
-        return trees.dataset(
-            density.observed(), {self.design.name: y}, 1 if draws is None else draws.sizes["chain"]
-        )
+        return trees.dataset(density.observed(), {self.design.name: y}, 1 if draws is None else draws.sizes["chain"])
 
     def membership(self, fit: Fit) -> xr.Dataset:
         density = self.density
@@ -261,11 +235,9 @@ class Built:
         for part in chunks(count, len(table["weight"]), 1_000_000):
             own = {name: value[part] for name, value in natural.items()}
             logs = components.log_conditionals(density.likelihood, table, own)
-            joint = logs + np.log(own.get("w", self.design.fixed.get("w"))).reshape(-1, 1, logs.shape[-1])
+            joint = logs + np.log({**self.design.fixed, **own}["w"]).reshape(-1, 1, logs.shape[-1])
             shares = np.exp(joint - joint.max(axis=-1, keepdims=True))
-            totals = totals + np.sum(
-                [np.exp(logs), np.exp(joint), shares / shares.sum(axis=-1, keepdims=True)], axis=1
-            )
+            totals = totals + np.sum([np.exp(logs), np.exp(joint), shares / shares.sum(axis=-1, keepdims=True)], axis=1)
         names, coords = (
             ("conditional", "joint", "probability"),
             {"row": self.data.frame.index.to_numpy(), "component": range(totals.shape[-1])},

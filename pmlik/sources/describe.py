@@ -36,37 +36,25 @@ def _predictor(design: Design, predictor: Predictor) -> str:
 
 def equations(design: Design) -> list[str]:
     family = design.family
-    lines = [
-        f"{', '.join(design.response)} ~ {family!r}",
-        *(_predictor(design, p) for p in design.predictors),
-    ]
+    lines = [f"{', '.join(design.response)} ~ {family!r}", *(_predictor(design, p) for p in design.predictors)]
     for group in design.groups:
         spread = ", ".join(variable.name for variable in (group.sd, group.corr) if variable)
         lines.append(f"{group.variable.name} ~ normal(0, {spread}), for {len(group.levels):,} groups")
-    lines += [
-        f"{name} = {np.array2string(value, separator=', ')} (fixed)" for name, value in design.fixed.items()
-    ]
+    lines += [f"{name} = {np.array2string(value, separator=', ')} (fixed)" for name, value in design.fixed.items()]
     if family.support == "binary" and design.levels:
         lines.append(f"p is the probability of {design.levels[1]!r}, against {design.levels[0]!r}")
     elif design.levels:
         lines.append(
             f"{'columns' if family.multivariate else 'outcomes'}, in order: {', '.join(map(str, design.levels))}"
         )
-    return lines + [
-        f"{words}: {_shown(design.roles[role])}" for role, words in _ROLES.items() if role in design.roles
-    ]
+    return lines + [f"{words}: {_shown(design.roles[role])}" for role, words in _ROLES.items() if role in design.roles]
 
 
 def data_notes(design: Design, rows: Rows) -> list[str]:
-    notes = [
-        f"{rows.n:,} observations" + (f" in {len(rows):,} weighted rows." if len(rows) != rows.n else ".")
-    ]
+    notes = [f"{rows.n:,} observations" + (f" in {len(rows):,} weighted rows." if len(rows) != rows.n else ".")]
     if rows.in_memory and rows.patterns != {()}:
         censored = sum(b.table["weight"].sum() for b in rows.blocks if {"lower", "upper"} & set(b.pattern))
         notes += [f"{censored:,.0f} are censored."] if censored else []
     for predictor in design.predictors:
-        notes += [
-            f"The first level of {code} is {levels[0]!r}."
-            for code, levels in predictor.encoder.levels.items()
-        ]
+        notes += [f"The first level of {code} is {levels[0]!r}." for code, levels in predictor.encoder.levels.items()]
     return list(dict.fromkeys(notes))

@@ -56,9 +56,7 @@ def _correlations(variable: Variable, eta: float) -> Any:
     return pm.CustomDist(
         variable.name,
         np.zeros(pairs),
-        logp=lambda value, _: transform.apply(lambda r: domain.lkj(domain.unconstrain(r), eta), value).sum(
-            axis=-1
-        ),
+        logp=lambda value, _: transform.apply(lambda r: domain.lkj(domain.unconstrain(r), eta), value).sum(axis=-1),
         random=lambda _, rng, size: draw_correlations(eta, (*(size or ()), pairs), rng),
         support_point=lambda rv, *_: pt.zeros_like(rv),
         signature="(p)->(p)",
@@ -93,15 +91,11 @@ class _Exporter:
         """Centred priors come last, as they depend on the slopes."""
         priors, variables = self.density.priors, self.design.layout.variables
         for variable in sorted(variables, key=lambda variable: priors[variable.name].centred):
-            self.values[variable.name] = self._parameter(
-                variable, proper_form(variable, priors[variable.name])
-            )
+            self.values[variable.name] = self._parameter(variable, proper_form(variable, priors[variable.name]))
         for variable in self.density.variables:
             if variable.name not in self.values:
                 pm.Deterministic(
-                    variable.name,
-                    covariance(self.values["sd"], self.values["corr"]),
-                    dims=list(variable.coords),
+                    variable.name, covariance(self.values["sd"], self.values["corr"]), dims=list(variable.coords)
                 )
 
     def _parameter(self, variable: Variable, prior: Prior) -> Any:
@@ -125,8 +119,7 @@ class _Exporter:
         rows = shear[layout.index[variable.name].ravel()[: 1 if variable.domain.joint else None]]
         slopes = [v for v in layout.variables if v is not variable and rows[:, layout.index[v.name]].any()]
         total = sum(
-            (rows[:, layout.index[v.name].ravel()] @ self.values[v.name].ravel() for v in slopes),
-            pt.zeros(len(rows)),
+            (rows[:, layout.index[v.name].ravel()] @ self.values[v.name].ravel() for v in slopes), pt.zeros(len(rows))
         )
         return total if len(rows) > 1 else total[0]
 
@@ -134,27 +127,19 @@ class _Exporter:
         variable, sd = group.variable, self.values[group.sd.name]
         offset = pm.Normal(f"{variable.name}_offset", dims=list(variable.coords), shape=variable.shape)
         effects = (
-            offset @ pt.linalg.cholesky(covariance(sd, self.values[group.corr.name])).T
-            if group.corr
-            else offset * sd
+            offset @ pt.linalg.cholesky(covariance(sd, self.values[group.corr.name])).T if group.corr else offset * sd
         )
         return pm.Deterministic(variable.name, effects, dims=list(variable.coords))
 
     def predictor(self, predictor: Predictor) -> Any:
         table, width = self.table, predictor.width
-        eta = pt.zeros((self.density.n, width)) + np.reshape(
-            table.get(f"offset:{predictor.parameter}", 0.0), (-1, 1)
-        )
+        eta = pt.zeros((self.density.n, width)) + np.reshape(table.get(f"offset:{predictor.parameter}", 0.0), (-1, 1))
         if predictor.coefficients:
-            coefficients = pt.concatenate(
-                [self.values[v.name].reshape((-1, width)) for v in predictor.coefficients]
-            )
+            coefficients = pt.concatenate([self.values[v.name].reshape((-1, width)) for v in predictor.coefficients])
             matrix = table[f"X:{predictor.parameter}"].T
             eta += pt.dot(matrix, coefficients) if width > 1 else pt.dot(matrix, coefficients[:, 0])[:, None]
         for group in predictor.groups:
-            effects = self._effects(group).reshape((len(group.levels), width, -1))[
-                table[f"group:{group.key}"]
-            ]
+            effects = self._effects(group).reshape((len(group.levels), width, -1))[table[f"group:{group.key}"]]
             eta += (effects * table[f"Z:{group.key}"].T[:, None, :]).sum(axis=-1)
         eta = pt.specify_shape(eta, (self.density.n, width))
         return predictor.link.inverse(eta if predictor.outcomes else eta[:, 0])
@@ -166,29 +151,21 @@ class _Exporter:
         arguments |= {"n": self.table["trials"].astype(np.int64)} if family.trials else {}
         options = {"observed": y, "dims": list(variable.coords)}
         if family.dist and not self.table.keys() & set(LIMITS):
-            self.model.register_rv(
-                resized(family.distribution(**arguments), y.shape), variable.name, **options
-            )
+            self.model.register_rv(resized(family.distribution(**arguments), y.shape), variable.name, **options)
         else:
             logp, random = _row_functions(family, list(arguments), self.table)
             dtype = "int64" if family.values.discrete else "floatX"
-            pm.CustomDist(
-                variable.name, *arguments.values(), logp=logp, random=random, dtype=dtype, **options
-            )
+            pm.CustomDist(variable.name, *arguments.values(), logp=logp, random=random, dtype=dtype, **options)
 
 
-def _row_functions(
-    family: Family, names: list[str], table: Table
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _row_functions(family: Family, names: list[str], table: Table) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The log density and the draws of rows with limits. Draws are truncated but not censored."""
     count = len(table["weight"])
 
     def logp(value: Any, *values: Any) -> Any:
         total = pt.zeros(count)
         for block in split(table, size=count):
-            own = {
-                name: pt.broadcast_to(v, (count,))[block.rows] for name, v in zip(names, values, strict=True)
-            }
+            own = {name: pt.broadcast_to(v, (count,))[block.rows] for name, v in zip(names, values, strict=True)}
             limits = {name: pt.as_tensor(block.table[name]) for name in block.pattern}
             total = total[block.rows].set(log_row(family, value[block.rows], limits, own))
         return total

@@ -17,7 +17,7 @@ def _limits_reaching(large: Family, name: str) -> list[str] | None:
         return []
     for smaller, edge in large.contains.items():
         if (rest := _limits_reaching(FAMILIES[smaller], name)) is not None:
-            return [edge, *rest] if edge in large.domains else ["the dispersion"] * bool(edge) + rest
+            return [edge if edge in large.domains else "the dispersion", *rest] if edge else rest
     return None
 
 
@@ -37,14 +37,10 @@ def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]
     """Raises `InputError` where the smaller model is not nested in the larger."""
     big, little = large.design, small.design
     if big.family.component and len(big.layout.index.get("w", ())) != len(little.layout.index.get("w", ())):
-        raise InputError(
-            "The number of components has no chi-square test: the null is not identified. Use rank."
-        )
+        raise InputError("The number of components has no chi-square test: the null is not identified. Use rank.")
     edges = _limits_reaching(big.family, little.family.name)
     if edges is None and big.family.name in FAMILIES:
-        raise InputError(
-            f"The models are not nested: {little.family.name} is not a special case of {big.family.name}."
-        )
+        raise InputError(f"The models are not nested: {little.family.name} is not a special case of {big.family.name}.")
     links = {p.parameter: p.link_name for p in little.predictors}
     for predictor in big.predictors:
         key = predictor.parameter
@@ -52,13 +48,9 @@ def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]
             continue
         same_rows = np.array_equal(large.rows.table["y"], small.rows.table["y"])
         has_slopes = len(small.rows.table.get(f"X:{key}", [])) > 1
-        if (has_slopes and links[key] != predictor.link_name) or (
-            same_rows and not _nests(large, small, key)
-        ):
+        if (has_slopes and links[key] != predictor.link_name) or (same_rows and not _nests(large, small, key)):
             raise InputError(f"The models are not nested: the formula for {key} cannot reproduce the null's.")
-    effects = [
-        {f"{e}|{':'.join(g.by)}" for g in design.groups for e in g.effects} for design in (big, little)
-    ]
+    effects = [{f"{e}|{':'.join(g.by)}" for g in design.groups for e in g.effects} for design in (big, little)]
     if effects[1] - effects[0]:
         raise InputError(f"The models are not nested: only the null has {listing(effects[1] - effects[0])}.")
     return [*(edges or []), *(f"the sd of {effect}" for effect in sorted(effects[0] - effects[1]))]

@@ -38,9 +38,7 @@ def _parameter(name: str) -> Callable[..., Any]:
 def _mean(family: Family, levels: int) -> Callable[..., Any]:
     """The mean response; for categories, the probability of each."""
     if family.support == "category":
-        return lambda **own: pt.exp(
-            pt.stack([family.log_density(pt.constant(float(k)), **own) for k in range(levels)])
-        )
+        return lambda **own: pt.exp(pt.stack([family.log_density(pt.constant(float(k)), **own) for k in range(levels)]))
     if family.mean is None:
         raise InputError(f"The {family.name} family declares no mean. Use kind='response'.")
     return family.mean
@@ -73,9 +71,7 @@ def _basis(fit: Estimate) -> np.ndarray:
     return mode.basis * ((mode.running == 0) & ~mode.undetermined)[:, None]
 
 
-def draw_effects(
-    design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator
-) -> np.ndarray:
+def draw_effects(design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator) -> np.ndarray:
     """Effects for ``count`` groups from the population, over (draw, group, effect)."""
     known, size = {**design.fixed, **natural}, batch_size(natural)
     z = rng.standard_normal((size, count, len(group.effects)))
@@ -99,11 +95,7 @@ class Forecaster:
         table = {name: density.repeated(array) for name, array in density.likelihood.rows.table.items()}
         effects = [values[v.name].reshape(len(values[v.name]), -1) for v in density.derived]
         return cls(
-            density,
-            table,
-            density.likelihood.slots,
-            density.unreport(values),
-            np.hstack(effects) if effects else None,
+            density, table, density.likelihood.slots, density.unreport(values), np.hstack(effects) if effects else None
         )
 
     @classmethod
@@ -125,26 +117,18 @@ class Forecaster:
                 new = levels_of(labels[~labels.isin(group.levels)])
                 fresh = draw_effects(design, group, natural, len(new), rng)
                 fresh[0] *= not central
-                effects += [
-                    values[group.variable.name].reshape(len(fresh), -1),
-                    fresh.reshape(len(fresh), -1),
-                ]
+                effects += [values[group.variable.name].reshape(len(fresh), -1), fresh.reshape(len(fresh), -1)]
                 groups.append(replace(group, levels=(*group.levels, *new)))
             predictors.append(replace(predictor, groups=tuple(groups)))
         design = replace(design, predictors=tuple(predictors))
-        return cls(
-            density, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None
-        )
+        return cls(density, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None)
 
     @property
     def shape(self) -> tuple[int, int]:
         return batch_size(self.natural), len(self.table["weight"])
 
     def parts(self) -> Iterator["Forecaster"]:
-        return (
-            replace(self, table=take(self.table, part))
-            for part in chunks(self.shape[1], self.shape[0], 1_000_000)
-        )
+        return (replace(self, table=take(self.table, part)) for part in chunks(self.shape[1], self.shape[0], 1_000_000))
 
     def evaluate(self, build: Callable[..., Any]) -> np.ndarray:
         """Over (draw, row) and then the result's own axes."""
@@ -156,9 +140,7 @@ class Forecaster:
 
     def responses(self, rng: np.random.Generator) -> np.ndarray:
         family, count = self.density.family, self.shape[0] * self.shape[1]
-        parameters = {
-            name: self.evaluate(_parameter(name)) for name in (*family.domains, *["n"] * family.trials)
-        }
+        parameters = {name: self.evaluate(_parameter(name)) for name in (*family.domains, *["n"] * family.trials)}
         flat = {name: value.reshape(count, *value.shape[2:]) for name, value in parameters.items()}
         ends = (
             np.broadcast_to(self.table.get(n, end), self.shape).ravel()
@@ -168,9 +150,7 @@ class Forecaster:
         return y.reshape(*self.shape, *y.shape[1:])
 
 
-def _from_draws(
-    forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator
-) -> np.ndarray:
+def _from_draws(forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator) -> np.ndarray:
     family, tails = forecaster.density.family, [(1 - prob) / 2, (1 + prob) / 2]
     has_mean = kind == "mean" or family.mean is not None
 
@@ -182,9 +162,7 @@ def _from_draws(
         return np.stack([means[0] if central else means.mean(axis=0), *ends], axis=-1)
 
     parts = list(forecaster.parts())
-    return np.concatenate(
-        parallel_map(summarise, zip(parts, rng.spawn(len(parts)), strict=True), kind == "mean")
-    )
+    return np.concatenate(parallel_map(summarise, zip(parts, rng.spawn(len(parts)), strict=True), kind == "mean"))
 
 
 def _from_curvature(fit: Estimate, table: Table, prob: float) -> np.ndarray:
@@ -203,23 +181,14 @@ def _from_curvature(fit: Estimate, table: Table, prob: float) -> np.ndarray:
         values = mean(own | inputs, (len(points), count))
         slopes = values[1:] - values[0]
         direction = slopes / np.linalg.norm(slopes, axis=0).clip(1e-300) * reach / 1e-4
-        ends = {
-            name: v[0] + np.outer([-1, 1], ((v[1:] - v[0]) * direction).sum(axis=0))
-            for name, v in inputs.items()
-        }
+        ends = {name: v[0] + np.outer([-1, 1], ((v[1:] - v[0]) * direction).sum(axis=0)) for name, v in inputs.items()}
         return np.vstack([values[0], mean(own | ends, (2, count))]).T
 
     return np.concatenate(parallel_map(summarise, chunks(len(table["weight"]), len(points))))
 
 
 def predict(
-    density: RowDensity,
-    design: Design,
-    frame: pd.DataFrame,
-    fit: Any,
-    kind: str,
-    prob: float,
-    rng: np.random.Generator,
+    density: RowDensity, design: Design, frame: pd.DataFrame, fit: Any, kind: str, prob: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     family, is_estimate = density.family, isinstance(fit, Estimate)
     outcomes = design.levels if family.support == "category" or family.multivariate else ()
@@ -231,17 +200,9 @@ def predict(
         found = _from_curvature(fit, design.encode_new(frame), prob)
     else:
         variables = [*density.variables, *density.derived]
-        values = (
-            estimate_values(fit, rng)
-            if is_estimate
-            else posterior_values(fit["posterior"].dataset, variables)
-        )
+        values = estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, variables)
         found = _from_draws(
-            Forecaster.on_new_rows(density, design, frame, values, rng, is_estimate),
-            kind,
-            prob,
-            is_estimate,
-            rng,
+            Forecaster.on_new_rows(density, design, frame, values, rng, is_estimate), kind, prob, is_estimate, rng
         )
     index = (
         pd.MultiIndex.from_product([frame.index, outcomes], names=[frame.index.name, "outcome"])
@@ -259,7 +220,5 @@ def _lacks_errors(fit: Estimate, density: RowDensity) -> bool:
     missing = fit.se.index[fit.se.isna()]
     coefficients = [label for p in density.design.predictors for v in p.coefficients for label in v.labels]
     return bool(
-        missing.isin(coefficients).any()
-        or fit.se.isna().all()
-        or (fit.search.best.wider is not None and len(missing))
+        missing.isin(coefficients).any() or fit.se.isna().all() or (fit.search.best.wider is not None and len(missing))
     )

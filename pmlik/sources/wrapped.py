@@ -43,11 +43,7 @@ class Wrapped:
     predict_options = ("coords", "var_name")
 
     def __init__(
-        self,
-        model: Any,
-        latent: Sequence[str],
-        potentials: Mapping[str, str],
-        flat: frozenset[str] = frozenset(),
+        self, model: Any, latent: Sequence[str], potentials: Mapping[str, str], flat: frozenset[str] = frozenset()
     ) -> None:
         if not isinstance(model, pm.Model):
             raise InputError(f"wrap takes a pm.Model, not {type(model).__name__}.")
@@ -70,17 +66,11 @@ class Wrapped:
     def _text(self, variable: Any) -> str:
         is_random = variable in self._model.basic_RVs
         kind = "Potential" if variable in self._model.potentials else "Deterministic"
-        return (
-            str_for_dist(variable)
-            if is_random
-            else str_for_potential_or_deterministic(variable, dist_name=kind)
-        )
+        return str_for_dist(variable) if is_random else str_for_potential_or_deterministic(variable, dist_name=kind)
 
     def pymc(self) -> Any:
         if self._flat:
-            raise InputError(
-                "A wrapped model with flattened priors has no PyMC form. Write pm.Flat in your own model."
-            )
+            raise InputError("A wrapped model with flattened priors has no PyMC form. Write pm.Flat in your own model.")
         return _copy(self._model)
 
     def with_data(self, data: Any, **options: Any) -> Self:
@@ -89,14 +79,10 @@ class Wrapped:
     def _with_data(self, data: Any, coords: Any = None) -> Any:
         model = _copy(self._model)
         if not isinstance(data, Mapping | pd.DataFrame):
-            raise InputError(
-                "A wrapped model takes new data as a dict from the names of its pm.Data to values."
-            )
+            raise InputError("A wrapped model takes new data as a dict from the names of its pm.Data to values.")
         names = [variable.name for variable in model.data_vars]
         try:
-            pm.set_data(
-                {match(name, names, "pm.Data"): np.asarray(data[name]) for name in data}, model, coords=coords
-            )
+            pm.set_data({match(name, names, "pm.Data"): np.asarray(data[name]) for name in data}, model, coords=coords)
         except (ValueError, TypeError, pm.exceptions.ShapeError) as error:
             raise InputError(f"PyMC refused the new data: {error}") from None
         return model
@@ -113,9 +99,7 @@ class Wrapped:
 
     def _replaced(self, priors: Mapping[str, Any]) -> Any:
         model = _copy(self._model)
-        initial = {
-            rv.name: value for rv, value in model.rvs_to_initial_values.items() if rv.name not in priors
-        }
+        initial = {rv.name: value for rv, value in model.rvs_to_initial_values.items() if rv.name not in priors}
         model.rvs_to_initial_values.update(dict.fromkeys(model.rvs_to_initial_values))
         graph, memo = fgraph.fgraph_from_model(model)
         replacements = []
@@ -123,9 +107,7 @@ class Wrapped:
             if name not in self._terms.variables:
                 raise InputError(f"{name} is a Potential, which can only be made flat.")
             old, dist = memo[model[name]], resized(prior.distribution(), self._terms.variables[name].shape)
-            is_default = type(old.owner.op.transform) is type(
-                _default_transform(model[name].owner.op, model[name])
-            )
+            is_default = type(old.owner.op.transform) is type(_default_transform(model[name].owner.op, model[name]))
             transform = _default_transform(dist.owner.op, dist) if is_default else old.owner.op.transform
             value = (transform.forward(dist, *dist.owner.inputs) if transform else dist).type()
             value.name = get_transformed_name(name, transform) if transform else name
@@ -145,9 +127,7 @@ class Wrapped:
             return flat.value(points).reshape(batch)[()]
         if flat.latent:
             raise InputError("With latent variables integrated out, the likelihood does not split by row.")
-        return defined(np.hstack([v.reshape(len(v), -1) for v in flat.pointwise(points).values()])).reshape(
-            *batch, -1
-        )
+        return defined(np.hstack([v.reshape(len(v), -1) for v in flat.pointwise(points).values()])).reshape(*batch, -1)
 
     def equations(self) -> list[str]:
         model, top = self._model, {rv.name for rv in self._terms.top}
@@ -158,9 +138,7 @@ class Wrapped:
             *(v for v in model.free_RVs if v.name not in top),
         ]
         latent = [rv.name for rv in self._terms.latent]
-        return [self._text(variable) for variable in shown] + (
-            [f"integrated out: {listing(latent)}"] if latent else []
-        )
+        return [self._text(variable) for variable in shown] + ([f"integrated out: {listing(latent)}"] if latent else [])
 
     def data_notes(self) -> list[str]:
         notes = [f"{self.density.n:,} observations, in {listing(self._terms.likelihood)}."]
@@ -169,13 +147,9 @@ class Wrapped:
     def observations(self) -> pd.DataFrame:
         data, rvs = self._terms.data, self._terms.model.observed_RVs
         if data.keys() != self._terms.likelihood.keys():
-            raise InputError(
-                "A likelihood Potential has no observed values to check, so the model cannot be compared."
-            )
+            raise InputError("A likelihood Potential has no observed values to check, so the model cannot be compared.")
         joint = len(rvs) == 1 and rvs[0].ndim == 2 and rvs[0].owner.op.ndim_supp == 1
-        columns = (
-            list(data[rvs[0].name].T) if joint else [np.concatenate([each.ravel() for each in data.values()])]
-        )
+        columns = list(data[rvs[0].name].T) if joint else [np.concatenate([each.ravel() for each in data.values()])]
         return tally(columns, 1.0, not any(rv.dtype.startswith("float") for rv in rvs))
 
     def edges_of(self, null: Source) -> None:
@@ -190,18 +164,11 @@ class Wrapped:
                 continue
         return draws
 
-    def _simulate(
-        self, model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Generator
-    ) -> xr.Dataset:
+    def _simulate(self, model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Generator) -> xr.Dataset:
         posterior = xr.DataTree.from_dict({"posterior": draws[[rv.name for rv in self._terms.free]]})
         try:
             found = pm.sample_posterior_predictive(
-                posterior,
-                model,
-                var_names=names,
-                random_seed=rng,
-                progressbar=False,
-                compile_kwargs=_NO_COMPILER,
+                posterior, model, var_names=names, random_seed=rng, progressbar=False, compile_kwargs=_NO_COMPILER
             )
         except (NotImplementedError, ValueError, AssertionError) as error:
             raise InputError(
@@ -232,20 +199,13 @@ class Wrapped:
             draws = fit["posterior"].to_dataset()
         asked = names + [observed.name] * (kind == "response")
         found = self._simulate(model, draws, asked, rng)
-        arrays = [
-            np.reshape(v.values, (draws.sizes["chain"] * draws.sizes["draw"], -1))
-            for v in found[asked].values()
-        ]
+        arrays = [np.reshape(v.values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for v in found[asked].values()]
         means, spread = arrays[0], arrays[-1]
         low, high = np.quantile(spread, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="inverted_cdf")
         if isinstance(fit, Estimate) and fit.se.isna().any():
             low = high = np.nan * low
         return pd.DataFrame(
-            {
-                "mean": means[0] if isinstance(fit, Estimate) and names else means.mean(axis=0),
-                "low": low,
-                "high": high,
-            }
+            {"mean": means[0] if isinstance(fit, Estimate) and names else means.mean(axis=0), "low": low, "high": high}
         )
 
     def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:

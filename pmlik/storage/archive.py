@@ -2,12 +2,10 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from pmlik.storage import values
 from pmlik.storage.models import describe_model, restore_model
 from pmlik.storage.results import describe_result, restore_result
 from pmlik.storage.trees import checksummed
+from pmlik.writing import replacing
 
 FORMAT = 1
 _OWN = "pmlik"  # the group that holds all but the first tree
@@ -51,17 +50,10 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     InputError
         If the model or a result cannot be stored, or the file cannot be written.
     """
-    file, target = _assemble(model, results), Path(os.path.realpath(path))
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pmlik-") as scratch:
-            draft = Path(scratch, "draft.nc")
-            file.to_netcdf(draft, engine="h5netcdf")
-            _check_arrays(results, _restore(xr.load_datatree(draft, engine="h5netcdf")).results)
-            with draft.open("r+b") as written:
-                os.fsync(written.fileno())
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    file = _assemble(model, results)
+    with replacing(path) as draft:
+        file.to_netcdf(draft, engine="h5netcdf")
+        _check_arrays(results, _restore(xr.load_datatree(draft, engine="h5netcdf")).results)
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
@@ -128,9 +120,7 @@ def _check_arrays(given: Mapping[str, Any], restored: Mapping[str, Any]) -> None
     """netCDF quietly changes some names and indexes, which must not pass for a faithful copy."""
     for name, result in given.items():
         if isinstance(result, xr.DataTree | xr.Dataset) and not result.equals(restored[name]):
-            raise InputError(
-                f"The result {name!r} cannot be stored: netCDF would change its names or indexes."
-            )
+            raise InputError(f"The result {name!r} cannot be stored: netCDF would change its names or indexes.")
 
 
 def _read(stream: Any) -> xr.DataTree:
@@ -140,8 +130,7 @@ def _read(stream: Any) -> xr.DataTree:
         raise InputError("It is a netCDF file, but was not written by pmlik.save.")
     if attrs["pmlik_format"] > FORMAT:
         raise InputError(
-            f"It is in format {attrs['pmlik_format']}, and this release reads up to format {FORMAT}. "
-            "Upgrade pmlik."
+            f"It is in format {attrs['pmlik_format']}, and this release reads up to format {FORMAT}. Upgrade pmlik."
         )
     return xr.load_datatree(stream, engine="h5netcdf")
 

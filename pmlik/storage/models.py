@@ -28,13 +28,9 @@ def require_storable(model: Model) -> Built:
     if not isinstance(built, Built):
         raise InputError(f"A wrapped model cannot be stored, since it is code. {instead}")
     if statement.family_name(built.design) is None:
-        raise InputError(
-            f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}"
-        )
+        raise InputError(f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}")
     if is_dask(built.data.frame):
-        raise InputError(
-            "A model of Dask data cannot be stored, since the file holds the rows. Use data.compute()."
-        )
+        raise InputError("A model of Dask data cannot be stored, since the file holds the rows. Use data.compute().")
     for name, prior in built.priors.items():
         if prior.opaque is not None:
             raise InputError(
@@ -85,9 +81,7 @@ def _describe_prior(prior: Prior, centre: np.ndarray | None) -> Description:
 
 def _restore_prior(stored: Description) -> Prior:
     low, high = map(float, stored["truncation"])
-    return replace(
-        parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high)
-    )
+    return replace(parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high))
 
 
 def _describe_encoding(encoder: Encoder) -> Description:

@@ -110,9 +110,7 @@ def _remarks(built: Built, inherited: bool) -> list[str]:
     columns = ", ".join(repr(_column(design, name)) for name in design.columns())
     remarks = [f"# data is a data frame that has {columns}."]
     if statement.family_name(design) is None:
-        remarks.append(
-            f"# family is your own pmlik.Family, {(design.family.component or design.family).name!r}."
-        )
+        remarks.append(f"# family is your own pmlik.Family, {(design.family.component or design.family).name!r}.")
     if inherited:
         remarks += [
             "# The model came from with_data. Here its levels, its transforms and any prior at the",
@@ -132,8 +130,7 @@ def _is_inherited(built: Built) -> bool:
     frame = built.data.frame
     try:
         return not all(
-            np.array_equal(encoder.encode(frame)[1], Encoder(encoder.text).encode(frame)[1])
-            for encoder in learnt
+            np.array_equal(encoder.encode(frame)[1], Encoder(encoder.text).encode(frame)[1]) for encoder in learnt
         )
     except InputError:  # this data alone cannot be encoded, as when a factor has one level
         return True

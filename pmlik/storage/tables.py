@@ -41,11 +41,7 @@ def _describe_index(index: pd.Index) -> Description:
 
 def _restore_index(stored: Description) -> pd.Index:
     levels, names = [_restore_column(level) for level in stored["levels"]], stored["names"]
-    return (
-        pd.Index(levels[0], name=names[0])
-        if len(levels) == 1
-        else pd.MultiIndex.from_arrays(levels, names=names)
-    )
+    return pd.Index(levels[0], name=names[0]) if len(levels) == 1 else pd.MultiIndex.from_arrays(levels, names=names)
 
 
 def describe_table(table: pd.DataFrame) -> Description:

@@ -12,9 +12,7 @@ from pmlik.storage.values import NUMERIC
 def checksummed(variable: xr.Variable, **encoding: Any) -> xr.Variable:
     """The bare values, to be written with a checksum, so that damage is an error and not a wrong number."""
     is_chunkable = variable.ndim and variable.size and variable.dtype.kind in NUMERIC
-    return xr.Variable(
-        variable.dims, variable.values, None, {"fletcher32": True, **encoding} if is_chunkable else {}
-    )
+    return xr.Variable(variable.dims, variable.values, None, {"fletcher32": True, **encoding} if is_chunkable else {})
 
 
 def _writable(variable: xr.Variable) -> xr.Variable:
@@ -39,9 +37,7 @@ def _describe_group(group: xr.Dataset) -> Description:
     return {
         "attrs": group.attrs,
         "variable_attrs": {name: variable.attrs for name, variable in variables if variable.attrs},
-        "labels": {
-            name: variable.values for name, variable in variables if variable.dtype.kind not in NUMERIC
-        },
+        "labels": {name: variable.values for name, variable in variables if variable.dtype.kind not in NUMERIC},
     }
 
 
@@ -49,11 +45,7 @@ def describe_tree(tree: xr.DataTree, place: str, groups: dict[str, xr.Dataset]) 
     """Describe a tree, and add its nodes to the file's ``groups`` under the path ``place``."""
     nodes = {path: node.to_dataset(inherit=node is tree) for path, node in tree.subtree_with_keys}
     groups |= {_joined(place, path): _plain_group(node) for path, node in nodes.items()}
-    return {
-        "place": place,
-        "name": tree.name,
-        "groups": {path: _describe_group(n) for path, n in nodes.items()},
-    }
+    return {"place": place, "name": tree.name, "groups": {path: _describe_group(n) for path, n in nodes.items()}}
 
 
 def _joined(place: str, path: str) -> str:

@@ -18,16 +18,11 @@ def calibration(repeats=500):
 
 
 GROUPS = {
-    "goals": (
-        "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|",
-        goals.SECTIONS,
-    ),
+    "goals": ("| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|", goals.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),
     "calibration": (
-        "| Model | n = 6: least p | Coverage | NUTS | n = 60: least p | Coverage | NUTS |\n"
-        + "|---" * 7
-        + "|",
+        "| Model | n = 6: least p | Coverage | NUTS | n = 60: least p | Coverage | NUTS |\n" + "|---" * 7 + "|",
         [calibration],
     ),
 }

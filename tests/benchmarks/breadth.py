@@ -1,6 +1,8 @@
 """Every family and every method, at three sizes, on data that nothing was tuned to."""
 
 import tempfile
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import lifelines
@@ -75,11 +77,16 @@ def families():
         cases.sample.cache_clear()
 
 
+def _student_t(y, x):
+    with redirect_stdout(None):
+        return TLinearModel(y, x).fit(method="bfgs", disp=False)
+
+
 _REGRESSION_PEERS = {
     "normal": lambda y, x: sm.OLS(y, x).fit().bse,
     "negative_binomial": lambda y, x: sm.NegativeBinomial(y, x).fit(disp=False),
     "gamma": lambda y, x: sm.GLM(y, x, sm.families.Gamma(sm.families.links.Log())).fit().bse,
-    "student_t": lambda y, x: TLinearModel(y, x).fit(method="bfgs", disp=False),
+    "student_t": _student_t,
     "beta": lambda y, x: BetaModel(y, x).fit(disp=False),
     "zero_inflated_poisson": lambda y, x: sm.ZeroInflatedPoisson(y, x).fit(disp=False, maxiter=200),
     "categorical": lambda y, x: sm.MNLogit(y, x).fit(disp=False).bse,
@@ -99,9 +106,7 @@ def regressions():
             return lambda: pmlik.regression(formula, frame, family).find_MLE(), *peers
 
         yield across(
-            f"`{family}` regression MLE",
-            setup,
-            "statsmodels" + ", scikit-learn" * (family not in _REGRESSION_PEERS),
+            f"`{family}` regression MLE", setup, "statsmodels" + ", scikit-learn" * (family not in _REGRESSION_PEERS)
         )
 
 
@@ -122,10 +127,7 @@ def _curve(n):
     y = 3 * np.exp(-0.7 * x) + 0.2 * rng.normal(size=n)
     with pm.Model() as model:
         pm.Normal(
-            "y",
-            pm.Normal("a", 0, 5) * pm.math.exp(-pm.HalfNormal("k", 2) * x),
-            pm.HalfNormal("sigma"),
-            observed=y,
+            "y", pm.Normal("a", 0, 5) * pm.math.exp(-pm.HalfNormal("k", 2) * x), pm.HalfNormal("sigma"), observed=y
         )
     return x, y, model
 
@@ -160,16 +162,17 @@ def other_models():
         squares = cost.LeastSquares(x, y, 0.2, lambda x, a, k: a * np.exp(-k * x))
         return lambda: pmlik.wrap(model).find_MLE(), lambda: Minuit(squares, a=1, k=1).migrad().hesse()
 
+    def grouped(family, n):
+        build = _grouped(family, n)
+        return [lambda: build().find_MLE()]
+
     yield across("censored Weibull regression MLE", survival, "lifelines")
     yield across("censored gamma MLE", censored_gamma, "SciPy")
     yield across("normal mixture MLE", clouds("normal", ()), "scikit-learn, 10 starts")
     yield across("`mv_normal` mixture MLE, 3 columns", clouds("mv_normal", (3,)), "scikit-learn, 10 starts")
     yield across("wrapped curve MLE, with reading the model", wrapped, "iminuit")
     for family in ("normal", "bernoulli"):
-        yield across(
-            f"`{family}` random intercepts MLE",
-            lambda n, family=family: [lambda build=_grouped(family, n): build().find_MLE()],
-        )
+        yield across(f"`{family}` random intercepts MLE", partial(grouped, family))
 
 
 def methods():
@@ -179,7 +182,8 @@ def methods():
         def setup(n):
             frame, formula = data.regression("bernoulli", n, 6, seed=3)
             model = pmlik.regression(formula, frame, "bernoulli", priors={"x0": "Normal(0, 0.2)"})
-            return [lambda fit=model.find_MLE(): run(model.with_priors({}), fit, frame)]
+            fit = model.find_MLE()
+            return [lambda: run(model.with_priors({}), fit, frame)]
 
         return setup
 
@@ -188,13 +192,9 @@ def methods():
             "all profile intervals": lambda model, fit, frame: fit.summary(),
             "`sample`": lambda model, fit, frame: model.sample(random_seed=0, progressbar=False),
             "`influence`": lambda model, fit, frame: model.influence(random_seed=0),
-            "`washout`, 5 orderings": lambda model, fit, frame: model.washout(
-                random_seed=0, progressbar=False
-            ),
+            "`washout`, 5 orderings": lambda model, fit, frame: model.washout(random_seed=0, progressbar=False),
             "`predict` from the MLE": lambda model, fit, frame: model.predict(fit, frame),
-            "`report`": lambda model, fit, frame: model.report(
-                Path(folder, "report.html"), progressbar=False
-            ),
+            "`report`": lambda model, fit, frame: model.report(Path(folder, "report.html"), progressbar=False),
         }
         yield from (across(work, on_model(run)) for work, run in works.items())
         cells = []
@@ -221,13 +221,12 @@ def posteriors():
         return lambda: pmlik.Model(model.source)
 
     works = {
-        f"`{family}` regression": regression(family)
-        for family in ("poisson", "gamma", "student_t", "ordered_logistic")
+        f"`{family}` regression": regression(family) for family in ("poisson", "gamma", "student_t", "ordered_logistic")
     }
     works |= {
         "`gev`": lambda n: lambda: cases.iid("gev", n),
         "censored Weibull regression": lambda n: _censored(n)[1],
-        "normal mixture": lambda n: lambda y=_two_clouds(n): pmlik.mixture(y, "normal", 2),
+        "normal mixture": lambda n: partial(pmlik.mixture, _two_clouds(n), "normal", 2),
         "normal random intercepts": lambda n: _grouped("normal", n),
         "wrapped curve": wrapped,
     }
@@ -238,9 +237,7 @@ def posteriors():
             names = list(build().priors)
             ours, theirs = our_rate(build, names), nutpie_rate(build().pymc, names)
             cells.append(
-                f"{shown(ours, '/s')} ({float(f'{ours / theirs:.2g}'):g}x)"
-                if theirs > 0
-                else shown(ours, "/s")
+                f"{shown(ours, '/s')} ({float(f'{ours / theirs:.2g}'):g}x)" if theirs > 0 else shown(ours, "/s")
             )
         yield f"| {work} posterior | nutpie | {' | '.join(cells)} | not run |"
 

@@ -23,9 +23,7 @@ RESPONSES = {
     "weibull": lambda eta, rng: np.exp(eta) * rng.weibull(1.5, len(eta)),
     "beta": lambda eta, rng: rng.beta(20 * expit(eta), 20 * expit(-eta)).clip(1e-9, 1 - 1e-9),
     "zero_inflated_poisson": lambda eta, rng: rng.poisson(np.exp(1 + eta)) * (rng.random(len(eta)) < 0.7),
-    "categorical": lambda eta, rng: (np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(len(eta), 3))).argmax(
-        axis=1
-    ),
+    "categorical": lambda eta, rng: (np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(len(eta), 3))).argmax(axis=1),
     "ordered_logistic": lambda eta, rng: np.searchsorted([-1, 0, 1], eta + rng.logistic(size=len(eta))),
 }
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -19,22 +20,16 @@ from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, seconds
 
 
 def priors_for(frame, family):
-    own = {"normal": {"sigma": "HalfNormal(2.5)"}, "negative_binomial": {"alpha": "Gamma(2, 0.5)"}}.get(
-        family, {}
-    )
+    own = {"normal": {"sigma": "HalfNormal(2.5)"}, "negative_binomial": {"alpha": "Gamma(2, 0.5)"}}.get(family, {})
     return dict.fromkeys(["Intercept", *frame.filter(regex="^x")], "Normal(0, 2.5)") | own
 
 
 def by_hand(frame, family):
     with pm.Model() as model:
         x, y = pm.Data("x", data.matrix(frame)), pm.Data("seen", frame["y"].to_numpy())
-        eta = pm.Normal("Intercept", 0, 2.5) + x @ pm.Normal(
-            "slopes", 0, 2.5, shape=data.matrix(frame).shape[1]
-        )
+        eta = pm.Normal("Intercept", 0, 2.5) + x @ pm.Normal("slopes", 0, 2.5, shape=data.matrix(frame).shape[1])
         if "g" in frame:
-            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=int(frame["g"].max()) + 1))[
-                frame["g"].to_numpy()
-            ]
+            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=int(frame["g"].max()) + 1))[frame["g"].to_numpy()]
         if family == "normal":
             pm.Normal("y", eta, pm.HalfNormal("sigma", 2.5), observed=y)
         elif family == "bernoulli":
@@ -51,18 +46,12 @@ def posterior(work, frame, formula, family, goal):
 
 
 def posteriors():
-    yield posterior(
-        "logistic posterior, 50,000 × 10", *data.regression("bernoulli", 50_000, 10), "bernoulli", "20x"
-    )
-    yield posterior(
-        "linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal", "100x"
-    )
+    yield posterior("logistic posterior, 50,000 × 10", *data.regression("bernoulli", 50_000, 10), "bernoulli", "20x")
+    yield posterior("linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal", "100x")
     counts = data.regression("negative_binomial", 10_000, 5)
     yield posterior("negative-binomial posterior, 10,000 × 5", *counts, "negative_binomial", "10x")
     frame, formula = data.grouped("bernoulli", 5000, 100)
-    yield posterior(
-        "logistic random intercepts, 5,000 in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x"
-    )
+    yield posterior("logistic random intercepts, 5,000 in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x")
 
 
 _OURS = """
@@ -97,22 +86,10 @@ def new_processes():
         frame.to_csv(path := str(Path(folder, "rows.csv")), index=False)
         settings = {"formula": formula, "path": path, "priors": priors_for(frame, "bernoulli")}
         ours, theirs = (process("-c", script.format(**settings)) for script in (_OURS, _THEIRS))
-        yield Row(
-            "new process: imports, MAP, posterior, summary, 3,000 × 5", ours, "PyMC with nutpie", theirs, "3x"
-        )
+        yield Row("new process: imports, MAP, posterior, summary, 3,000 × 5", ours, "PyMC with nutpie", theirs, "3x")
         yield Row("the same process, importing PyMC and ArviZ only", process("-c", "import pymc, arviz"))
-        command = [
-            "-c",
-            "from pmlik.cli import main; main()",
-            "report",
-            path,
-            formula,
-            "--family",
-            "bernoulli",
-        ]
-        yield Row(
-            "`pmlik report`, 3,000 × 5", process(*command, "-o", str(Path(folder, "out.html"))), goal="15 s"
-        )
+        command = ["-c", "from pmlik.cli import main; main()", "report", path, formula, "--family", "bernoulli"]
+        yield Row("`pmlik report`, 3,000 × 5", process(*command, "-o", str(Path(folder, "out.html"))), goal="15 s")
 
 
 def find_map(model):
@@ -141,10 +118,7 @@ def refits():
     fit, model = pmlik.regression(formula, frame, "bernoulli").find_MLE(), by_hand(frame, "bernoulli")
     find_map(model)
     yield against(
-        "all 10 profile intervals, 3,000 × 9",
-        fit.summary,
-        {"one `pm.find_MAP`": lambda: find_map(model)},
-        "1x",
+        "all 10 profile intervals, 3,000 × 9", fit.summary, {"one `pm.find_MAP`": lambda: find_map(model)}, "1x"
     )
 
 
@@ -156,29 +130,29 @@ def glm_peers(frame, family):
     }
     model = {"bernoulli": sm.Logit, "poisson": sm.Poisson}[family]
     return {
-        "scikit-learn": lambda: estimator[family](solver="newton-cholesky").fit(
-            data.matrix(frame), frame["y"]
-        ),
+        "scikit-learn": lambda: estimator[family](solver="newton-cholesky").fit(data.matrix(frame), frame["y"]),
         "statsmodels": lambda: model(frame["y"].to_numpy(), data.with_constant(frame)).fit(disp=False).bse,
     }
+
+
+def mle(*arguments):
+    return pmlik.regression(*arguments).find_MLE()
 
 
 def large_fits():
     for family, name in (("bernoulli", "logistic"), ("poisson", "Poisson")):
         frame, formula = data.regression(family, 1_000_000, 20)
-        ours = lambda frame=frame, formula=formula, family=family: pmlik.regression(
-            formula, frame, family
-        ).find_MLE()
+        ours = partial(mle, formula, frame, family)
         yield against(f"{name} MLE with errors, 1,000,000 × 20", ours, glm_peers(frame, family), "2x")
     frame, formula = data.grouped("normal", 5000, 100)
-    for terms, slopes in (("(1|g)", "1"), ("(1 + x0|g)", "1 + x0")):
+    for name, slopes in (("intercepts", "1"), ("slopes", "1 + x0")):
         yield against(
-            f"normal `{terms}` MLE, 5,000 in 100 groups",
-            lambda terms=terms: pmlik.regression(f"{formula} + {terms}", frame).find_MLE(),
+            f"normal random {name} MLE, 5,000 in 100 groups",
+            partial(mle, f"{formula} + ({slopes}|g)", frame),
             {
-                "`MixedLM`": lambda slopes=slopes: smf.mixedlm(
-                    formula, frame, groups="g", re_formula=slopes
-                ).fit(reml=False)
+                "`MixedLM`": lambda slopes=slopes: smf.mixedlm(formula, frame, groups="g", re_formula=slopes).fit(
+                    reml=False
+                )
             },
             "2x",
         )
@@ -192,9 +166,7 @@ def washouts():
 
     def expert():
         for n in sizes:
-            rows = compiled.with_data(
-                x=data.matrix(frame)[:n], seen=frame["y"].to_numpy(model["seen"].dtype)[:n]
-            )
+            rows = compiled.with_data(x=data.matrix(frame)[:n], seen=frame["y"].to_numpy(model["seen"].dtype)[:n])
             tree = nutpie.sample(rows, chains=4, seed=1, progress_bar=False, save_warmup=False)
             tree["log_prior"] = -((tree["posterior"].to_dataset() / 2.5) ** 2) / 2
             az.psense(tree)

@@ -3,6 +3,7 @@
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -10,6 +11,7 @@ from distributed import Client, LocalCluster
 
 import pmlik
 from tests.benchmarks import data
+from tests.benchmarks.goals import mle
 from tests.benchmarks.timing import shown
 
 HEADER = "| Work | Time | Memory |\n|---|---|---|"
@@ -23,7 +25,8 @@ def _traced(work, frame, run):
     run()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"| {work} | {shown(elapsed)} | {peak / 1e6:,.0f} MB above {frame.memory_usage().sum() / 1e6:,.0f} MB of data |"
+    size = frame.memory_usage().sum()
+    return f"| {work} | {shown(elapsed)} | {peak / 1e6:,.0f} MB above {size / 1e6:,.0f} MB of data |"
 
 
 def memory():
@@ -35,9 +38,7 @@ def memory():
     )
     for family in ("normal", "bernoulli"):
         rows, terms = data.grouped(family, 100_000, 10_000)
-        fit = lambda rows=rows, terms=terms, family=family: pmlik.regression(
-            f"{terms} + (1|g)", rows, family
-        ).find_MLE()
+        fit = partial(mle, f"{terms} + (1|g)", rows, family)
         yield _traced(f"`{family}` random intercepts MLE, 100,000 in 10,000 groups", rows, fit)
 
 
@@ -50,11 +51,7 @@ def parquet(files=80, rows=250_000):
         "host": "127.0.0.1",
         "dashboard_address": None,
     }
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalCluster(**options) as cluster,
-        Client(cluster) as client,
-    ):
+    with tempfile.TemporaryDirectory() as folder, LocalCluster(**options) as cluster, Client(cluster) as client:
         for at in range(files):
             jittered = frame + 1e-3 * rng.normal(size=frame.shape)
             jittered.assign(y=data.RESPONSES["bernoulli"](eta, rng)).to_parquet(Path(folder, f"{at}.parquet"))
@@ -63,7 +60,8 @@ def parquet(files=80, rows=250_000):
         for work, run in (("building and the MLE", model.find_MLE), ("then the posterior", model.sample)):
             run()
             assert client.scheduler_info()["workers"].keys() == workers, "a worker was restarted"
-            yield f"| Parquet, {files * rows:,} × 10, logistic: {work} | {shown(time.perf_counter() - started)} | 2 workers capped at 1 GB |"
+            elapsed = shown(time.perf_counter() - started)
+            yield f"| Parquet, {files * rows:,} × 10, logistic: {work} | {elapsed} | 2 workers capped at 1 GB |"
             started = time.perf_counter()
 
 

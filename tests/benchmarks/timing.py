@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import arviz as az
 import numpy as np
 import nutpie
+from threadpoolctl import threadpool_limits
 
 
 def seconds(work, budget=1.5):
@@ -43,14 +44,12 @@ def nutpie_rate(model, names):
     """The better of nutpie's two adaptations on both cores, with its compilation left out."""
     compiled = nutpie.compile_pymc_model(model)
     settings = {"draws": 1000, "chains": 4, "progress_bar": False, "save_warmup": False}
-    return max(
-        rate(
-            lambda seed, how=how: nutpie.sample(compiled, seed=seed, adaptation=how, **settings),
-            names,
-            budget=1,
+    # Its chains already fill the cores, and run faster if BLAS does not compete with them.
+    with threadpool_limits(1):
+        return max(
+            rate(lambda seed, how=how: nutpie.sample(compiled, seed=seed, adaptation=how, **settings), names, budget=1)
+            for how in ("diag", "low_rank")
         )
-        for how in ("diag", "low_rank")
-    )
 
 
 def shown(value, unit="s"):
@@ -75,14 +74,7 @@ class Row:
     def __str__(self):
         ratio = self.theirs and (self.ours / self.theirs if self.unit == "/s" else self.theirs / self.ours)
         times = f"{float(f'{ratio:.2g}'):g}x" if ratio else ""
-        cells = (
-            self.work,
-            shown(self.ours, self.unit),
-            self.peer,
-            shown(self.theirs, self.unit),
-            times,
-            self.goal,
-        )
+        cells = (self.work, shown(self.ours, self.unit), self.peer, shown(self.theirs, self.unit), times, self.goal)
         return f"| {' | '.join(cells)} |"
 
 

@@ -44,9 +44,7 @@ def test_dims_data_and_deterministics():
     assert fit.derived.loc["crossing", "estimate"] == pytest.approx(-theirs.intercept / theirs.slope)
     for end in fit.interval("crossing"):
         through = pmlik.regression("y ~ 0 + x", {"y": 1 + 2 * X + NOISE, "x": X - end}).find_MLE()
-        assert 2 * (fit.log_likelihood - through.log_likelihood) == pytest.approx(
-            stats.chi2.ppf(0.95, 1), rel=1e-3
-        )
+        assert 2 * (fit.log_likelihood - through.log_likelihood) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-3)
     tree = model.sample(random_seed=0)
     assert list(az.summary(tree).index) == [*fit.params.index, "crossing"]
     assert tree["log_likelihood"]["y"].dims == ("chain", "draw", "row")
@@ -118,17 +116,13 @@ def test_censored_and_custom_distributions():
     ours, built = wrap(censored).find_MLE(), pmlik.iid(np.minimum(y, 1.5), "gamma", event=y < 1.5).find_MLE()
     assert ours.params.to_numpy() == pytest.approx(built.params.to_numpy(), rel=1e-5)
     assert ours.se.to_numpy() == pytest.approx(built.se.to_numpy(), rel=1e-4)
-    custom = wrap(
-        lambda: pm.CustomDist("y", pm.HalfFlat("rate"), logp=lambda v, r: pt.log(r) - r * v, observed=y)
-    )
+    custom = wrap(lambda: pm.CustomDist("y", pm.HalfFlat("rate"), logp=lambda v, r: pt.log(r) - r * v, observed=y))
     assert custom.find_MLE().params["rate"] == pytest.approx(1 / y.mean())
 
 
 def test_imputed_responses_are_not_parameters():
     with pytest.warns(UserWarning, match="imputed"):
-        model = wrap(
-            lambda: pm.Poisson("y", pm.HalfFlat("mu"), observed=np.ma.masked_equal([1, 2, -1, 6], -1))
-        )
+        model = wrap(lambda: pm.Poisson("y", pm.HalfFlat("mu"), observed=np.ma.masked_equal([1, 2, -1, 6], -1)))
     fit = model.find_MLE()
     assert (fit.params.to_dict(), fit.n_params, model.n) == (pytest.approx({"mu": 3}), 1, 3)
 
@@ -143,9 +137,7 @@ def test_an_imputed_predictor_is_integrated_out():
         fit = wrap(write).find_MLE()
     y = 2 * X + NOISE
     best = optimize.minimize_scalar(
-        lambda b: (
-            -stats.norm.logpdf(y[10:], b * X[10:]).sum() - stats.norm.logpdf(y[:10], 0, np.hypot(1, b)).sum()
-        )
+        lambda b: -stats.norm.logpdf(y[10:], b * X[10:]).sum() - stats.norm.logpdf(y[:10], 0, np.hypot(1, b)).sum()
     )
     assert fit.params.to_dict() == pytest.approx({"b": best.x}, rel=1e-6)
 
@@ -162,9 +154,7 @@ def test_a_ridge_is_refused(combine):
 
 
 def test_kinks_and_walls():
-    quantile = wrap(
-        lambda: pm.AsymmetricLaplace("y", q=0.7, mu=pm.Flat("mu"), b=pm.HalfFlat("b"), observed=X)
-    )
+    quantile = wrap(lambda: pm.AsymmetricLaplace("y", q=0.7, mu=pm.Flat("mu"), b=pm.HalfFlat("b"), observed=X))
     assert quantile.find_MLE().params["mu"] == pytest.approx(np.sort(X)[56], abs=1e-9)
     fit = wrap(lambda: pm.Uniform("y", 0, pm.HalfFlat("upper"), observed=[1, 300.5, 20])).find_MLE()
     assert fit.params["upper"] == 300.5
@@ -174,17 +164,11 @@ def test_kinks_and_walls():
 def test_a_curve_from_a_poor_start():
     t = np.linspace(50, 800, 81)
     y = 240 * -np.expm1(-5e-4 * t) + 0.1 * NOISE
-    expected = optimize.curve_fit(
-        lambda t, a, b: a * -np.expm1(-b * t), t, y, (240, 5e-4), xtol=1e-14, ftol=1e-14
-    )[0]
+    expected = optimize.curve_fit(lambda t, a, b: a * -np.expm1(-b * t), t, y, (240, 5e-4), xtol=1e-14, ftol=1e-14)[0]
     model = wrap(
-        lambda: pm.Normal(
-            "y", pm.Normal("a") * (1 - pt.exp(-pm.Normal("b") * t)), pm.HalfNormal("s"), observed=y
-        )
+        lambda: pm.Normal("y", pm.Normal("a") * (1 - pt.exp(-pm.Normal("b") * t)), pm.HalfNormal("s"), observed=y)
     )
-    assert model.find_MLE(initvals={"a": 1, "b": 0.01}).params[:2].to_numpy() == pytest.approx(
-        expected, rel=1e-5
-    )
+    assert model.find_MLE(initvals={"a": 1, "b": 0.01}).params[:2].to_numpy() == pytest.approx(expected, rel=1e-5)
 
 
 def test_an_operation_with_no_gradient():
@@ -192,9 +176,7 @@ def test_an_operation_with_no_gradient():
     def black_box(mu):
         return np.asarray(stats.logistic.logpdf(X, mu).sum())
 
-    fit = wrap(
-        lambda: pm.Potential("data", black_box(pm.Normal("mu"))), potentials={"data": "likelihood"}
-    ).find_MLE()
+    fit = wrap(lambda: pm.Potential("data", black_box(pm.Normal("mu"))), potentials={"data": "likelihood"}).find_MLE()
     built = pmlik.iid(X, "logistic", fixed={"s": 1}).find_MLE()
     assert (fit.params["mu"], fit.se["mu"]) == pytest.approx((built.params["mu"], built.se["mu"]), rel=1e-5)
 

@@ -89,9 +89,7 @@ def test_index_is_the_line(read, text, lines, columns):
     assert_clean(read(text, columns=columns), lines)
 
 
-@pytest.mark.parametrize(
-    "footer", ["Total,1233.75,1237", "Mean,411.25,412.3", "\nSource: a, b", "End of report"]
-)
+@pytest.mark.parametrize("footer", ["Total,1233.75,1237", "Mean,411.25,412.3", "\nSource: a, b", "End of report"])
 def test_footer_is_left_out_aloud(read, footer):
     with pytest.warns(PmlikWarning, match="footer from line [56]"):
         assert_clean(read(CLEAN + footer))
@@ -198,13 +196,7 @@ def test_missing_numbers(read, word):
 
 @pytest.mark.parametrize(
     "levels",
-    [
-        ["None", "Mild"],
-        ["TRUE", "FALSE"],
-        ["+", "-"],
-        ["10 mg", "20 mg"],
-        [f"0{i}.01.2024" for i in range(1, 9)],
-    ],
+    [["None", "Mild"], ["TRUE", "FALSE"], ["+", "-"], ["10 mg", "20 mg"], [f"0{i}.01.2024" for i in range(1, 9)]],
 )
 def test_levels_stay_text(read, levels):
     assert read("g\n" + "\n".join(levels)).g.tolist() == levels

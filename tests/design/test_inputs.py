@@ -30,14 +30,7 @@ def test_other_containers_give_the_same_fit(convert):
 
 @pytest.mark.parametrize(
     "formula",
-    [
-        "y ~ x * party",
-        "y ~ 0 + party:sex",
-        "y ~ party:sex",
-        "y ~ C(k) + I(x**2)",
-        "y ~ x + x:sex",
-        "y ~ np.log(x) - 1",
-    ],
+    ["y ~ x * party", "y ~ 0 + party:sex", "y ~ party:sex", "y ~ C(k) + I(x**2)", "y ~ x + x:sex", "y ~ np.log(x) - 1"],
 )
 def test_formulas_span_what_statsmodels_does(formula):
     ours, theirs = pmlik.regression(formula, FRAME).find_MLE(), smf.ols(formula, FRAME).fit()
@@ -53,12 +46,7 @@ def test_labels():
     ordered = FRAME.assign(party=pd.Categorical(FRAME["party"], ["red", "unused", "blue", "green"]))
     assert labels("y ~ party", ordered)[1:3] == ["party[blue]", "party[green]"]
     assert labels("y ~ `a b` + I(k/2)", FRAME.rename(columns={"x": "a b"}))[1:3] == ["a b", "I(k ÷ 2)"]
-    assert labels("party ~ x", family="categorical") == [
-        "Intercept[green]",
-        "Intercept[red]",
-        "x[green]",
-        "x[red]",
-    ]
+    assert labels("party ~ x", family="categorical") == ["Intercept[green]", "Intercept[red]", "x[green]", "x[red]"]
 
 
 def test_powers_of_integers_do_not_overflow():
@@ -133,10 +121,7 @@ REFUSALS = [
     (regress(fixed={"sigm": 1}), "Did you mean 'sigma'"),
     (regress(formulas={"nu": "~ x"}), "sigma"),
     (regress(family="uniform"), "no meaning"),
-    (
-        regress("y ~ id", data={"y": np.ones(3000), "id": [f"a{at}" for at in range(3000)]}),
-        r"limit.*\(1\|id\)",
-    ),
+    (regress("y ~ id", data={"y": np.ones(3000), "id": [f"a{at}" for at in range(3000)]}), r"limit.*\(1\|id\)"),
     (lambda: pmlik.iid([1, 2], "normal", weights=[1, 2, 3]), "3 values"),
     (lambda: pmlik.iid(np.ones((3, 2)), "normal"), "one value a row"),
     (lambda: pmlik.iid([1.0, 2], "normal", interval=([1, np.nan], [1, 3])), "open end"),

@@ -53,8 +53,7 @@ def count_passes(monkeypatch, action=lambda count: None):
 def test_estimates_and_the_posterior_match_memory_in_few_passes(stored, monkeypatch):
     passes = count_passes(monkeypatch)
     spread, local = (
-        pmlik.regression(FORMULA, data, "bernoulli", priors={"x1": "Normal(0, 0.1)"})
-        for data in (stored, FRAME)
+        pmlik.regression(FORMULA, data, "bernoulli", priors={"x1": "Normal(0, 0.1)"}) for data in (stored, FRAME)
     )
     draws = [model.sample(random_seed=1)["posterior"]["x1"] for model in (spread, local)]
     assert len(passes) <= 12

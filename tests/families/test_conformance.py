@@ -39,16 +39,11 @@ def test_censoring_and_truncation_are_scipys(name):
 
 def models():
     yield from (pytest.param(lambda name=name: cases.iid(name), id=name) for name in CASES)
-    yield from (
-        pytest.param(lambda name=name: cases.regression(name), id=f"{name}-regression")
-        for name in REGRESSIONS
-    )
+    yield from (pytest.param(lambda name=name: cases.regression(name), id=f"{name}-regression") for name in REGRESSIONS)
     for name in CENSORABLE:
         weights = 1 + np.arange(201) % 3
         yield pytest.param(
-            lambda name=name, weights=weights: cases.iid(
-                name, interval=cases.intervals(name), weights=weights
-            ),
+            lambda name=name, weights=weights: cases.iid(name, interval=cases.intervals(name), weights=weights),
             id=f"{name}-censored-weighted",
         )
 
@@ -60,10 +55,7 @@ def test_derivatives_match_differences(build):
     point, basis, step = density.start + 0.01 * density.unitless, density.basis, 1e-3
     moves, local = step * basis.T, density.curvature(point, basis)
     slopes = (density.value(point + moves) - density.value(point - moves)) / (2 * step)
-    bends = [
-        density.curvature(point - m, basis).gradient - density.curvature(point + m, basis).gradient
-        for m in moves
-    ]
+    bends = [density.curvature(point - m, basis).gradient - density.curvature(point + m, basis).gradient for m in moves]
     assert local.value == pytest.approx(density.value(point[None])[0], rel=1e-12)
     assert local.gradient == pytest.approx(slopes, rel=1e-5, abs=1e-5)
     assert local.precision == pytest.approx(np.array(bends) / (2 * step), rel=1e-4, abs=1e-4)

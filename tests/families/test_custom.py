@@ -23,9 +23,7 @@ def test_a_pymc_distribution_makes_a_family():
     model = pmlik.iid(y, MOYAL)
     assert model.find_MLE().params.to_numpy() == pytest.approx(stats.moyal.fit(y), rel=1e-6)
     assert model.washout(orderings=1, random_seed=0).enough().max() < 300
-    assert pmlik.mixture(np.r_[y, y + 100], MOYAL, 2).find_MLE().params["w[0]"] == pytest.approx(
-        0.5, abs=1e-3
-    )
+    assert pmlik.mixture(np.r_[y, y + 100], MOYAL, 2).find_MLE().params["w[0]"] == pytest.approx(0.5, abs=1e-3)
 
 
 def test_a_logp_function_makes_a_family():
@@ -34,9 +32,7 @@ def test_a_logp_function_makes_a_family():
     expected = np.sqrt((np.minimum(Y, 5) ** 2).sum() / (2 * event.sum()))
     assert model.find_MLE().params["sigma"] == pytest.approx(expected)
     assert pmlik.wrap(model.pymc).find_MLE().params["sigma"] == pytest.approx(expected)
-    fit = pmlik.regression(
-        "y ~ g", {"y": np.r_[Y, 2 * Y], "g": ["a"] * 150 + ["b"] * 150}, RAYLEIGH
-    ).find_MLE()
+    fit = pmlik.regression("y ~ g", {"y": np.r_[Y, 2 * Y], "g": ["a"] * 150 + ["b"] * 150}, RAYLEIGH).find_MLE()
     assert fit.params["g[b]"] == pytest.approx(np.log(2))
 
 
@@ -60,37 +56,21 @@ def test_what_needs_a_missing_part_is_refused_by_name():
             stats.invgamma(3, scale=2),
             [3, 2],
         ),
-        (
-            pm.ExGaussian,
-            {"mu": "real", "sigma": "scale", "nu": "scale"},
-            {},
-            stats.exponnorm(2, 1, 1.5),
-            [1, 1.5, 3],
-        ),
-        (
-            pm.Rice,
-            {"nu": "scale", "sigma": "scale"},
-            {"support": "positive"},
-            stats.rice(2, scale=1.5),
-            [3, 1.5],
-        ),
+        (pm.ExGaussian, {"mu": "real", "sigma": "scale", "nu": "scale"}, {}, stats.exponnorm(2, 1, 1.5), [1, 1.5, 3]),
+        (pm.Rice, {"nu": "scale", "sigma": "scale"}, {"support": "positive"}, stats.rice(2, scale=1.5), [3, 1.5]),
         (pm.HalfNormal, {"sigma": "scale"}, {"support": "nonnegative"}, stats.halfnorm(scale=2), [2]),
     ],
 )
 def test_other_pymc_distributions(dist, parameters, options, scipy, at):
     y = scipy.rvs(2000, random_state=0)
     model = pmlik.iid(y, pmlik.Family("own", parameters, dist, **options))
-    assert model.log_likelihood(dict(zip(parameters, at, strict=True))) == pytest.approx(
-        scipy.logpdf(y).sum()
-    )
+    assert model.log_likelihood(dict(zip(parameters, at, strict=True))) == pytest.approx(scipy.logpdf(y).sum())
     fit = model.find_MLE()
     assert (abs(fit.params - at) < 4 * fit.se).all()
 
 
 def test_a_mixed_pymc_distribution():
-    family = pmlik.Family(
-        "zib", {"psi": "unit", "p": "unit"}, pm.ZeroInflatedBinomial, support="count", trials=True
-    )
+    family = pmlik.Family("zib", {"psi": "unit", "p": "unit"}, pm.ZeroInflatedBinomial, support="count", trials=True)
     rng = np.random.default_rng(0)
     fit = pmlik.iid(rng.binomial(12, 0.4, 2000) * (rng.random(2000) < 0.7), family, trials=12).find_MLE()
     assert (abs(fit.params - [0.7, 0.4]) < 4 * fit.se).all()

@@ -62,10 +62,7 @@ def test_left_tails():
 
 @pytest.mark.parametrize(
     ("family", "at", "scipy"),
-    [
-        ("poisson", {"mu": 2}, stats.poisson(2)),
-        ("negative_binomial", {"mu": 2, "alpha": 3}, stats.nbinom(3, 0.6)),
-    ],
+    [("poisson", {"mu": 2}, stats.poisson(2)), ("negative_binomial", {"mu": 2, "alpha": 3}, stats.nbinom(3, 0.6))],
 )
 def test_count_tails(family, at, scipy):
     expected = special.logsumexp(scipy.logpmf(np.arange(901, 1200)))

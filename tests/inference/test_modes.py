@@ -174,10 +174,7 @@ def test_the_lasso_gives_exact_zeros():
     scores = np.array([5, -4, 0.5, -1.9, 2.1, 0])
     rows = dict(zip("abcdef", design.T, strict=True)) | {"y": design @ scores}
     model = pmlik.regression(
-        "y ~ 0 + a + b + c + d + e + f",
-        rows,
-        fixed={"sigma": 1},
-        priors=dict.fromkeys("abcdef", "Laplace(0, 0.5)"),
+        "y ~ 0 + a + b + c + d + e + f", rows, fixed={"sigma": 1}, priors=dict.fromkeys("abcdef", "Laplace(0, 0.5)")
     )
     for fit in (model.find_MAP(), pmlik.wrap(model.pymc).find_MAP()):
         assert fit.params.to_numpy() == pytest.approx([3, -2, 0, 0, 0.1, 0], rel=1e-7, abs=0)
@@ -196,9 +193,7 @@ def test_runners_up_are_reported():
     fit = pmlik.iid(data, "cauchy", fixed={"beta": 0.5}).find_MLE(initvals={"alpha": -20})
     second = optimize.minimize_scalar(lambda at: -stats.cauchy.logpdf(data, at, 0.5).sum(), bounds=(-21, -18))
     assert fit.params["alpha"] == pytest.approx(4.2, abs=0.1)
-    assert fit.runners_up.iloc[0].tolist() == pytest.approx(
-        [fit.log_likelihood + second.fun, second.x], abs=1e-4
-    )
+    assert fit.runners_up.iloc[0].tolist() == pytest.approx([fit.log_likelihood + second.fun, second.x], abs=1e-4)
     assert fit.path["alpha"].iloc[-1] == fit.params["alpha"]
 
 
@@ -210,9 +205,7 @@ def test_an_angle_near_pi_is_no_edge():
 
 def test_pymcs_optimiser_is_verified_and_corrected():
     model = pmlik.regression("y ~ x0", FRAME, "bernoulli")
-    theirs = pm.find_MAP(
-        model=model.pymc, jitter=False, return_inferencedata=True, progressbar=False, tol=1e-12
-    )
+    theirs = pm.find_MAP(model=model.pymc, jitter=False, return_inferencedata=True, progressbar=False, tol=1e-12)
     assert model.find_MAP().params["x0"] == pytest.approx(theirs["posterior"]["x0"].item(), rel=1e-5)
     with pytest.warns(pmlik.PmlikWarning, match="pm.find_MAP stopped"):
         fit = model.find_MAP(method="L-BFGS-B", initvals={"x0": 9}, maxiter=1)

@@ -23,9 +23,7 @@ def wrapped(model):
 
 def test_random_slopes_match_mixedlm():
     ours = pmlik.regression("y ~ x + (1 + x|g)", FRAME).find_MLE()
-    theirs = smf.mixedlm("y ~ x", FRAME, groups="g", re_formula="~x").fit(
-        reml=False, method="bfgs", gtol=1e-9
-    )
+    theirs = smf.mixedlm("y ~ x", FRAME, groups="g", re_formula="~x").fit(reml=False, method="bfgs", gtol=1e-9)
     sd = np.sqrt(np.diag(theirs.cov_re))
     expected = [*theirs.fe_params, *sd, theirs.cov_re.iloc[0, 1] / sd.prod(), np.sqrt(theirs.scale)]
     assert ours.log_likelihood == pytest.approx(theirs.llf, abs=1e-7)
@@ -61,16 +59,10 @@ def test_a_logistic_likelihood_is_laplaces():
     at, total = {"Intercept": 0.3, "x": 0.5, "sd(g)": 1.2}, 0
     for _, rows in FRAME.groupby("g"):
         eta, hit = 0.3 + 0.5 * rows["x"], rows["hit"]
-        mode = optimize.brentq(
-            lambda u, eta=eta, hit=hit: (hit - special.expit(eta + u)).sum() - u / 1.44, -9, 9
-        )
+        mode = optimize.brentq(lambda u, eta=eta, hit=hit: (hit - special.expit(eta + u)).sum() - u / 1.44, -9, 9)
         p = special.expit(eta + mode)
-        total += (
-            stats.bernoulli.logpmf(hit, p).sum() - mode**2 / 2.88 - np.log1p(1.44 * (p * (1 - p)).sum()) / 2
-        )
-    assert pmlik.regression("hit ~ x + (1|g)", FRAME, "bernoulli").log_likelihood(at) == pytest.approx(
-        total, abs=1e-8
-    )
+        total += stats.bernoulli.logpmf(hit, p).sum() - mode**2 / 2.88 - np.log1p(1.44 * (p * (1 - p)).sum()) / 2
+    assert pmlik.regression("hit ~ x + (1|g)", FRAME, "bernoulli").log_likelihood(at) == pytest.approx(total, abs=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:The MAP is a limit")
@@ -79,9 +71,7 @@ def test_every_family_matches_its_wrapped_pymc_model(name):
     model = cases.regression(name, "y ~ x + (1|site)")
     ours, theirs = model.find_MAP(), wrapped(model).find_MAP()
     assert theirs.search.best.value == pytest.approx(ours.search.best.value, abs=1e-5)
-    assert theirs.params[ours.params.index].to_numpy() == pytest.approx(
-        ours.params.to_numpy(), rel=1e-3, abs=1e-4
-    )
+    assert theirs.params[ours.params.index].to_numpy() == pytest.approx(ours.params.to_numpy(), rel=1e-3, abs=1e-4)
 
 
 def test_a_kinked_family_has_a_posterior_but_no_estimate():
@@ -107,10 +97,7 @@ SCHOOLS = {"y": [28.0, 8, -3, 7, -1, 1, 18, 12], "se": [15.0, 10, 16, 11, 9, 11,
 def schools():
     options = {"formulas": {"sigma": "~ 0 + log(se)"}, "fixed": {"sigma_log(se)": 1}}
     return pmlik.regression(
-        "y ~ (1|school)",
-        SCHOOLS,
-        priors={"Intercept": "Normal(0, 5)", "sd(school)": "HalfCauchy(5)"},
-        **options,
+        "y ~ (1|school)", SCHOOLS, priors={"Intercept": "Normal(0, 5)", "sd(school)": "HalfCauchy(5)"}, **options
     )
 
 
@@ -123,9 +110,7 @@ def test_eight_schools_has_no_divergences(method):
     tree = schools().sample(random_seed=1, method=method)
     assert not tree["sample_stats"]["diverging"].any()
     for cut in (0.5, 3, 8):
-        assert (tree["posterior"]["sd(school)"] < cut).mean() == pytest.approx(
-            mass[tau < cut].sum(), abs=0.035
-        )
+        assert (tree["posterior"]["sd(school)"] < cut).mean() == pytest.approx(mass[tau < cut].sum(), abs=0.035)
 
 
 @pytest.mark.parametrize("formula", ["hit ~ x + (1 + x|g)", "hit ~ x + (1|g) + (1|h)"])
@@ -135,9 +120,7 @@ def test_the_joint_density_is_pymcs(formula):
     theirs = pmlik.wrap(model.pymc).sample(random_seed=1, target_accept=0.9)["posterior"]
     for name, values in ours.data_vars.items():
         sd = theirs[name].std(["chain", "draw"])
-        assert (
-            abs(values.mean(["chain", "draw"]) - theirs[name].mean(["chain", "draw"])) < 0.2 * sd
-        ).all(), name
+        assert (abs(values.mean(["chain", "draw"]) - theirs[name].mean(["chain", "draw"])) < 0.2 * sd).all(), name
         assert (abs(values.std(["chain", "draw"]) / sd - 1) < 0.15).all(), name
 
 
@@ -149,9 +132,7 @@ def test_the_joint_gradient_matches_differences():
     point, moves = density.start + 0.3 * RNG.normal(size=density.size), 1e-5 * np.eye(density.size)
     value, gradient = density.gradient(point)
     assert value == pytest.approx(density.value(point[None])[0])
-    assert gradient == pytest.approx(
-        (density.value(point + moves) - density.value(point - moves)) / 2e-5, abs=1e-5
-    )
+    assert gradient == pytest.approx((density.value(point + moves) - density.value(point - moves)) / 2e-5, abs=1e-5)
 
 
 def test_compare_shows_the_joint_mode():

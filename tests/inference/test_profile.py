@@ -28,9 +28,7 @@ def test_a_regression_interval_is_where_an_offset_model_loses_the_cut():
     rows = cases.logistic_rows(60, [1.5, -1])
     fit = pmlik.regression("y ~ x0 + x1", rows, "bernoulli").find_MLE()
     for end in fit.interval("x0"):
-        held = sm.GLM(
-            rows["y"], sm.add_constant(rows["x1"]), sm.families.Binomial(), offset=end * rows["x0"]
-        ).fit()
+        held = sm.GLM(rows["y"], sm.add_constant(rows["x1"]), sm.families.Binomial(), offset=end * rows["x0"]).fit()
         assert 2 * (fit.log_likelihood - held.llf) == pytest.approx(CUT, rel=1e-4)
 
 
@@ -43,9 +41,7 @@ def test_a_label_of_several_coordinates():
 
 def test_an_edge_gives_a_one_sided_interval():
     with pytest.warns(pmlik.PmlikWarning):
-        assert pmlik.iid([0] * 10, "poisson").find_MLE().interval("mu") == pytest.approx(
-            (0, CUT / 20), rel=1e-5
-        )
+        assert pmlik.iid([0] * 10, "poisson").find_MLE().interval("mu") == pytest.approx((0, CUT / 20), rel=1e-5)
     fit = pmlik.iid([1, 3, 2], "uniform", fixed={"lower": 0}).find_MLE()
     assert fit.interval("upper") == pytest.approx((3, 3 * np.exp(CUT / 6)), rel=1e-5)
 
@@ -81,9 +77,7 @@ def test_a_second_maximum_within_the_cut_widens_the_interval():
 
 
 def test_a_better_maximum_is_noticed(monkeypatch):
-    monkeypatch.setattr(
-        search, "_runs", lambda density, given: ([search.climb(density, given[0], density.basis)], [])
-    )
+    monkeypatch.setattr(search, "_runs", lambda density, given: ([search.climb(density, given[0], density.basis)], []))
     fit = pmlik.iid([-2, -2.1, 2, 2.1, 2.2], "cauchy", fixed={"beta": 1}).find_MLE(initvals={"alpha": -2})
     with pytest.raises(pmlik.FitError, match="better maximum"):
         fit.interval("alpha", 0.9999)

@@ -17,9 +17,7 @@ LOCATION_SCALE = {
     "logistic": ("mu", "s"),
     "gumbel": ("mu", "beta"),
 }
-REGULAR = st.sampled_from(
-    [*LOCATION_SCALE, "gamma", "weibull", "lognormal", "wald", "beta", "poisson", "geometric"]
-)
+REGULAR = st.sampled_from([*LOCATION_SCALE, "gamma", "weibull", "lognormal", "wald", "beta", "poisson", "geometric"])
 
 
 def draw(name, seed, n=41):
@@ -51,8 +49,7 @@ def test_shifting_and_rescaling_move_the_estimates_alike(name, seed, shift, expo
 def test_a_predictors_units_only_rescale_its_slope(seed, shift, exponent):
     x, y, scale = draw("normal", seed), draw("poisson", seed + 1), 10.0**exponent
     before, after = (
-        pmlik.regression("y ~ x", {"x": each, "y": y}, "poisson").find_MLE()
-        for each in (x, scale * (x + shift))
+        pmlik.regression("y ~ x", {"x": each, "y": y}, "poisson").find_MLE() for each in (x, scale * (x + shift))
     )
     assert after.params["x"] * scale == pytest.approx(before.params["x"], abs=1e-7)
     assert after.se["x"] * scale == pytest.approx(before.se["x"], rel=1e-6)
@@ -62,9 +59,7 @@ def test_a_predictors_units_only_rescale_its_slope(seed, shift, exponent):
 @given(REGULAR, seeds)
 def test_row_order_changes_nothing(name, seed):
     y = draw(name, seed)
-    assert_same(
-        pmlik.iid(y, name).find_MAP(), pmlik.iid(np.random.default_rng(seed).permutation(y), name).find_MAP()
-    )
+    assert_same(pmlik.iid(y, name).find_MAP(), pmlik.iid(np.random.default_rng(seed).permutation(y), name).find_MAP())
 
 
 @quick
@@ -80,10 +75,7 @@ def test_the_start_changes_nothing(name, seed, distance):
 @given(REGULAR, seeds)
 def test_a_weight_of_two_is_a_repeated_row(name, seed):
     y, weights = draw(name, seed), 1 + (np.arange(41) % 4 == 1)
-    weighted, repeated = (
-        pmlik.iid(y, name, weights=weights).find_MAP(),
-        pmlik.iid(y.repeat(weights), name).find_MAP(),
-    )
+    weighted, repeated = (pmlik.iid(y, name, weights=weights).find_MAP(), pmlik.iid(y.repeat(weights), name).find_MAP())
     assert_same(weighted, repeated)
     assert weighted.bic == pytest.approx(repeated.bic)
 

@@ -26,9 +26,7 @@ def grid_quantiles(grid, log_mass):
 
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 def test_a_skewed_conjugate_posterior(method):
-    tree = pmlik.iid([0, 0, 1], "poisson", priors={"mu": "Gamma(0.5, 1)"}).sample(
-        4000, random_seed=1, method=method
-    )
+    tree = pmlik.iid([0, 0, 1], "poisson", priors={"mu": "Gamma(0.5, 1)"}).sample(4000, random_seed=1, method=method)
     assert tree.attrs["method"] == {"auto": "independence", "nuts": "nuts"}[method]
     assert_quantiles(tree["posterior"]["mu"], stats.gamma(1.5, scale=0.25).ppf(PROBS), 3000)
 
@@ -50,9 +48,7 @@ def test_a_separated_logit_keeps_its_long_tail():
         + stats.cauchy.logpdf(grid, 0, 2.5)
         + np.log(np.gradient(grid))
     )
-    assert_quantiles(
-        model.sample(4000, random_seed=1)["posterior"]["x"], grid_quantiles(grid, log_mass), 1500
-    )
+    assert_quantiles(model.sample(4000, random_seed=1)["posterior"]["x"], grid_quantiles(grid, log_mass), 1500)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
@@ -115,15 +111,10 @@ def test_too_few_draws_warn_with_a_remedy():
         (lambda: pmlik.iid(ROWS["x0"], "student_t", priors={"nu": "Flat()"}), "improper in nu"),
         (lambda: pmlik.iid([1.0, 2.0], "normal", priors="flat"), "improper in sigma"),
         (
-            lambda: pmlik.regression(
-                "y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "bernoulli", priors="flat"
-            ),
+            lambda: pmlik.regression("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "bernoulli", priors="flat"),
             "separates",
         ),
-        (
-            lambda: pmlik.regression("y ~ x0 + I(2 * x0)", ROWS, "bernoulli", priors="flat"),
-            "improper.*collinear",
-        ),
+        (lambda: pmlik.regression("y ~ x0 + I(2 * x0)", ROWS, "bernoulli", priors="flat"), "improper.*collinear"),
         (
             lambda: pmlik.regression("x1 ~ (1|g)", ROWS | {"g": np.arange(300) % 2}, priors="flat"),
             r"improper in sd\(g\)",
@@ -137,18 +128,14 @@ def test_improper_posteriors_are_refused(model, cause):
 
 
 def test_laplace_is_the_gaussian_on_the_unconstrained_scale():
-    tree = pmlik.iid([1] * 30 + [0] * 70, "bernoulli", priors={"p": "Beta(2, 3)"}).laplace(
-        5000, random_seed=1
-    )
+    tree = pmlik.iid([1] * 30 + [0] * 70, "bernoulli", priors={"p": "Beta(2, 3)"}).laplace(5000, random_seed=1)
     exact = stats.norm(np.log(32 / 73), np.sqrt(1 / 32 + 1 / 73))
     assert_quantiles(special.logit(tree["posterior"]["p"].values), exact.ppf(PROBS), 20_000)
     assert tree.attrs["pareto_k"] < 0.7
 
 
 def test_pymcs_own_sampler_can_be_named():
-    tree = pmlik.iid([1, 1, 0], "bernoulli").sample(
-        random_seed=1, method="pymc", chains=2, progressbar=False, tune=300
-    )
+    tree = pmlik.iid([1, 1, 0], "bernoulli").sample(random_seed=1, method="pymc", chains=2, progressbar=False, tune=300)
     assert tree["posterior"]["p"].mean() == pytest.approx(0.6, abs=0.03)
     assert {"log_prior", "log_likelihood"} <= set(tree.children)
 

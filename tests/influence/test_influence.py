@@ -44,9 +44,7 @@ def test_a_ridge_prior_on_correlated_slopes():
     x = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 100)
     y = x @ [1, 1] + rng.normal(size=100)
     priors = {"a": "Normal(0, 0.3)", "b": "Flat()"}
-    model = pmlik.regression(
-        "y ~ 0 + a + b", {"a": x[:, 0], "b": x[:, 1], "y": y}, fixed={"sigma": 1}, priors=priors
-    )
+    model = pmlik.regression("y ~ 0 + a + b", {"a": x[:, 0], "b": x[:, 1], "y": y}, fixed={"sigma": 1}, priors=priors)
     result, prior = model.influence(random_seed=0), np.diag([1 / 0.09, 0])
     cov = np.linalg.inv(x.T @ x + prior)
     assert result.table["weight"].to_numpy() == pytest.approx(np.diag(cov @ prior @ cov) / np.diag(cov))
@@ -57,11 +55,7 @@ def test_a_ridge_prior_on_correlated_slopes():
 
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_any_two_priors_can_be_compared(wrapped):
-    row = (
-        normal(wrapped=wrapped)
-        .influence(random_seed=0, reference={"mu": "Normal(1.2, 0.25)"})
-        .table.loc["mu"]
-    )
+    row = normal(wrapped=wrapped).influence(random_seed=0, reference={"mu": "Normal(1.2, 0.25)"}).table.loc["mu"]
     assert row["shift"] == pytest.approx(-0.2 * 16 / np.sqrt(96), rel=0.08)
 
 
@@ -94,18 +88,14 @@ def test_a_washout_follows_the_closed_form_and_forecasts_its_end(wrapped):
     assert curve["weight"].values == pytest.approx(16 / (16 + sizes))
     assert curve["shift"].values == pytest.approx(-16 / np.sqrt(16 + sizes), rel=0.06)
     assert washout.posteriors[20]["log_likelihood"]["y"].shape[-1] == 20
-    assert curve["sensitivity"].sel(n=20).item() == pytest.approx(
-        az.psense(washout.posteriors[20])["mu"].item()
-    )
+    assert curve["sensitivity"].sel(n=20).item() == pytest.approx(az.psense(washout.posteriors[20])["mu"].item())
     assert washout.enough()["mu"] == pytest.approx(160**2 - 16, rel=0.01)
     assert washout.enough(shift=5, weight=0.5)["mu"] == pytest.approx(16, rel=0.1)
     assert "It would take about 26,000 rows (you have 80" in washout.verdicts()["mu"]
     assert washout.estimates["map"].values.ravel() == pytest.approx((16 + 2 * sizes) / (16 + sizes))
     curves = washout.densities("mu")[20]
     assert curves["prior"].to_numpy() == pytest.approx(stats.norm.pdf(curves.index, 1, 0.25), abs=0.01)
-    assert curves["likelihood"].to_numpy() == pytest.approx(
-        stats.norm.pdf(curves.index, 2, 20**-0.5), abs=0.02
-    )
+    assert curves["likelihood"].to_numpy() == pytest.approx(stats.norm.pdf(curves.index, 2, 20**-0.5), abs=0.02)
 
 
 def test_weighted_rows_count_as_their_frequencies():
@@ -118,11 +108,7 @@ def test_weighted_rows_count_as_their_frequencies():
 
 def test_small_prefixes_give_reasons_and_never_stop_the_run():
     rows = cases.logistic_rows(200, [1.0]) | {"g": ["a"] * 100 + ["b"] * 100}
-    data = (
-        pmlik.regression("y ~ x0 + g", rows, "bernoulli")
-        .washout([1, 50, 200], shuffle=False, random_seed=0)
-        .data
-    )
+    data = pmlik.regression("y ~ x0 + g", rows, "bernoulli").washout([1, 50, 200], shuffle=False, random_seed=0).data
     assert data["shift"].isnull().all("parameter").values.ravel().tolist() == [True, True, False]
     assert "reference posterior" in data["reason"].sel(n=50, parameter="g[b]").item()
     assert data["weight"].sel(n=50, parameter="g[b]").item() > 0.95
@@ -132,9 +118,7 @@ def test_only_more_groups_wash_out_a_prior_on_their_scale():
     rng = np.random.default_rng(0)
     g = np.arange(240) // 20
     rows = {"g": g, "y": rng.normal(size=12)[g] + rng.normal(size=240)}
-    model = pmlik.regression(
-        "y ~ (1|g)", rows, priors={"sd(g)": "HalfNormal(0.4)", "sigma": "HalfNormal(0.4)"}
-    )
+    model = pmlik.regression("y ~ (1|g)", rows, priors={"sd(g)": "HalfNormal(0.4)", "sigma": "HalfNormal(0.4)"})
     by_groups, by_rows = (model.washout(orderings=1, random_seed=0, by=by) for by in ("groups", "rows"))
     assert by_groups.data["n"].values[-1] == 12
     assert 12 < by_groups.enough()["sd(g)"] < np.inf

@@ -56,9 +56,7 @@ def test_densities_show_the_most_affected_and_say_so(washout, line, drawn_text):
     figure = washout.plot(kind="densities")
     assert titles(figure)[0] == "age"
     assert "Showing 3 of 4 parameters: those that the prior affects most." in drawn_text(figure)
-    peaks = [
-        x[y.argmax()] for x, y in (line(figure.axes[-3], n) for n in ("prior", "posterior", "likelihood"))
-    ]
+    peaks = [x[y.argmax()] for x, y in (line(figure.axes[-3], n) for n in ("prior", "posterior", "likelihood"))]
     assert peaks == sorted(peaks)
 
 
@@ -82,9 +80,7 @@ def hostile():
 
 
 def test_column_names_stay_literal(hostile, drawn_text):
-    model = pmlik.regression(
-        "größe ~ 0 + `<b>` + `$x$` + _under", hostile.assign(**{"$x$": hostile.iloc[:, 1]})
-    )
+    model = pmlik.regression("größe ~ 0 + `<b>` + `$x$` + _under", hostile.assign(**{"$x$": hostile.iloc[:, 1]}))
     comparison, washout = model.compare(random_seed=0), model.washout([60, 120], 1, random_seed=0)
     names = ["<b>", "$x$", "_under"]
     figures = [

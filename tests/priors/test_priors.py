@@ -66,9 +66,7 @@ def test_a_users_intercept_prior_is_on_the_intercept_itself():
     priors = {"Intercept": "Normal(0, 0.5)", "x": "Normal(0, 1)"}
     design = np.c_[np.ones(5), rows["x"]]
     fit = pmlik.regression("y ~ x", rows, fixed={"sigma": 1}, priors=priors).find_MAP()
-    assert fit.params.to_numpy() == pytest.approx(
-        np.linalg.solve(design.T @ design + np.diag([4, 1]), design.T @ Y)
-    )
+    assert fit.params.to_numpy() == pytest.approx(np.linalg.solve(design.T @ design + np.diag([4, 1]), design.T @ Y))
 
 
 def test_default_priors_are_marked_and_follow_the_units():

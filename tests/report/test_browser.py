@@ -16,9 +16,7 @@ from pmlik.report.page import Section, Table
 from pmlik.report.render import render
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(
-    CHROMIUM is None, reason="Chromium is not on PATH, so the layout is unchecked"
-)
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH, so the layout is unchecked")
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "

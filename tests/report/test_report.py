@@ -148,9 +148,7 @@ def test_a_command_with_only_local_paths_is_kept_as_typed():
 def test_loo_matches_arviz_and_its_sampled_form_stays_close(frame, monkeypatch):
     draws = pmlik.regression("y ~ x", frame).compare(random_seed=0).posterior
     expected, found = az.loo(draws.tree()), loo.cross_validate(draws, 0)
-    assert (found.elpd, found.se, found.p) == pytest.approx(
-        (expected.elpd, expected.se, expected.p), abs=0.02
-    )
+    assert (found.elpd, found.se, found.p) == pytest.approx((expected.elpd, expected.se, expected.p), abs=0.02)
     monkeypatch.setattr(loo, "MOST_ROWS", 150)
     sampled = loo.cross_validate(draws, 0)
     assert (sampled.checked, sampled.n) == (150, 300)

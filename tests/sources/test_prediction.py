@@ -19,17 +19,11 @@ NEW = pd.DataFrame({"x0": [-3.0, 0, 2], "g": ["c", "c", "a"]}, index=[7, 8, 9])
 
 def test_intervals_for_the_mean_are_statsmodels():
     model = pmlik.regression("y ~ scale(x0) + g", FRAME, "bernoulli")
-    theirs = (
-        smf.glm("y ~ x0 + g", FRAME, family=sm.families.Binomial()).fit().get_prediction(NEW).summary_frame()
-    )
+    theirs = smf.glm("y ~ x0 + g", FRAME, family=sm.families.Binomial()).fit().get_prediction(NEW).summary_frame()
     found = model.predict(model.find_MLE(), NEW)
-    assert found.to_numpy() == pytest.approx(
-        theirs[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy(), rel=1e-4
-    )
+    assert found.to_numpy() == pytest.approx(theirs[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy(), rel=1e-4)
     assert list(found.index) == [7, 8, 9]
-    assert model.predict(model.sample(random_seed=0), NEW).to_numpy() == pytest.approx(
-        found.to_numpy(), abs=0.025
-    )
+    assert model.predict(model.sample(random_seed=0), NEW).to_numpy() == pytest.approx(found.to_numpy(), abs=0.025)
 
 
 def test_intervals_for_a_new_response():
@@ -41,9 +35,7 @@ def test_intervals_for_a_new_response():
         .summary_frame()[["mean", "obs_ci_lower", "obs_ci_upper"]]
     )
     for fit in (model.find_MLE(), model.sample(random_seed=0)):
-        assert model.predict(fit, NEW, kind="response").to_numpy() == pytest.approx(
-            theirs.to_numpy(), abs=0.3
-        )
+        assert model.predict(fit, NEW, kind="response").to_numpy() == pytest.approx(theirs.to_numpy(), abs=0.3)
 
 
 def test_offsets_trials_and_categories():
@@ -74,9 +66,7 @@ def test_a_new_group_is_drawn_from_the_population():
     fit = model.find_MLE()
     for found in (fit, model.sample(random_seed=0)):
         known, new = model.predict(found, {"x0": [0, 0], "site": [3, 77]}).itertuples()
-        assert known.mean == pytest.approx(
-            fit.params["Intercept"] + fit.derived.loc["1|site[3]", "estimate"], abs=0.03
-        )
+        assert known.mean == pytest.approx(fit.params["Intercept"] + fit.derived.loc["1|site[3]", "estimate"], abs=0.03)
         assert known.high - known.low == pytest.approx(3.92 * fit.params["sigma"] / np.sqrt(15), rel=0.1)
         assert new.high - new.low == pytest.approx(3.92 * fit.params["sd(site)"], rel=0.2)
 
@@ -86,9 +76,9 @@ def test_replicas_respect_truncation_here_and_in_pymc():
     tree = model.sample(random_seed=0)
     ours = model.predictive(tree, draws=20, random_seed=0)["posterior_predictive"]["y"]
     options = {"progressbar": False, "random_seed": 0, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-    theirs = pm.sample_posterior_predictive(tree.isel(draw=slice(20)), model.pymc, **options)[
-        "posterior_predictive"
-    ]["y"]
+    theirs = pm.sample_posterior_predictive(tree.isel(draw=slice(20)), model.pymc, **options)["posterior_predictive"][
+        "y"
+    ]
     for replicas in (ours, theirs):
         assert replicas.min() >= 0
         assert replicas.mean().item() == pytest.approx(tree["observed_data"]["y"].mean().item(), abs=0.03)
@@ -96,9 +86,7 @@ def test_replicas_respect_truncation_here_and_in_pymc():
 
 def test_prior_predictive_draws_follow_a_centred_prior():
     model = pmlik.regression("height ~ I(x0 + 1000)", FRAME)
-    replicas = model.predictive(model.sample(random_seed=0), draws=500, prior=True, random_seed=0)[
-        "prior_predictive"
-    ]
+    replicas = model.predictive(model.sample(random_seed=0), draws=500, prior=True, random_seed=0)["prior_predictive"]
     assert replicas["height"].mean("row").std() == pytest.approx(2.5 * FRAME["height"].std(), rel=0.06)
 
 
@@ -106,9 +94,7 @@ def test_pymcs_own_tools_work_on_our_draws():
     model = pmlik.regression("y ~ x0 + g", FRAME, "bernoulli")
     tree = model.sample(random_seed=0)
     options = {"model": model.pymc, "extend_inferencedata": False, "progressbar": False}
-    assert pm.compute_log_likelihood(tree, **options)["y"].values == pytest.approx(
-        tree["log_likelihood"]["y"].values
-    )
+    assert pm.compute_log_likelihood(tree, **options)["y"].values == pytest.approx(tree["log_likelihood"]["y"].values)
     theirs = pm.stats.compute_log_prior(tree, **options)
     for name, values in tree["log_prior"].data_vars.items():
         assert theirs[name].values == pytest.approx(values.values)

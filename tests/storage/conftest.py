@@ -43,9 +43,7 @@ BUILDERS = {
     "truncated": lambda d: pmlik.iid(d["y"], "normal", truncation=(-9, None), fixed={"sigma": 1.5}),
     "multivariate": lambda d: pmlik.iid(d[["x", "y"]], "mv_normal", priors={"corr": "LKJCorr(eta=3)"}),
     "fixed covariance": lambda d: pmlik.iid(d[["x", "y"]], "mv_normal", fixed={"cov": [[2, 1], [1, 2]]}),
-    "fixed group sd": lambda d: pmlik.regression(
-        "count ~ (1|kind:grade)", d, "poisson", fixed={"sd(kind:grade)": 1}
-    ),
+    "fixed group sd": lambda d: pmlik.regression("count ~ (1|kind:grade)", d, "poisson", fixed={"sd(kind:grade)": 1}),
     "mixture": lambda d: pmlik.mixture(d["z"], "normal", 2, fixed={"sigma": [1, 1.1]}),
     "flat": lambda d: pmlik.regression("y ~ x + kind", d, priors="flat", fixed={"x": 0.5}),
     "transforms": lambda d: pmlik.regression(

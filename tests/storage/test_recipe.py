@@ -21,9 +21,7 @@ def test_the_source_builds_the_same_model(model, frame):
 def test_inherited_defaults_are_written_out(frame):
     model = pmlik.iid(frame["y"], "normal").with_data(frame["y"][:9])
     assert "with_data" in recipe(model)
-    assert rebuilt(model, frame[:9]).find_MAP().params.tolist() == pytest.approx(
-        model.find_MAP().params.tolist()
-    )
+    assert rebuilt(model, frame[:9]).find_MAP().params.tolist() == pytest.approx(model.find_MAP().params.tolist())
 
 
 def test_an_inherited_transform_is_remarked_on(frame):

@@ -113,9 +113,7 @@ def test_a_formula_from_a_file_is_checked_before_anything_is_evaluated(term, fra
     ]
     for at, formula in places:
         path.write_bytes(original)
-        edit_model(
-            path, lambda model, at=at, formula=formula: model["predictors"][at].update(formula=formula)
-        )
+        edit_model(path, lambda model, at=at, formula=formula: model["predictors"][at].update(formula=formula))
         with pytest.raises(pmlik.InputError, match=r"documented transforms|formula|named by columns"):
             pmlik.load(path)
 

@@ -33,9 +33,7 @@ def test_a_model_from_with_data_keeps_what_the_first_data_taught(frame, path):
     model = first.with_data(frame[frame["kind"] != "a"][:30])
     fit = model.find_MAP()
     saved = stored(model, path, fit=fit)
-    assert {k: p.text() for k, p in saved.model.priors.items()} == {
-        k: p.text() for k, p in first.priors.items()
-    }
+    assert {k: p.text() for k, p in saved.model.priors.items()} == {k: p.text() for k, p in first.priors.items()}
     assert saved.model.priors["Intercept"].centred
     assert_frame_equal(saved.model.predict(saved.results["fit"], frame[-9:]), model.predict(fit, frame[-9:]))
 
@@ -108,9 +106,7 @@ def test_tables_and_the_parts_of_a_washout(frame, path):
     model = pmlik.iid(frame["yes"], "bernoulli", priors={"p": "Beta(8, 2)"})
     influence, washout = model.influence(random_seed=1), model.washout([10, 120], 1, random_seed=1)
     summary, enough = model.find_MLE().summary(), washout.enough()
-    results = stored(
-        model, path, influence=influence, data=washout.data, enough=enough, summary=summary
-    ).results
+    results = stored(model, path, influence=influence, data=washout.data, enough=enough, summary=summary).results
     assert_frame_equal(results["influence"].table, influence.table)
     assert repr(results["influence"]) == repr(influence)
     assert repr(results["summary"]) == repr(summary)
@@ -132,9 +128,7 @@ def test_a_table_keeps_its_types(rows, frame, path):
         "real": [np.nan, np.inf, 1e-300],
         "big": [2**62 + 1, 0, -1],
     }
-    table = pd.DataFrame(columns, pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], names=["k", None]))[
-        :rows
-    ]
+    table = pd.DataFrame(columns, pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], names=["k", None]))[:rows]
     again = stored(pmlik.iid(frame["y"], "normal"), path, **{"$": table}).results["$"]
     assert_frame_equal(again, table, check_exact=True)
 

@@ -28,9 +28,7 @@ class GraphDensity(Density):
         self.variables = [terms.variables[rv.name] for rv in terms.top]
         self.coordinates, self.cost, self.walled = terms.index, terms.cost, parts.walled
         self.n = sum(map(math.prod, terms.shapes.values()))
-        self.basis = np.diag(np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))) / np.sqrt(
-            self.n
-        )
+        self.basis = np.diag(np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))) / np.sqrt(self.n)
         self.off: frozenset[str] = frozenset()
         self.weights: tuple[np.ndarray, ...] = ()
 
@@ -46,9 +44,7 @@ class GraphDensity(Density):
     def derived(self) -> list[Variable]:  # type: ignore[override]
         terms = self.terms
         values = terms.derive(self.start[None]) if terms.deterministics else []
-        computed = [
-            terms.describe(name, v.shape[1:]) for name, v in zip(terms.deterministics, values, strict=True)
-        ]
+        computed = [terms.describe(name, v.shape[1:]) for name, v in zip(terms.deterministics, values, strict=True)]
         return [terms.variables[rv.name] for rv in terms.latent] + computed
 
     def switches(self, among: Collection[str] | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -58,18 +54,14 @@ class GraphDensity(Density):
         return np.array(priors, dtype=float), np.array(jacobians, dtype=float)
 
     def log_prior(self, points: np.ndarray, among: Collection[str] | None = None) -> np.ndarray:
-        return self.parts.prior(self.smoothing > 0).values(
-            points, np.asarray(self.smoothing), *self.switches(among)
-        )
+        return self.parts.prior(self.smoothing > 0).values(points, np.asarray(self.smoothing), *self.switches(among))
 
     def value(self, points: np.ndarray) -> np.ndarray:
         total = self.log_prior(points)
         if self.power:
             likelihood = self.parts.likelihood(self.smoothing > 0, bool(self.weights))
             with np.errstate(invalid="ignore"):
-                total = total + self.power * likelihood.values(
-                    points, np.asarray(self.smoothing), *self.weights
-                )
+                total = total + self.power * likelihood.values(points, np.asarray(self.smoothing), *self.weights)
         return defined(total)
 
     def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
@@ -79,7 +71,7 @@ class GraphDensity(Density):
             if not self.power:
                 return local
             rows = self.parts.likelihood(smooth, bool(self.weights)).curvature(*where, *self.weights)
-            return Local(*(a + self.power * b for a, b in zip(local, rows, strict=True)))
+            return local.plus(rows, self.power)
 
     def natural(self, points: np.ndarray) -> Values:
         return dict(zip(self.terms.variables, self.terms.natural(points), strict=True))
@@ -97,18 +89,12 @@ class GraphDensity(Density):
         return values | dict(zip(self.terms.deterministics, computed, strict=True))
 
     def log_priors(self, points: np.ndarray) -> Values:
-        found = (
-            zip(self.terms.top_level, self.parts.each_prior(points), strict=True)
-            if self.terms.top_level
-            else ()
-        )
+        found = zip(self.terms.top_level, self.parts.each_prior(points), strict=True) if self.terms.top_level else ()
         return {name: np.zeros(value.shape) if name in self.off else value for name, value in found}
 
     def flat(self, names: Collection[str] | None = None) -> Self:
         latent = {rv.name for rv in self.terms.latent}
-        return self.replace(
-            off=self.off | frozenset(self.terms.priors.keys() - latent if names is None else names)
-        )
+        return self.replace(off=self.off | frozenset(self.terms.priors.keys() - latent if names is None else names))
 
     def _kept(self, arrays: Mapping[str, np.ndarray], leading: int) -> Values:
         """Only the entries that have weight, where a washout has left some out."""
@@ -125,26 +111,19 @@ class GraphDensity(Density):
         return self._kept(dict(zip(self.terms.likelihood, joined, strict=True)), leading=1)
 
     def observed(self) -> Mapping[Variable, np.ndarray]:
-        return {
-            self.terms.describe(name, data.shape): data
-            for name, data in self._kept(self.terms.data, 0).items()
-        }
+        return {self.terms.describe(name, data.shape): data for name, data in self._kept(self.terms.data, 0).items()}
 
     def _axes(self, by: str | None, dim: str | None) -> dict[str, int]:
         """The axis that grows in each likelihood term that has one."""
         shapes, dims = self.terms.shapes, self.terms.model.named_vars_to_dims
         if by == "groups":
-            raise InputError(
-                "For a wrapped model, name the dimension that grows with dim=, rather than by='groups'."
-            )
+            raise InputError("For a wrapped model, name the dimension that grows with dim=, rather than by='groups'.")
         if dim is None:
             axes = dict.fromkeys(shapes, 0)
         else:
             axes = {name: dims[name].index(dim) for name in shapes if dim in dims.get(name, ())}
             if not axes:
-                raise unknown(
-                    "dimension of the data", dim, {d for name in shapes for d in dims.get(name, ())}
-                )
+                raise unknown("dimension of the data", dim, {d for name in shapes for d in dims.get(name, ())})
         if joint := [name for name, axis in axes.items() if axis >= len(shapes[name])]:
             raise InputError(
                 f"The rows of {listing(joint)} are not conditionally independent: the model gives them one joint "

@@ -72,11 +72,7 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
         name = operation_name(op.scalar_op)
         if name and len(node.outputs) == 1:
             ufunc = function(name)
-            return (
-                (lambda *args: reduce(ufunc, args))
-                if name in ("add", "mul")
-                else (lambda *args: ufunc(*args))
-            )
+            return (lambda *args: reduce(ufunc, args)) if name in ("add", "mul") else (lambda *args: ufunc(*args))
     if isinstance(core := getattr(op, "core_op", None), SolveTriangular) and not core.unit_diagonal:
         return partial(_solve_triangular, core)
     op.prepare_node(node, None, None, "py")
@@ -85,11 +81,7 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
         inputs = [each.type() for each in node.inputs]
         run = pytensor.function(inputs, op(*inputs), mode="FAST_COMPILE", on_unused_input="ignore")
     # Loops keep their working memory between calls, so two threads cannot be in one at once.
-    lock = (
-        threading.Lock()
-        if isinstance(op, Scan | Blockwise) and type(core).__name__ != "Dot"
-        else nullcontext()
-    )
+    lock = threading.Lock() if isinstance(op, Scan | Blockwise) and type(core).__name__ != "Dot" else nullcontext()
 
     def call(*args: Any) -> Any:
         with lock:
@@ -174,9 +166,7 @@ class Compiled:
         direction = self._point.type("direction")
         try:
             [first] = _simplified([pt.grad(self._logp, self._point, disconnected_inputs="ignore")])
-            [product] = _simplified(
-                [pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore")]
-            )
+            [product] = _simplified([pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore")])
             return first, direction, product
         except (NullTypeGradError, NotImplementedError, MethodNotDefined):
             return None
@@ -207,8 +197,6 @@ class Compiled:
             return difference_curvature(lambda points: self.values(points, *others), point, basis, unitless)
         run, parts = self._along_basis, chunks(basis.shape[1], self._cost, 1_000_000)
         found = parallel_map(lambda part: run(point, basis.T[part], *others), parts)
-        products = [
-            np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)
-        ]
+        products = [np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)]
         hessian = np.concatenate(products) @ basis
         return Local(float(found[0][0]), found[0][1] @ basis, -(hessian + hessian.T) / 2)

@@ -28,10 +28,7 @@ class Formula(ps.ScalarOp):
         self.nin, self.nout = len(inputs), len(outputs)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and (other.expressions, other.symbols) == (
-            self.expressions,
-            self.symbols,
-        )
+        return isinstance(other, Formula) and (other.expressions, other.symbols) == (self.expressions, self.symbols)
 
     def __hash__(self) -> int:
         return hash(self.expressions)
@@ -51,19 +48,14 @@ class Formula(ps.ScalarOp):
 
     def pullback(self, inputs: Any, outputs: Any, adjoints: Any) -> list[Any]:
         used = [
-            (e, a)
-            for e, a in zip(self.expressions, adjoints, strict=True)
-            if not isinstance(a.type, DisconnectedType)
+            (e, a) for e, a in zip(self.expressions, adjoints, strict=True) if not isinstance(a.type, DisconnectedType)
         ]
         weights = [symbol(str(self.nin + at), varies=True) for at in range(len(used))]
         slopes = gradient(sum((w * e for w, (e, _) in zip(weights, used, strict=True)), ZERO), self.symbols)
         needed = [slope for slope in dict.fromkeys(slopes) if slope is not ZERO]
         formula = Formula(needed, [*self.symbols, *weights])
         found = formula(*inputs, *(adjoint for _, adjoint in used), return_list=True) if needed else []
-        return [
-            ps.constant(0.0, dtype="float64") if slope is ZERO else found[needed.index(slope)]
-            for slope in slopes
-        ]
+        return [ps.constant(0.0, dtype="float64") if slope is ZERO else found[needed.index(slope)] for slope in slopes]
 
 
 def _function_of(variable: Any) -> Any:
@@ -71,11 +63,7 @@ def _function_of(variable: Any) -> Any:
     node = variable.owner
     if node is None or not isinstance(node.op, Elemwise) or len(node.outputs) > 1:
         return None
-    return (
-        None
-        if variable.dtype.startswith(("int", "uint"))
-        else scalar_function(node.op.scalar_op, interior=False)
-    )
+    return None if variable.dtype.startswith(("int", "uint")) else scalar_function(node.op.scalar_op, interior=False)
 
 
 def _fused(root: Any, varying: set[Any]) -> Any:
@@ -89,9 +77,7 @@ def _fused(root: Any, varying: set[Any]) -> Any:
             elif isinstance(variable, pt.TensorConstant) and variable.data.size == 1:
                 known[variable] = constant(variable.data.item())
             else:
-                known[variable] = symbol(
-                    str(len(leaves)), variable in varying and variable.dtype.startswith("float")
-                )
+                known[variable] = symbol(str(len(leaves)), variable in varying and variable.dtype.startswith("float"))
                 leaves.append(variable)
         return known[variable]
 
@@ -109,10 +95,5 @@ def fuse(graph: FunctionGraph) -> None:
         varying.update(node.outputs if varying.intersection(node.inputs) else ())
     for node in reversed(nodes):
         root = node.outputs[0]
-        if (
-            root in graph.variables
-            and root in varying
-            and _function_of(root)
-            and root.dtype.startswith("float")
-        ):
+        if root in graph.variables and root in varying and _function_of(root) and root.dtype.startswith("float"):
             graph.replace(root, _fused(root, varying))

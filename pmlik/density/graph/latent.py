@@ -39,14 +39,9 @@ class LatentDensity(Density):
     def _products(self, points: np.ndarray, direction: np.ndarray) -> list[np.ndarray]:
         """The value, gradient and Hessian product of the likelihood and the latent variables' priors."""
         joint, no_width = self.joint, np.asarray(0.0)
-        rows, prior = (
-            joint.parts.likelihood(False, bool(joint.weights)).along_one,
-            joint.parts.prior(False).along_one,
-        )
+        rows, prior = (joint.parts.likelihood(False, bool(joint.weights)).along_one, joint.parts.prior(False).along_one)
         if rows is None or prior is None:
-            raise InputError(
-                "Latent variables can be integrated out only where PyTensor has second derivatives."
-            )
+            raise InputError("Latent variables can be integrated out only where PyTensor has second derivatives.")
         switches = joint.replace(jacobian=self.integrated).switches(self._names)
         pairs = zip(
             rows(points, direction, no_width, *joint.weights),
@@ -62,23 +57,18 @@ class LatentDensity(Density):
         limits.require(count, limits.LATENT_EFFECTS, "latent effects", "Use a regression with group terms.")
         probe = self.joint.start + 0.1 * np.random.default_rng(0).normal(size=self.joint.size)
         columns = [
-            self._products(probe[None], unit)[2][0, self.size :]
-            for unit in np.eye(count, self.joint.size, self.size)
+            self._products(probe[None], unit)[2][0, self.size :] for unit in np.eye(count, self.joint.size, self.size)
         ]
         linked = (np.array(columns) != 0) | np.eye(count, dtype=bool)
         colours, covered = np.zeros(count, dtype=int), list[np.ndarray]()
         for at in range(count):
-            colours[at] = next(
-                (c for c, rows in enumerate(covered) if not (rows & linked[at]).any()), len(covered)
-            )
+            colours[at] = next((c for c, rows in enumerate(covered) if not (rows & linked[at]).any()), len(covered))
             covered += [np.zeros(count, dtype=bool)] if colours[at] == len(covered) else []
             covered[colours[at]] |= linked[at]
         rows, columns_ = np.nonzero(linked)
         return Sparsity(rows, columns_, count, 1 if len(rows) == count else None), colours
 
-    def _conditional(
-        self, points: np.ndarray, effects: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _conditional(self, points: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sparsity, colours = self._structure
         whole, entries = np.hstack([points, effects]), np.empty((len(points), len(sparsity.rows)))
         for colour in range(colours.max() + 1):
@@ -88,9 +78,7 @@ class LatentDensity(Density):
         return value, gradient[:, self.size :], entries
 
     def _modes(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        return modes_from_first(
-            self._conditional, self._structure[0], points, self.joint.start[self.size :], self.cost
-        )
+        return modes_from_first(self._conditional, self._structure[0], points, self.joint.start[self.size :], self.cost)
 
     def _padded(self, points: np.ndarray) -> np.ndarray:
         return np.hstack([points, np.tile(self.joint.start[self.size :], (len(points), 1))])
@@ -113,11 +101,7 @@ class LatentDensity(Density):
         return self.joint.unconstrain(natural)[:, : self.size]
 
     def values(self, points: np.ndarray, derived: bool = False) -> Values:
-        return (
-            self.joint.values(np.hstack([points, self._modes(points)[0]]), True)
-            if derived
-            else self.natural(points)
-        )
+        return self.joint.values(np.hstack([points, self._modes(points)[0]]), True) if derived else self.natural(points)
 
     def log_priors(self, points: np.ndarray) -> Values:
         return self.joint.log_priors(self._padded(points))
@@ -142,9 +126,7 @@ class LatentDensity(Density):
         return self.replace(joint=self.joint.on_data_of(other.joint), n=other.n, _structure=self._structure)
 
     def expand(self, mode: np.ndarray) -> Density:
-        return self.joint.replace(
-            jacobian=True, start=np.r_[mode, np.nan_to_num(self._modes(mode[None])[0][0])]
-        )
+        return self.joint.replace(jacobian=True, start=np.r_[mode, np.nan_to_num(self._modes(mode[None])[0][0])])
 
     def maximised(self) -> Self:
         return self.replace(integrated=False)

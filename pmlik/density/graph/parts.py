@@ -20,19 +20,13 @@ class Parts:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self._width = pt.dscalar("width")
-        self._weights = {
-            name: pt.tensor(f"weights {name}", shape=shape) for name, shape in terms.shapes.items()
-        }
+        self._weights = {name: pt.tensor(f"weights {name}", shape=shape) for name, shape in terms.shapes.items()}
         self._prior_on = pt.tensor("prior on", shape=(len(terms.priors),))
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
         self._compiled: dict[Any, Any] = {}
         likelihood, priors = Rounding(terms.point, self._width), Rounding(terms.point, self._width)
         self._rounded = {name: likelihood(term) for name, term in terms.likelihood.items()}
-        self._barrier, self.walled, self.kinked = (
-            likelihood.barrier(),
-            bool(likelihood.gaps),
-            likelihood.kinked,
-        )
+        self._barrier, self.walled, self.kinked = (likelihood.barrier(), bool(likelihood.gaps), likelihood.kinked)
         self.kinked_priors = []
         for name, term in terms.priors.items():
             priors.kinked = False
@@ -47,17 +41,13 @@ class Parts:
         return total
 
     def _prior(self, smooth: bool) -> Any:
-        total = sum(
-            pt.switch(self._jacobian_on[at], term, 0) for at, term in enumerate(self.terms.jacobians.values())
-        )
+        total = sum(pt.switch(self._jacobian_on[at], term, 0) for at, term in enumerate(self.terms.jacobians.values()))
         transforms = self.terms.model.rvs_to_transforms
         for at, (name, term) in enumerate(self.terms.priors.items()):
             term = (self._rounded[name] if smooth else term).sum()
             # A flat prior keeps the support that no transform enforces.
             enforced = transforms.get(self.terms.model[name]) is not None
-            total += pt.switch(
-                self._prior_on[at], term, 0 if enforced else pt.switch(pt.isinf(term), term, 0)
-            )
+            total += pt.switch(self._prior_on[at], term, 0 if enforced else pt.switch(pt.isinf(term), term, 0))
         return total
 
     def _once(self, key: Any, build: Callable[[], Any]) -> Any:
@@ -78,17 +68,13 @@ class Parts:
         """Takes the width, which priors are on, and which Jacobians."""
         others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.kinked_priors)
         point = self.terms.point
-        return self._once(
-            ("prior", smooth), lambda: Compiled(point, self._prior(smooth), others, point.type.shape[0])
-        )
+        return self._once(("prior", smooth), lambda: Compiled(point, self._prior(smooth), others, point.type.shape[0]))
 
     @cached_property
     def each_prior(self) -> Callable[..., Any]:
         return batched(self.terms.point, [self.terms.priors[name] for name in self.terms.top_level])
 
-    def nuts(
-        self, centre: np.ndarray, basis: np.ndarray | None, on: np.ndarray, weights: tuple[Any, ...]
-    ) -> Any:
+    def nuts(self, centre: np.ndarray, basis: np.ndarray | None, on: np.ndarray, weights: tuple[Any, ...]) -> Any:
         """The posterior of z under nutpie's own compiler, which has no Python in its loop."""
         import nutpie
 
@@ -97,16 +83,12 @@ class Parts:
 
         def compile_model() -> Any:
             with pm.Model(model=None) as model:
-                given = {
-                    name: pt.specify_shape(pm.Data(name, value), value.shape) for name, value in data.items()
-                }
+                given = {name: pt.specify_shape(pm.Data(name, value), value.shape) for name, value in data.items()}
                 z = pm.Flat("z", shape=len(centre))
                 point = given["centre"] + (z if basis is None else given["basis"] @ z)
                 inputs = {self.terms.point: point, self._prior_on: pt.constant(on)}
                 inputs[self._jacobian_on] = pt.constant(np.ones(len(self.terms.jacobians)))
-                inputs |= {
-                    each: given[f"weights_{at}"] for at, each in enumerate(self._weights.values()) if weights
-                }
+                inputs |= {each: given[f"weights_{at}"] for at, each in enumerate(self._weights.values()) if weights}
                 logp = self._likelihood(False, bool(weights)) + self._prior(False)
                 pm.Potential("logp", graph_replace(logp, inputs, strict=False))
             return nutpie.compile_pymc_model(model)

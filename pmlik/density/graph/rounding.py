@@ -7,16 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-_PASSES_FIRST = (
-    "CheckParameterValue",
-    "Sum",
-    "DimShuffle",
-    "SpecifyShape",
-    "Neg",
-    "Identity",
-    "ViewOp",
-    "Alloc",
-)
+_PASSES_FIRST = ("CheckParameterValue", "Sum", "DimShuffle", "SpecifyShape", "Neg", "Identity", "ViewOp", "Alloc")
 
 
 def _kind(variable: Any) -> str:
@@ -72,17 +63,11 @@ class Rounding:
             return (inputs[0] + inputs[1] + (gap if kind == "Maximum" else -gap)) / 2
         if kind == "Mul" and (sign := self._sign_of_a_factor(term)) is not None:
             # The asymmetric Laplace: one line on each side of zero, of which the lower applies.
-            above, below = (
-                graph_replace(term, {sign: pt.full_like(sign, side, dtype=sign.dtype)}) for side in (1, -1)
-            )
+            above, below = (graph_replace(term, {sign: pt.full_like(sign, side, dtype=sign.dtype)}) for side in (1, -1))
             return (above + below - self._absolute(above - below, slope / 2)) / 2
         slopes = self._slopes(kind, inputs, slope)
         rounded = [each if own is None else self(each, own) for each, own in zip(inputs, slopes, strict=True)]
-        return (
-            term
-            if all(new is old for new, old in zip(rounded, inputs, strict=True))
-            else term.owner.op(*rounded)
-        )
+        return term if all(new is old for new, old in zip(rounded, inputs, strict=True)) else term.owner.op(*rounded)
 
     def _sign_of_a_factor(self, product: Any) -> Any:
         factors = [product]
@@ -96,10 +81,7 @@ class Rounding:
         if kind.endswith("IncSubtensor"):
             return [slope, slope] + [None] * (len(inputs) - 2)
         if kind == "Mul":
-            return [
-                slope * pt.abs(pt.mul(1.0, *inputs[:at], *inputs[at + 1 :])).mean()
-                for at in range(len(inputs))
-            ]
+            return [slope * pt.abs(pt.mul(1.0, *inputs[:at], *inputs[at + 1 :])).mean() for at in range(len(inputs))]
         if kind == "TrueDiv":
             return [slope / pt.abs(inputs[1]).mean(), None]
         if kind == "Switch":

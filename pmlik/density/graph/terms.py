@@ -35,9 +35,7 @@ def _check_potentials(model: Any, given: Mapping[str, str]) -> dict[str, str]:
 
 def in_order_of(original: Any, copy: Any) -> Any:
     """PyMC's copies list their variables in an order of their own, and users expect the one they wrote."""
-    names = [
-        variable.name for variable in (*original.basic_RVs, *original.deterministics, *original.potentials)
-    ]
+    names = [variable.name for variable in (*original.basic_RVs, *original.deterministics, *original.potentials)]
     for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics, copy.potentials):
         variables.sort(key=lambda variable: names.index(variable.name))
     return copy
@@ -55,9 +53,7 @@ class Terms:
             self.model = model = in_order_of(model, freeze_dims_and_data(model))
         self.roles = _check_potentials(model, potentials)
         everything = [*model.free_RVs, *model.observed_RVs, *model.potentials]
-        logps = dict(
-            zip((v.name for v in everything), model.logp(everything, jacobian=False, sum=False), strict=True)
-        )
+        logps = dict(zip((v.name for v in everything), model.logp(everything, jacobian=False, sum=False), strict=True))
         self._choose(latent, logps)
         initial = self._initial_point()
         self._lay_out({rv.name: initial[rv] for rv in self.free})
@@ -65,9 +61,7 @@ class Terms:
             n for n, role in self.roles.items() if role == "likelihood"
         ]
         if not observed:
-            raise InputError(
-                "The model has no observed variable and no likelihood Potential, so it has no likelihood."
-            )
+            raise InputError("The model has no observed variable and no likelihood Potential, so it has no likelihood.")
         self.likelihood = {name: self._of_point(logps[name]) for name in observed}
         prior_names = [rv.name for rv in self.free] + [n for n, role in self.roles.items() if role == "prior"]
         self.priors = {name: self._of_point(logps[name]) for name in prior_names}
@@ -82,9 +76,7 @@ class Terms:
         self.dropped = []
         for rv in model.free_RVs:
             if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
-                used = model.rvs_to_values[rv] in ancestors(
-                    [logp for n, logp in logps.items() if n != rv.name]
-                )
+                used = model.rvs_to_values[rv] in ancestors([logp for n, logp in logps.items() if n != rv.name])
                 chosen.add(rv.name) if used else self.dropped.append(rv)
         kept = [rv for rv in model.free_RVs if rv not in self.dropped]
         if discrete := [rv.name for rv in kept if not rv.dtype.startswith("float")]:
@@ -99,9 +91,7 @@ class Terms:
             raise InputError("The model has no free parameter to fit.")
         for rv in self.top:
             if parents := set(self.latent) & set(ancestors(rv.owner.inputs)):
-                raise InputError(
-                    f"{rv.name} depends on the latent {parents.pop().name}, so it must be latent too."
-                )
+                raise InputError(f"{rv.name} depends on the latent {parents.pop().name}, so it must be latent too.")
 
     def _initial_point(self) -> dict[Any, np.ndarray]:
         """PyMC's own, without the wait for its default compiler."""
@@ -113,9 +103,7 @@ class Terms:
             initval_strategies=strategies,
             return_transformed=True,
         )
-        return dict(
-            zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode="FAST_COMPILE")(), strict=True)
-        )
+        return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode="FAST_COMPILE")(), strict=True))
 
     def _lay_out(self, initial: Mapping[str, np.ndarray]) -> None:
         ends = np.cumsum([0, *(value.size for value in initial.values())])
@@ -146,25 +134,19 @@ class Terms:
         model = self.model
         usable = [d for d in model.deterministics if not set(self.dropped) & set(ancestors([d]))]
         graphs = model.replace_rvs_by_values([*self.free, *usable])
-        self.outputs = {
-            v.name: self._of_point(graph) for v, graph in zip([*self.free, *usable], graphs, strict=True)
-        }
+        self.outputs = {v.name: self._of_point(graph) for v, graph in zip([*self.free, *usable], graphs, strict=True)}
         self.natural = batched(self.point, [self.outputs[rv.name] for rv in self.free])
         shapes = [value.shape[1:] for value in self.natural(self.start[None])]
-        self.variables = {
-            rv.name: self.describe(rv.name, shape) for rv, shape in zip(self.free, shapes, strict=True)
-        }
+        self.variables = {rv.name: self.describe(rv.name, shape) for rv, shape in zip(self.free, shapes, strict=True)}
         self.deterministics = [d.name for d in usable]
 
     def describe(self, name: str, shape: tuple[int, ...]) -> Variable:
         dims = self.model.named_vars_to_dims.get(name) or (None,) * len(shape)
-        coords = {}
+        coords: dict[Any, Any] = {}
         for at, (dim, length) in enumerate(zip(dims, shape, strict=False)):
             labels = self.model.coords.get(dim)
             usable = dim and dim not in coords and (labels is None or len(labels) == length)
-            coords[dim if usable else f"{name}_dim_{at}"] = (
-                labels if usable and labels is not None else range(length)
-            )
+            coords[dim if usable else f"{name}_dim_{at}"] = labels if usable and labels is not None else range(length)
         return Variable(name, coords)
 
     @cached_property
@@ -178,10 +160,7 @@ class Terms:
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each likelihood term."""
-        return {
-            name: v.shape[1:]
-            for name, v in zip(self.likelihood, self.pointwise(self.start[None]), strict=True)
-        }
+        return {name: v.shape[1:] for name, v in zip(self.likelihood, self.pointwise(self.start[None]), strict=True)}
 
     @cached_property
     def cost(self) -> int:
@@ -217,6 +196,4 @@ class Terms:
         }
         transforms = self.model.rvs_to_transforms
         parts = [transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv for rv in self.free]
-        return batched(
-            flat, [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)]
-        )
+        return batched(flat, [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)])

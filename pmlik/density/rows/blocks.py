@@ -17,7 +17,7 @@ from pmlik.parallel import chunks
 class Evaluator:
     kernels: Mapping[Pattern, Kernel]
     slots: Slots
-    settings: Mapping[str, Any]
+    settings: dict[str, Any]
 
     def values(self, points: np.ndarray, effects: np.ndarray | None, block: Block) -> np.ndarray:
         sums = self.kernels[block.pattern].value
@@ -39,9 +39,7 @@ class Evaluator:
             row = row * table["weight"]
             gradient[slot.index] = slot.matrix(table) @ row
             for effect in slot.effects:
-                of_effects += np.bincount(
-                    effect.positions(table), row * effect.covariate(table), slots.effects
-                )
+                of_effects += np.bincount(effect.positions(table), row * effect.covariate(table), slots.effects)
         return result
 
     def curvature(self, point: np.ndarray, frames: Sequence[np.ndarray | None], block: Block) -> np.ndarray:
@@ -54,11 +52,10 @@ class Evaluator:
         totals, rows = kernel.second(block, slots.inputs(table, point) | self.settings, batched=False)
         rows = [row * table["weight"] for row in rows]
         matrices = [
-            s.matrix(table) if f is None else f.T @ s.matrix(table)
-            for s, f in zip(slots.linear, frames, strict=True)
+            s.matrix(table) if f is None else f.T @ s.matrix(table) for s, f in zip(slots.linear, frames, strict=True)
         ]
         count, scalars = len(matrices), list(slots.scalars.values())
-        index = [*(slot.index for slot in slots.linear), *scalars]
+        index: list[Any] = [*(slot.index for slot in slots.linear), *scalars]
         result = np.zeros((len(point) + 1, len(point) + 1))
         result[0, 0], gradient, hessian = totals[0], result[0, 1:], result[1:, 1:]
         gradient[scalars] = totals[1 : 1 + len(scalars)]
@@ -72,10 +69,7 @@ class Evaluator:
                 hessian[index[i], index[j]] = hessian[index[j], index[i]] = matrices[i] @ next(more_rows)
             else:
                 product = _weighted_product(matrices[i], next(more_rows), matrices[j])
-                hessian[index[i][:, None], index[j]], hessian[index[j][:, None], index[i]] = (
-                    product,
-                    product.T,
-                )
+                hessian[index[i][:, None], index[j]], hessian[index[j][:, None], index[i]] = (product, product.T)
         return result
 
     def products(self, point: np.ndarray, basis: np.ndarray, block: Block) -> np.ndarray:

@@ -24,9 +24,7 @@ class Box:
                 continue
             ends = [np.full(variable.shape, np.clip(end, domain.low, domain.high)) for end in (low, high)]
             if np.any(ends[0] >= ends[1]):
-                raise FitError(
-                    f"The prior for {variable.name} allows no value that could have produced the data."
-                )
+                raise FitError(f"The prior for {variable.name} allows no value that could have produced the data.")
             with np.errstate(divide="ignore"):
                 free = [np.asarray(domain.unconstrain(end)) for end in ends]
             self._natural[variable.name] = (layout.index[variable.name], ends, free)

@@ -22,9 +22,7 @@ _SPIKE = np.log(12)  # how much denser than the typical row a spurious component
 def _log_conditionals(family: Family) -> Callable[..., Any]:
     base = family.component
     assert base
-    return lambda y, w, **rest: pt.stack(
-        [base.log_density(y, **p) for p in component_parameters(base, w, rest)]
-    )
+    return lambda y, w, **rest: pt.stack([base.log_density(y, **p) for p in component_parameters(base, w, rest)])
 
 
 @cache
@@ -33,9 +31,7 @@ def _positions(family: Family) -> Callable[..., Any]:
     base = family.component
     assert base
     position = base.mean or (lambda **part: part[base.location or next(iter(base.parameters))])
-    return lambda w, **rest: pt.stack(
-        [pt.flatten(position(**p))[0] for p in component_parameters(base, w, rest)]
-    )
+    return lambda w, **rest: pt.stack([pt.flatten(position(**p))[0] for p in component_parameters(base, w, rest)])
 
 
 def log_conditionals(likelihood: RowLikelihood, table: Table, natural: Values) -> np.ndarray:

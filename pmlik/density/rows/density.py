@@ -18,12 +18,15 @@ from pmlik.design.rows import Rows, take
 from pmlik.domains import Circle
 from pmlik.errors import FitError, InputError, listing
 from pmlik.parameters import Values, Variable, labels_of
+from pmlik.priors.prior import Prior
 
 _SINGLE_PEAKED = ("unimodal", "log-concave")
 
 
 class RowDensity(Density):
     """Points pass through a `Box` to the coordinates that the likelihood and the priors take."""
+
+    priors: Mapping[str, Prior]
 
     def __init__(self, likelihood: RowLikelihood, prior: PriorTerms, guess: Guess) -> None:
         self.likelihood, self.prior, self.guess = likelihood, prior, guess
@@ -42,9 +45,7 @@ class RowDensity(Density):
         self.walled = not self.family.bounds and any(kernel.walled for kernel in kernels)
         self.always_unbounded = self.family.shape == "unbounded"
         self.one_mode = self._has_one_mode()
-        self.scatter = not self.family.component and not (
-            self._regular and self.family.shape in _SINGLE_PEAKED
-        )
+        self.scatter = not self.family.component and not (self._regular and self.family.shape in _SINGLE_PEAKED)
         self.basis, self.cost = guess.basis(), likelihood.cost
         self.start = self._boxed(guess.start)
         self.basis[self.box.index] = self.basis[:, self.box.index] = 0
@@ -68,11 +69,7 @@ class RowDensity(Density):
             p.link_name in (next(iter(self.family.links_for(p.parameter))), "probit", "cloglog")
             for p in design.predictors
         )
-        return (
-            usual_link
-            and not truncated
-            and (len(design.predictors) < 2 or self.family.shape == "log-concave")
-        )
+        return usual_link and not truncated and (len(design.predictors) < 2 or self.family.shape == "log-concave")
 
     def _has_one_mode(self) -> bool:
         priors = self.priors.values()
@@ -140,7 +137,7 @@ class RowDensity(Density):
         if not self.power:
             return local
         rows = self.likelihood.curvature(inner, basis, self.smoothing)
-        return Local(*(a + self.power * b for a, b in zip(local, rows, strict=True)))
+        return local.plus(rows, self.power)
 
     def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
         with np.errstate(all="ignore"):
@@ -182,9 +179,7 @@ class RowDensity(Density):
         weights = self.likelihood.rows.table["weight"]
         if self.n == len(weights):
             return rows
-        limits.require(
-            self.n, limits.EXPANDED_ROWS, "observations, with weights expanded,", "Use the estimates."
-        )
+        limits.require(self.n, limits.EXPANDED_ROWS, "observations, with weights expanded,", "Use the estimates.")
         return rows.repeat(weights.astype(int), axis=-1)
 
     def pointwise(self, points: np.ndarray) -> Values:
@@ -241,22 +236,16 @@ class RowDensity(Density):
         moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
         if len(moved):
             points = points.copy()
-            points[moved] = self.unconstrain(
-                {name: v[moved[:, None], order[moved]] for name, v in natural.items()}
-            )
+            points[moved] = self.unconstrain({name: v[moved[:, None], order[moved]] for name, v in natural.items()})
         return points
 
     def collapsed(self, point: np.ndarray) -> str | None:
-        return (
-            components.collapsed(self.likelihood, self.natural(point[None]))
-            if self.family.component
-            else None
-        )
+        return components.collapsed(self.likelihood, self.natural(point[None])) if self.family.component else None
 
     def thinned(self) -> Self | None:
         # One climb on a moderate table is quicker than two.
         fewer = None if self.one_mode and self.cost < 30_000 else self.likelihood.thinned
-        return fewer and self.replace(likelihood=fewer, cost=fewer.cost, streamed=False)
+        return self.replace(likelihood=fewer, cost=fewer.cost, streamed=False) if fewer else None
 
     @property
     def trials(self) -> float:

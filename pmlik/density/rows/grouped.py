@@ -52,9 +52,7 @@ class GroupedLikelihood(RowLikelihood):
     def terms(self) -> list[Term]:
         sizes = [len(group.levels) * len(group.effects) for group in self.design.groups]
         ends = np.cumsum([0, *sizes])
-        return [
-            Term(g, slice(ends[i], ends[i + 1]), len(g.effects)) for i, g in enumerate(self.design.groups)
-        ]
+        return [Term(g, slice(ends[i], ends[i + 1]), len(g.effects)) for i, g in enumerate(self.design.groups)]
 
     @cached_property
     def kinked(self) -> bool:
@@ -70,19 +68,14 @@ class GroupedLikelihood(RowLikelihood):
 
         def free(variable: Any) -> np.ndarray:
             if variable.name in self.design.fixed:
-                return (
-                    variable.domain.unconstrain(self.design.fixed[variable.name]).reshape(1, -1)
-                    + 0 * points[:, :1]
-                )
+                return variable.domain.unconstrain(self.design.fixed[variable.name]).reshape(1, -1) + 0 * points[:, :1]
             return points[:, self.design.layout.index[variable.name].ravel()]
 
         sd = elementwise("exp", free(term.group.sd))[..., None]
         return sd * Correlations().cholesky(free(term.group.corr)) if term.group.corr else sd
 
     def _scaled(self, roots: list[np.ndarray], vectors: np.ndarray, transposed: bool) -> np.ndarray:
-        parts = [
-            _times(t.of(vectors), r if transposed else r.mT) for t, r in zip(self.terms, roots, strict=True)
-        ]
+        parts = [_times(t.of(vectors), r if transposed else r.mT) for t, r in zip(self.terms, roots, strict=True)]
         return np.concatenate([part.reshape(len(vectors), -1) for part in parts], axis=1)
 
     def _pair_codes(self, table: Any, left: int, right: int) -> np.ndarray:
@@ -135,11 +128,7 @@ class GroupedLikelihood(RowLikelihood):
         parts = []
         for one, left, a in self._columns(i):
             for other, right, b in self._columns(j):
-                pairing, height, width = (
-                    self._pairings[left, right],
-                    self.terms[left].count,
-                    self.terms[right].count,
-                )
+                pairing, height, width = (self._pairings[left, right], self.terms[left].count, self.terms[right].count)
                 pair = np.searchsorted(pairing.pairs, self._pair_codes(table, left, right))
                 place = pairing.span.start + (pair * height + a) * width + b
                 parts.append((place, -one.covariate(table) * other.covariate(table)))
@@ -151,23 +140,17 @@ class GroupedLikelihood(RowLikelihood):
         prepared, count = [], len(self.slots.linear)
         for block in split(self.reduced.table, size=len(self.reduced)):
             table, pairs = block.table, self._smooth.kernels[block.pattern].pairs
-            firsts = [
-                [(e.positions(table), e.covariate(table)) for e in slot.effects] for slot in self.slots.linear
-            ]
+            firsts = [[(e.positions(table), e.covariate(table)) for e in slot.effects] for slot in self.slots.linear]
             seconds = [
                 self._entry_parts(table, i, j) + (self._entry_parts(table, j, i) if i != j else [])
                 for i, j in pairs
                 if j < count
             ]
             gradient = [self._scatter(block, parts, self.slots.effects) for parts in firsts]
-            prepared.append(
-                (block, gradient, [self._scatter(block, p, len(self.sparsity.rows)) for p in seconds])
-            )
+            prepared.append((block, gradient, [self._scatter(block, p, len(self.sparsity.rows)) for p in seconds]))
         return prepared
 
-    def given_effects(
-        self, points: np.ndarray, effects: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def given_effects(self, points: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows' log-likelihood, and its gradient and precision in the effects themselves."""
         evaluator = self._smooth
         value = np.zeros(len(points))
@@ -183,9 +166,7 @@ class GroupedLikelihood(RowLikelihood):
                     (gradient if at < len(firsts) else entries)[...] += summed
         return value, gradient, entries
 
-    def _conditional(
-        self, points: np.ndarray, standard: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _conditional(self, points: np.ndarray, standard: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         roots = [self.root(term, points) for term in self.terms]
         value, gradient, entries = self.given_effects(points, self._scaled(roots, standard, transposed=False))
         for p in self._pairings.values():
@@ -193,9 +174,9 @@ class GroupedLikelihood(RowLikelihood):
             both = (left[:, :, None, :, None] * right[:, None, :, None, :]).reshape(
                 len(points), *[left.shape[1] * right.shape[1]] * 2
             )
-            entries[:, p.span] = _times(
-                entries[:, p.span].reshape(len(points), len(p.pairs), -1), both
-            ).reshape(len(points), -1)
+            entries[:, p.span] = _times(entries[:, p.span].reshape(len(points), len(p.pairs), -1), both).reshape(
+                len(points), -1
+            )
         gradient = self._scaled(roots, gradient, transposed=True) - standard
         return value - (standard**2).sum(axis=1) / 2, gradient, entries + self.sparsity.diagonal
 
@@ -213,19 +194,14 @@ class GroupedLikelihood(RowLikelihood):
     def derived(self, points: np.ndarray) -> Values:
         return self.named(self.modes(points))
 
-    def values(
-        self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None
-    ) -> np.ndarray:
+    def values(self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None) -> np.ndarray:
         if effects is not None:
             return super().values(points, smoothing, effects)
         parts = [self._modes(points[part])[1:] for part in chunks(len(points), self.slots.effects, 4_000_000)]
         value, log_det = (np.concatenate(each) for each in zip(*parts, strict=True))
         if self.integrated:
             return value - log_det / 2
-        sizes = [
-            np.log(self.root(t, points).diagonal(0, 1, 2)).sum(axis=1) * len(t.group.levels)
-            for t in self.terms
-        ]
+        sizes = [np.log(self.root(t, points).diagonal(0, 1, 2)).sum(axis=1) * len(t.group.levels) for t in self.terms]
         return value - sum(sizes)
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float = 0.0) -> Local:

@@ -44,9 +44,7 @@ class Signature:
     @classmethod
     def of(cls, design: Design) -> "Signature":
         links = tuple((p.parameter, p.link, len(p.outcomes)) for p in design.predictors)
-        fixed = tuple(
-            (name, tuple(v.flat)) for name, v in design.fixed.items() if name in design.family.domains
-        )
+        fixed = tuple((name, tuple(v.flat)) for name, v in design.fixed.items() if name in design.family.domains)
         return cls(design.family, len(design.levels), links, fixed)
 
     def parameters(self, natural: bool) -> tuple[dict[str, Any], list[Expr], list[Expr]]:

@@ -46,17 +46,13 @@ class RowLikelihood:
     @cached_property
     def _is_quadratic(self) -> bool:
         design = self.design
-        on_location = all(
-            p.link.is_identity and p.parameter == design.family.location for p in design.predictors
-        )
+        on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
         return design.family.quadratic and on_location and self.rows.patterns == {()}
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
         example = self.rows.example()
-        keys = [key for key in example if key.startswith(("X:", "Z:", "offset:"))] + [
-            "y"
-        ] * self._is_quadratic
+        keys = [key for key in example if key.startswith(("X:", "Z:", "offset:"))] + ["y"] * self._is_quadratic
         ends = np.cumsum([0, *(len(np.atleast_2d(example[key])) for key in keys)])
         return {key: slice(ends[at], ends[at + 1]) for at, key in enumerate(keys)}
 
@@ -88,9 +84,7 @@ class RowLikelihood:
             codes = {key: example[key][cells[0]].repeat(len(weight) // len(cells[0])) for key in keys}
         else:
             (columns, weight), codes = self._moments.stand_ins(), {}
-        table = {
-            key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()
-        }
+        table = {key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()}
         return Rows(table | codes | {"y": self.design.family.working[1](table["y"]), "weight": weight})
 
     @cached_property
@@ -112,13 +106,9 @@ class RowLikelihood:
         kernels, blocks = self.evaluator().kernels, self.reduced.blocks
         examples = {block.pattern: block for block in blocks}
         with np.errstate(all="ignore"):
-            return sum(
-                kernels[block.pattern].value.prepare(examples[block.pattern]).width for block in blocks
-            )
+            return sum(kernels[block.pattern].value.prepare(examples[block.pattern]).width for block in blocks)
 
-    def values(
-        self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None
-    ) -> np.ndarray:
+    def values(self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None) -> np.ndarray:
         evaluator = self.evaluator(smoothing)
 
         tiled = len(points) > 16 and self.cost > TILE_ROWS
@@ -132,9 +122,7 @@ class RowLikelihood:
         parts = chunks(len(points), self.cost, max(16 * CHUNK, 24 * self.cost))
         return np.concatenate(parallel_map(total, parts))
 
-    def gradient(
-        self, point: np.ndarray, effects: np.ndarray | None = None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def gradient(self, point: np.ndarray, effects: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
         total = self.reduced.total(partial(self.evaluator().gradient, point, effects))
         return total[0], total[1 : 1 + len(point)], total[1 + len(point) :]
 
@@ -158,9 +146,7 @@ class RowLikelihood:
             count,
             lambda pattern: guarded(self.signature, pattern),
             lambda table, part: self.slots.natural_inputs(
-                table,
-                {name: v[part] for name, v in natural.items()},
-                None if effects is None else effects[part],
+                table, {name: v[part] for name, v in natural.items()}, None if effects is None else effects[part]
             ),
         )
 
@@ -169,9 +155,7 @@ class RowLikelihood:
         return self._by_row(
             len(points),
             lambda pattern: kernel(self.signature, pattern).rows,
-            lambda table, part: self.slots.inputs(
-                table, points[part], None if effects is None else effects[part]
-            ),
+            lambda table, part: self.slots.inputs(table, points[part], None if effects is None else effects[part]),
         )
 
     def _by_row(self, count: int, program_for: Callable[..., Any], inputs: Callable[..., Any]) -> np.ndarray:

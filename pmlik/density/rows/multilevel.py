@@ -63,11 +63,7 @@ class _Transport:
 
     def __init__(self, likelihood: GroupedLikelihood, term: Term, information: np.ndarray) -> None:
         count, layout = term.count, likelihood.design.layout
-        own = [
-            layout.index[v.name].ravel()
-            for v in (term.group.sd, term.group.corr)
-            if v and v.name in layout.index
-        ]
+        own = [layout.index[v.name].ravel() for v in (term.group.sd, term.group.corr) if v and v.name in layout.index]
         self.term, self.index = term, np.concatenate([np.zeros(0, dtype=int), *own])
         point, b, z = symbols("x", (1, layout.size)), symbols("b", (count,)), symbols("z", (count,))
         root, h = likelihood.root(term, point)[0], symbols("h", (count, count), varies=False)
@@ -78,15 +74,11 @@ class _Transport:
         pulled = log_density + symbols("g", (count,), varies=False) @ effects
         self._forward = compile_program([log_density, *effects])
         self._backward = compile_program(gradient(pulled, [*b, *z, *point[0, self.index]]))
-        self._information = {
-            f"h:{i}": entry for i, entry in enumerate(information.reshape(-1, count**2).T.copy())
-        }
+        self._information = {f"h:{i}": entry for i, entry in enumerate(information.reshape(-1, count**2).T.copy())}
 
     def inputs(self, inner: np.ndarray, **vectors: np.ndarray) -> dict[str, np.ndarray]:
         columns = {name: self.term.of(vector) for name, vector in vectors.items()}
-        entries = {
-            f"{name}:{i}": column[..., i] for name, column in columns.items() for i in range(self.term.count)
-        }
+        entries = {f"{name}:{i}": column[..., i] for name, column in columns.items() for i in range(self.term.count)}
         return self._information | entries | {f"x:{at}": inner[..., at, None] for at in self.index}
 
     def forward(self, inputs: Mapping[str, np.ndarray], effects: np.ndarray) -> np.ndarray:
@@ -135,12 +127,8 @@ class JointDensity(Density):
             entries = likelihood.given_effects(points[:1], effects[:1])[2][0]
         self._transports, peaks = [], []
         for term in likelihood.terms:
-            inside = [
-                (term.span.start <= at) & (at < term.span.stop) for at in (sparsity.rows, sparsity.columns)
-            ]
-            values, vectors = np.linalg.eigh(
-                entries[inside[0] & inside[1]].reshape(-1, term.count, term.count)
-            )
+            inside = [(term.span.start <= at) & (at < term.span.stop) for at in (sparsity.rows, sparsity.columns)]
+            values, vectors = np.linalg.eigh(entries[inside[0] & inside[1]].reshape(-1, term.count, term.count))
             information = (vectors * values.clip(0)[:, None]) @ vectors.mT
             self._transports.append(_Transport(likelihood, term, information))
             peaks.append((information @ term.of(effects)[..., None]).reshape(len(points), -1))
@@ -149,9 +137,7 @@ class JointDensity(Density):
         for transport in self._transports:
             self._drift[transport.index] = 0
 
-    def _effects(
-        self, points: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, np.ndarray]]]:
+    def _effects(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, np.ndarray]]]:
         inner, z = self.top.box.inward(points[..., : self.top.size]), points[..., self.top.size :]
         z = z if self._mixing is None else z @ self._mixing.T
         b, effects = self._b + (inner - self._anchor) @ self._drift, np.empty(z.shape)

@@ -76,9 +76,7 @@ def _group(variable: Variable, prior: Prior, index: np.ndarray) -> _Group:
 
 
 def _join(groups: Sequence[_Group]) -> _Group:
-    arguments = {
-        key: np.concatenate([group.arguments[key] for group in groups]) for key in groups[0].arguments
-    }
+    arguments = {key: np.concatenate([group.arguments[key] for group in groups]) for key in groups[0].arguments}
     return _Group(groups[0].unit, np.concatenate([group.index for group in groups], axis=1), arguments)
 
 
@@ -98,9 +96,7 @@ class PriorTerms:
         return [name for name, group in self._each.items() if group.unit.kinked]
 
     def flat(self, names: Any) -> "PriorTerms":
-        priors = {
-            name: FLAT if names is None or name in names else prior for name, prior in self.priors.items()
-        }
+        priors = {name: FLAT if names is None or name in names else prior for name, prior in self.priors.items()}
         return PriorTerms(self.layout, priors, self.shear)
 
     def _sheared(self, points: np.ndarray) -> np.ndarray:

@@ -63,30 +63,20 @@ class Slots:
                     effects[at // columns].append(Effect(group.key, at % columns, self.effects + at, count))
                 self.effects += count * len(group.levels)
             name = predictor.parameter
-            self.linear += [
-                Linear(f"{name}:{k}", name, index[:, k], tuple(own)) for k, own in enumerate(effects)
-            ]
+            self.linear += [Linear(f"{name}:{k}", name, index[:, k], tuple(own)) for k, own in enumerate(effects)]
         self._family = [variable.name for variable in design.family_variables]
         self._coefficients = [v.name for predictor in design.predictors for v in predictor.coefficients]
-        self.scalars = {
-            f"{name}:{i}": int(at) for name in self._family for i, at in enumerate(layout.index[name].flat)
-        }
+        self.scalars = {f"{name}:{i}": int(at) for name in self._family for i, at in enumerate(layout.index[name].flat)}
 
     def inputs(self, table: Table, points: np.ndarray, effects: np.ndarray | None = None) -> dict[str, Any]:
         """The symbols' values at one point, or at a batch of them."""
-        values = {
-            name: points[at] if points.ndim == 1 else points[:, at, None] for name, at in self.scalars.items()
-        }
+        values = {name: points[at] if points.ndim == 1 else points[:, at, None] for name, at in self.scalars.items()}
         return values | {s.symbol: s.predict(table, points[..., s.index], effects) for s in self.linear}
 
-    def natural_inputs(
-        self, table: Table, natural: Values, effects: np.ndarray | None = None
-    ) -> dict[str, Any]:
+    def natural_inputs(self, table: Table, natural: Values, effects: np.ndarray | None = None) -> dict[str, Any]:
         """The same from a batch of natural values, for kernels that take them."""
         flat = {name: value.reshape(len(value), -1) for name, value in natural.items()}
-        values = {
-            f"{name}:{i}": flat[name][:, i, None] for name in self._family for i in range(flat[name].shape[1])
-        }
+        values = {f"{name}:{i}": flat[name][:, i, None] for name in self._family for i in range(flat[name].shape[1])}
         count = batch_size(flat)
         points = np.concatenate([np.empty((count, 0)), *(flat[name] for name in self._coefficients)], axis=1)
         return values | {s.symbol: s.predict(table, points[:, s.index], effects) for s in self.linear}

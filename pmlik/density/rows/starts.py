@@ -61,9 +61,7 @@ class Guess:
             return np.zeros(0)
         whitener, root = self.likelihood.moments[f"X:{key}"].whitener, np.sqrt(table["weight"])
         target = (target - table.get(f"offset:{key}", 0)) * root
-        return (
-            whitener @ np.linalg.lstsq((whitener.T @ table[f"X:{key}"] * root).T[rows], target[rows], 1e-7)[0]
-        )
+        return whitener @ np.linalg.lstsq((whitener.T @ table[f"X:{key}"] * root).T[rows], target[rows], 1e-7)[0]
 
     def point(self, rows: Any = slice(None)) -> np.ndarray:
         """Least squares on ``rows`` where the response is the predictor plus noise; else no slopes."""
@@ -82,9 +80,7 @@ class Guess:
                 point[slot.index] = self._regress(predictor, level + targets.get(slot.symbol, 0))
             for group in predictor.groups:
                 if group.sd.name not in design.fixed:
-                    point[design.layout.index[group.sd.name]] = np.log(
-                        self._group_scale(predictor, group) / 2
-                    )
+                    point[design.layout.index[group.sd.name]] = np.log(self._group_scale(predictor, group) / 2)
         return self._place(point, values)
 
     @cached_property
@@ -98,9 +94,7 @@ class Guess:
     def _place(self, point: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
         for variable in self.design.family_variables:
             with np.errstate(all="ignore"):
-                free = variable.domain.unconstrain(
-                    np.full(variable.shape, values[variable.name], dtype=float)
-                )
+                free = variable.domain.unconstrain(np.full(variable.shape, values[variable.name], dtype=float))
             point[self.design.layout.index[variable.name]] = np.where(np.isfinite(free), free, 0)
         return point
 
@@ -129,15 +123,10 @@ class Guess:
         if self.design.predictors:  # fits through a few rows escape the pull of outliers
             count = min(len(self.likelihood.slots.linear[0].index) + 1, len(self._table["weight"]))
             tries = 30 if self.likelihood.rows.n < 500 else 6
-            pool = [
-                self.point(rng.choice(len(self._table["weight"]), count, replace=False)) for _ in range(tries)
-            ]
+            pool = [self.point(rng.choice(len(self._table["weight"]), count, replace=False)) for _ in range(tries)]
         else:
             centres = np.unique(self.likelihood.sample.quantile(np.linspace(0, 1, 41)))
-            pool = [
-                self._place(self.start.copy(), self.marginal | {str(self.family.location): c})
-                for c in centres
-            ]
+            pool = [self._place(self.start.copy(), self.marginal | {str(self.family.location): c}) for c in centres]
         scores = np.nan_to_num(self.likelihood.values(np.array(pool)), nan=-np.inf)
         is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
         return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:6]
@@ -151,9 +140,7 @@ class Guess:
         position = (position / (position.std(axis=1, keepdims=True) + 1e-300)).T
         distances = np.ones((1, len(position)))
         for _ in range(count):
-            chance = sample.weight * (
-                distances[len(distances) > 1 :].min(axis=0) ** (attempt % 2 or 0.1) + 1e-12
-            )
+            chance = sample.weight * (distances[len(distances) > 1 :].min(axis=0) ** (attempt % 2 or 0.1) + 1e-12)
             centre = position[rng.choice(len(position), p=chance / chance.sum())]
             distances = np.vstack([distances, ((position - centre) ** 2).sum(axis=1)])
         assignment = distances[1:].argmin(axis=0)
@@ -189,9 +176,7 @@ class Guess:
                 priors[variable.name] = defaults.location(level.reshape(variable.shape), unit)
             else:
                 spread = unit / moments.own_spread[predictor.columns[variable.name]]
-                priors[variable.name] = defaults.location(
-                    0, spread.repeat(predictor.width).reshape(variable.shape)
-                )
+                priors[variable.name] = defaults.location(0, spread.repeat(predictor.width).reshape(variable.shape))
         return priors
 
     def _offset(self, predictor: Predictor) -> float:
@@ -202,9 +187,7 @@ class Guess:
         base, sample = self.family.component or self.family, self.likelihood.sample
         typical = base.starting_values(sample) if self.family.component else self.marginal
         spread = replace(sample, y=base.working[0](sample.y)).sd if self.family.component else self.spread
-        stated = {
-            name: text for f in (base, self.family) if f.priors for name, text in f.priors(sample).items()
-        }
+        stated = {name: text for f in (base, self.family) if f.priors for name, text in f.priors(sample).items()}
         priors = {}
         for variable in self.design.family_variables:
             name = variable.name

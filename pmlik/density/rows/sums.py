@@ -51,15 +51,9 @@ class Sums:
     """
 
     def __init__(
-        self,
-        totals: Sequence[Terms],
-        per_row: Sequence[Expr],
-        scalars: frozenset[str],
-        linear: frozenset[str],
+        self, totals: Sequence[Terms], per_row: Sequence[Expr], scalars: frozenset[str], linear: frozenset[str]
     ) -> None:
-        terms = [
-            (at, p, mixed, data) for at, total in enumerate(totals) for (p, mixed), data in total.items()
-        ]
+        terms = [(at, p, mixed, data) for at, total in enumerate(totals) for (p, mixed), data in total.items()]
         mixed = list(dict.fromkeys(term[2] for term in terms if term[2] is not ONE))
         varying = [factor for factor in mixed if factor.inputs & linear]
         shared = [factor for factor in mixed if not factor.inputs & linear]
@@ -85,13 +79,7 @@ class Sums:
                 if found and place is not None and place < self._shared:
                     weights[at] = np.bincount(found[1], weights[at])
             few = {name: data[name][found[0]] for name in self._shared_data} if found else data
-            width = (
-                len(block)
-                if self._uses_rows or (self._shared and not found)
-                else len(found[0])
-                if found
-                else 1
-            )
+            width = len(block) if self._uses_rows or (self._shared and not found) else len(found[0]) if found else 1
             block.cache[self] = _Prepared(data, few, weights, width)
         return block.cache[self]
 
