@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -25,6 +26,11 @@ def chunks(count: int, width: int, entries: int = CHUNK) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
+def serial_blas(size: int = 0) -> AbstractContextManager[Any]:
+    """BLAS's own threads only slow down small matrices, and they compete with ours."""
+    return _controller().limit(limits=1, user_api="blas") if size < 300 else nullcontext()
+
+
 def _enter_worker() -> None:
     _state.is_worker = True
     np.seterr(all="ignore")  # densities are probed where they overflow, and callers check the results
@@ -42,7 +48,7 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], worthwhil
     if len(items) < 2 or not worthwhile or getattr(_state, "is_worker", False):
         with np.errstate(all="ignore"):
             return [function(item) for item in items]
-    with _controller().limit(limits=1, user_api="blas"):
+    with serial_blas():
         return list(_pool(os.getpid()).map(function, items))
 
 

@@ -15,15 +15,15 @@ from pmlik.families.family import Family
 from pmlik.families.sample import Sample
 
 
-def split_start(base: Family, sample: Sample, assignment: np.ndarray, components: int) -> dict[str, Any]:
-    """Starting values from an assignment of rows to components.
+def split_start(base: Family, sample: Sample, shares: np.ndarray) -> dict[str, Any]:
+    """Starting values from the share of each row (columns) that belongs to each component (rows).
 
     Every row keeps a trace of weight in every component, so that none starts with no spread.
     """
-    weights = [sample.weight * ((assignment == k) + 1e-4) for k in range(components)]
+    weights = sample.weight * (shares + 1e-3 / shares.shape[1])
     starts = [base.starting_values(replace(sample, weight=weight)) for weight in weights]
-    shares = np.sum(weights, axis=1)
-    return {"w": shares / shares.sum()} | {name: np.array([s[name] for s in starts]) for name in base.domains}
+    own = {name: np.array([start[name] for start in starts]) for name in base.domains}
+    return {"w": weights.sum(axis=1) / weights.sum(), **own}
 
 
 def component_parameters(base: Family, w: Any, parameters: dict[str, Any]) -> list[dict[str, Any]]:
@@ -54,7 +54,7 @@ def mixture_of(base: Family, components: int) -> Family:
     def start(sample: Sample) -> dict[str, Any]:
         position = np.atleast_2d(sample.y)[0] / np.maximum(sample.trials, 1)
         cuts = replace(sample, y=position).quantile(np.arange(1, components) / components)
-        return split_start(base, sample, np.searchsorted(cuts, position), components)
+        return split_start(base, sample, np.searchsorted(cuts, position) == np.arange(components)[:, None])
 
     def coords(levels: Sequence[Any]) -> dict[str, Any]:
         along = {"component": range(components)}

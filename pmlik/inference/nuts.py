@@ -9,6 +9,7 @@ from pmlik.errors import FitError
 from pmlik.inference.progress import Progress
 from pmlik.inference.trees import Draws
 from pmlik.inference.verify import Mode
+from pmlik.parallel import serial_blas
 
 _STATS = {"logp": "lp", "diverging": "diverging", "energy": "energy", "depth": "tree_depth", "n_steps": "n_steps"}
 
@@ -82,9 +83,10 @@ def sample(
         model, cores = (_python_model(density, centre, basis), 1)  # chains in Python would only queue for its lock
     tune = tune or (1000 if mode is None else 400)
     settings = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "target_accept": target_accept}
-    trace = _wait(
-        model, chains * (draws + tune), progress, seed=int(rng.integers(2**62)), save_warmup=False, **settings
-    )
+    with serial_blas():
+        trace = _wait(
+            model, chains * (draws + tune), progress, seed=int(rng.integers(2**62)), save_warmup=False, **settings
+        )
     points = centre + _coloured(trace["posterior"]["z"].values.reshape(-1, density.size), basis)
     stats = {ours: trace["sample_stats"][theirs].values.ravel() for theirs, ours in _STATS.items()}
     attrs = {"method": "nuts", "tuning_steps": tune, "target_accept": target_accept}

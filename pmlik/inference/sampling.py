@@ -14,6 +14,7 @@ from pmlik.inference.propriety import flat_names, posterior_modes
 from pmlik.inference.search import Search
 from pmlik.inference.trees import Draws
 from pmlik.inference.verify import NoMaximum
+from pmlik.parallel import serial_blas
 
 _MOST_SEARCHED = 60  # coordinates of a wrapped model; past this nutpie's own tuning is the faster
 
@@ -92,7 +93,8 @@ def sample(
     # Mass near an unbounded spike or in a funnel's neck is invisible from the modes.
     regular = search is not None and (not search.set_aside or density.always_unbounded)
     if method == "auto" and search and regular and not options:
-        result = independence.sample(density, search.modes, draws, chains, rng, progress)
+        with serial_blas(top.size):
+            result = independence.sample(density, search.modes, draws, chains, rng, progress)
         if result is not None:
             return _labelled(_diagnosed(result), top)
     if density.streamed:

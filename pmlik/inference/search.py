@@ -11,6 +11,7 @@ from pmlik.density.base import Density
 from pmlik.inference import rough
 from pmlik.inference.newton import Run, climb
 from pmlik.inference.verify import Mode, NoMaximum, verify
+from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
 _FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
@@ -85,6 +86,11 @@ def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], 
     if not density.one_mode:
         for start in density.starts(rng):
             attempt(start)
+        # The user's start is the only hint of where a wrapped model's maximum lies, so look all around it.
+        for start in given if not density.declared else ():
+            pool = start + np.where(density.unitless, 1, 0.25 * np.abs(start)) * rng.normal(size=(200, density.size))
+            for at in np.argsort(-density.value(pool))[:6]:
+                attempt(pool[at])
         best = max(runs, key=lambda run: (run.converged, run.value))
         if not density.declared and not all(prior and prior.flat for prior in density.priors.values()):
             # Where prior and data conflict, a second mode lies near the likelihood's own.
@@ -179,10 +185,11 @@ def find_modes(density: Density, start: np.ndarray | None = None, sharp: bool = 
     limits.require(density.size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
     density.check_identified()
     given = [] if start is None else [start]
-    if not density.kinked:
-        try:
-            return _search(density, given, sharp)
-        except NoMaximum as failure:
-            if not density.walled or failure.cause != "not converged":
-                raise
-    return _search(density.replace(smoothing=rough.WIDEST if sharp else 1.0), given, sharp)
+    with serial_blas(density.size):
+        if not density.kinked:
+            try:
+                return _search(density, given, sharp)
+            except NoMaximum as failure:
+                if not density.walled or failure.cause != "not converged":
+                    raise
+        return _search(density.replace(smoothing=rough.WIDEST if sharp else 1.0), given, sharp)

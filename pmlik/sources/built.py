@@ -234,14 +234,8 @@ class Built:
         count = batch_size(natural)
         for part in chunks(count, len(table["weight"]), 1_000_000):
             own = {name: value[part] for name, value in natural.items()}
-            logs = components.log_conditionals(density.likelihood, table, own)
-            joint = logs + np.log({**self.design.fixed, **own}["w"]).reshape(-1, 1, logs.shape[-1])
-            shares = np.exp(joint - joint.max(axis=-1, keepdims=True))
-            totals = totals + np.sum([np.exp(logs), np.exp(joint), shares / shares.sum(axis=-1, keepdims=True)], axis=1)
-        names, coords = (
-            ("conditional", "joint", "probability"),
-            {"row": self.data.frame.index.to_numpy(), "component": range(totals.shape[-1])},
-        )
-        return xr.Dataset(
-            {name: (list(coords), total / count) for name, total in zip(names, totals, strict=True)}, coords
-        )
+            logs, joint, shares = components.memberships(density.likelihood, table, own)
+            totals = totals + np.sum([np.exp(logs), np.exp(joint), shares], axis=1) / count
+        coords = {"row": self.data.frame.index.to_numpy(), "component": range(totals.shape[-1])}
+        names = ("conditional", "joint", "probability")
+        return xr.Dataset({name: (list(coords), total) for name, total in zip(names, totals, strict=True)}, coords)

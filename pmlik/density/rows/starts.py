@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pmlik.density.rows import components
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.design.predictors import Predictor
 from pmlik.domains import REAL
-from pmlik.families.mixture import split_start
 from pmlik.families.sample import Sample
 from pmlik.priors import defaults
 from pmlik.priors.prior import Prior
@@ -116,8 +116,7 @@ class Guess:
     def others(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Starts that suit a likelihood with several maxima."""
         if self.family.component:
-            count = len(self.marginal["w"])
-            return [self._partition(rng, count, attempt) for attempt in range(8 * count - 6)]
+            return self._clustered
         if not self.family.scales or self.family.multivariate or self.likelihood.latent:
             return []
         if self.design.predictors:  # fits through a few rows escape the pull of outliers
@@ -125,32 +124,16 @@ class Guess:
             tries = 30 if self.likelihood.rows.n < 500 else 6
             pool = [self.point(rng.choice(len(self._table["weight"]), count, replace=False)) for _ in range(tries)]
         else:
-            centres = np.unique(self.likelihood.sample.quantile(np.linspace(0, 1, 41)))
+            centres = self.family.working[0](np.unique(self.likelihood.sample.quantile(np.linspace(0, 1, 41))))
             pool = [self._place(self.start.copy(), self.marginal | {str(self.family.location): c}) for c in centres]
         scores = np.nan_to_num(self.likelihood.values(np.array(pool)), nan=-np.inf)
         is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
         return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:6]
 
-    def _partition(self, rng: np.random.Generator, count: int, attempt: int) -> np.ndarray:
-        """Rows go to the nearest of some random rows, or every fourth time into shells around one."""
-        assert self.family.component
-        table = self._table
-        sample = Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
-        position = np.atleast_2d(self.family.component.working[0](sample.y) / np.maximum(sample.trials, 1))
-        position = (position / (position.std(axis=1, keepdims=True) + 1e-300)).T
-        distances = np.ones((1, len(position)))
-        for _ in range(count):
-            chance = sample.weight * (distances[len(distances) > 1 :].min(axis=0) ** (attempt % 2 or 0.1) + 1e-12)
-            centre = position[rng.choice(len(position), p=chance / chance.sum())]
-            distances = np.vstack([distances, ((position - centre) ** 2).sum(axis=1)])
-        assignment = distances[1:].argmin(axis=0)
-        if attempt % 4 == 2:
-            assignment = np.searchsorted(
-                np.quantile(distances[1], np.sort(rng.uniform(0.1, 0.95, count - 1))), distances[1]
-            )
-        with np.errstate(all="ignore"):
-            values = split_start(self.family.component, sample, assignment, count)
-        return self._place(np.zeros(self.design.layout.size), values)
+    @cached_property
+    def _clustered(self) -> list[np.ndarray]:
+        found = components.clusterings(self.likelihood, self._table, len(self.marginal["w"]))
+        return [self._place(np.zeros(self.design.layout.size), values) for values in found]
 
     def priors(self) -> tuple[dict[str, Prior], dict[str, np.ndarray]]:
         """The default priors, and for each centred one the covariate means that it is centred at."""
