@@ -43,6 +43,9 @@ class Domain:
             return self.low + elementwise("exp", free)
         return self.high - elementwise("exp", -free) if math.isfinite(self.high) else free
 
+    def report(self, free: np.ndarray) -> np.ndarray:
+        return self.constrain(free)
+
     def unconstrain(self, values: Any) -> Any:
         if math.isinf(self.low) and math.isinf(self.high):
             return values
@@ -69,6 +72,10 @@ class Circle(Domain):
 
     def constrain(self, free: Any) -> Any:
         return elementwise("arctan2", elementwise("sin", free), elementwise("cos", free))
+
+    def report(self, free: np.ndarray) -> np.ndarray:
+        """Unwrapped, so that draws and intervals around ±π stay in one piece and their summaries hold."""
+        return free
 
     def unconstrain(self, values: Any) -> Any:
         return values

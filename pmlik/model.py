@@ -37,6 +37,13 @@ def _spoken[T](result: T, messages: Sequence[str]) -> T:
     return result
 
 
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"random_seed must be a whole number of 0 or more, or a Generator, not {seed!r}.") from None
+
+
 class Model:
     """A likelihood with its priors and data. It is immutable, and comes from a builder or from `wrap`."""
 
@@ -123,7 +130,7 @@ class Model:
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
     ) -> xr.DataTree:
         """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
-        result = self._laplace(draws, chains, np.random.default_rng(random_seed))
+        result = self._laplace(draws, chains, generator(random_seed))
         return _spoken(result.tree(log_likelihood), result.problems)
 
     def sample(
@@ -158,7 +165,7 @@ class Model:
             return delegation.sample(self.pymc, self._posterior, log_likelihood, settings | kwargs)
         for name in kwargs.keys() - {"tune", "target_accept"}:
             raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
-        result = self._sample(draws, chains, np.random.default_rng(random_seed), progressbar, method=method, **kwargs)
+        result = self._sample(draws, chains, generator(random_seed), progressbar, method=method, **kwargs)
         return _spoken(result.tree(log_likelihood), result.problems)
 
     def compare(
@@ -166,7 +173,7 @@ class Model:
     ) -> Comparison:
         """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead."""
         normal_quantile(prob)
-        density, rng = self.source.density, np.random.default_rng(random_seed)
+        density, rng = self.source.density, generator(random_seed)
         posterior = self._sample(draws, chains, rng, progressbar)
         estimates = {kind.lower(): Estimate.attempt(kind, density) for kind in ("MLE", "MAP")}
         if density.latent:
@@ -192,7 +199,7 @@ class Model:
 
         ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
         """
-        found = measures.measure(self._posterior, self._reference(reference), np.random.default_rng(random_seed))
+        found = measures.measure(self._posterior, self._reference(reference), generator(random_seed))
         add_contraction(found, self._marginals)
         add_conflict(found, self._marginals)
         return _spoken(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
@@ -233,15 +240,19 @@ class Model:
             "dim": dim,
             "executor": executor,
         }
-        rng, density = np.random.default_rng(random_seed), self._posterior
+        rng, density = generator(random_seed), self._posterior
         result = run_washout(
             density, self._reference(reference), self._marginals, rng, progressbar=progressbar, **options
         )
         return _spoken(result, result.whole.draws.problems if result.whole.draws else ())
 
     def _check_fit(self, fit: Any) -> None:
-        is_own = isinstance(fit, Estimate) and fit.density.labels == self.source.density.labels
-        if not is_own and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
+        identity, theirs = self.source.density.identity, None
+        if isinstance(fit, Estimate):
+            theirs = fit.density.identity
+        elif isinstance(fit, xr.DataTree) and "posterior" in fit:
+            theirs = fit["posterior"].attrs.get("model", identity)  # PyMC's own draws do not say
+        if theirs != identity:
             raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
 
     def predict(
@@ -258,7 +269,7 @@ class Model:
             raise unknown("kind of prediction", kind, ("mean", "response"))
         for name in options.keys() - set(self.source.predict_options):
             raise unknown("option", name, self.source.predict_options)
-        table = self.source.predict(fit, data, kind, prob, np.random.default_rng(random_seed), **options)
+        table = self.source.predict(fit, data, kind, prob, generator(random_seed), **options)
         message = "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
         return _spoken(table, [message] if table["low"].isna().all() else [])
 
@@ -271,7 +282,8 @@ class Model:
         """
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
-        posterior, rng = fit["posterior"].to_dataset(), np.random.default_rng(random_seed)
+        self._check_fit(fit)
+        posterior, rng = fit["posterior"].to_dataset(), generator(random_seed)
         chains = posterior.sizes["chain"]
         draws = min(draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"])
         limits.require(chains * draws * self.n, limits.STORED_VALUES, "predictive values", "Use fewer draws.")

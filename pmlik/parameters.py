@@ -117,7 +117,7 @@ class Layout:
 
     def constrain(self, points: np.ndarray) -> Values:
         with np.errstate(all="ignore"):
-            return {v.name: v.domain.constrain(points[:, self.index[v.name]]) for v in self.variables}
+            return {v.name: v.domain.report(points[:, self.index[v.name]]) for v in self.variables}
 
     def unconstrain(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         with np.errstate(all="ignore"):

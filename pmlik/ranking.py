@@ -12,7 +12,7 @@ from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.families import find_family
 from pmlik.inference.estimate import Estimate
-from pmlik.model import Model, Seed
+from pmlik.model import Model, Seed, generator
 from pmlik.parallel import run_all
 
 
@@ -79,9 +79,7 @@ def rank(
     if not isinstance(models, Mapping) or not models or not all(isinstance(m, Model) for m in models.values()):
         raise InputError("rank takes a dict of named models, or a sample and a list of families.")
     _check_comparable(models)
-    tasks = zip(
-        models.values(), [loo] * len(models), np.random.default_rng(random_seed).spawn(len(models)), strict=True
-    )
+    tasks = zip(models.values(), [loo] * len(models), generator(random_seed).spawn(len(models)), strict=True)
     table = pd.DataFrame(list(run_all(_score, tasks, executor)), list(models))
     if "aic" not in table:
         raise FitError(f"None of the models has an MLE. {table['note'].iloc[0]}")

@@ -76,8 +76,11 @@ _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
 
 
 def _difference(node: Expr, arg: Expr) -> Expr:
-    """A central difference in one argument, moved wherever it appears in the call."""
-    step = call("hold", 1e-4 * (call("absolute", arg) + 1e-3))
+    """A central difference in one argument, moved wherever it appears in the call.
+
+    The listed operations need it only for their shapes, which are positive and may be tiny.
+    """
+    step = call("hold", 1e-4 * (call("absolute", arg) + (0 if node.op in _PARTIALS else 1e-3)))
     above, below = (call(node.op, *(a + h if a is arg else a for a in node.args)) for h in (step, -step))
     return (above - below) / (2 * step * node.args.count(arg))
 
@@ -120,6 +123,15 @@ def round_kinks(logp: Expr) -> Expr:
         for kink, slope in zip(kinks, gradient(logp, kinks), strict=True)
         if slope is not ZERO and kink not in walk([slope])
     }
+    # Inside a mixture the slope is not constant, but the factor beside the kink is still its scale.
+    for node in walk([logp]):
+        if (
+            node.op in ("mul", "div")
+            and node.args[0] in kinks
+            and node.args[0] not in rounded
+            and node.args[1].positive
+        ):
+            rounded[node] = call("sqrt", call(node.op, node.args[0].args[0], node.args[1]) ** 2 + SMOOTHING**2)
     return substitute(logp, rounded) if rounded else logp
 
 

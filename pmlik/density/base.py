@@ -36,7 +36,7 @@ class Density(ABC):
     coordinates: Mapping[str, np.ndarray]  # each variable's place in a point
     cost: int  # array entries touched for each point
     kinked = False
-    walled = False  # the likelihood's support depends on its parameters
+    walled = False  # it has walls, or kinks deep inside, which are rounded only if a plain search fails
     latent = False  # effects are integrated out, and `expand` brings them back
     standard = 0  # trailing coordinates that are close to independent standard normals
     one_mode = False  # theory rules out a second
@@ -60,6 +60,11 @@ class Density(ABC):
     @property
     def labels(self) -> list[str]:
         return labels_of(self.variables)
+
+    @property
+    def identity(self) -> str:
+        """Equal for models whose fits can stand in for each other."""
+        return " ".join(self.labels)
 
     @abstractmethod
     def value(self, points: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A model's structure: its family, response, predictors and parameters, apart from any one data set."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from pmlik.errors import InputError, unknown
 from pmlik.families.family import Family
 from pmlik.parameters import Layout, Variable, match
 
-_RESERVED = ("chain", "draw", "row")
+_RESERVED = ("chain", "draw")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +90,35 @@ class Design:
         dropped = Counter({f"missing {name}": int(gap.sum()) for name, gap in gaps.items()})
         if not kept.any():
             return self, {}, kept, dropped
-        design, table, useful = self.encode(frame[kept] if gaps else frame)
+        design, complete = self, frame[kept] if gaps else frame
+        if "weights" in self.roles and not self.learnt and not any(p.encoder.state for p in self.predictors):
+            design = self.with_state(lambda columns: complete[columns])
+        design, table, useful = design.encode(complete)
         if not useful.all():
             dropped["no weight, or censored to every possible value"] = int((~useful).sum())
             kept[kept] = useful
             return (*self.read(frame[kept])[:2], kept, dropped)
         return design, table, kept, dropped
+
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> "Design":
+        """`Encoder.with_state` for every formula. A weighted row counts as often as it occurred."""
+
+        def observations(columns: list[str]) -> pd.DataFrame:
+            weights = self.roles.get("weights")
+            if not isinstance(weights, str):
+                return fetch(columns)
+            frame = fetch(list(dict.fromkeys([*columns, weights]))).dropna()
+            counts = response.counts(frame[weights], "weights")
+            limits.require(counts.sum(), limits.EXPANDED_ROWS, "weighted rows to learn a transform from", "Avoid it.")
+            return frame.iloc[np.arange(len(frame)).repeat(counts.astype(int))]
+
+        def learnt[T: (Predictor, GroupTerm)](part: T) -> T:
+            return replace(part, encoder=part.encoder.with_state(observations))
+
+        predictors = tuple(replace(learnt(p), groups=tuple(map(learnt, p.groups))) for p in self.predictors)
+        return replace(
+            self, predictors=predictors, transform=self.transform and self.transform.with_state(observations)
+        )
 
     def _role_columns(self, frame: pd.DataFrame, roles: Mapping[str, Any]) -> dict[str, pd.Series]:
         return {

@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from formulaic.parser.types import Factor as FormulaicFactor
 
 from pmlik import limits
 from pmlik.design import frames
-from pmlik.design.formula import inspect_factor, parse_terms
+from pmlik.design.formula import DOCUMENTED, STATEFUL, factors_of, inspect_factor, parse_terms
 from pmlik.errors import InputError
 from pmlik.parallel import parallel_map
 
@@ -35,6 +35,7 @@ class Encoder:
     terms: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     state: Mapping[str, Any] = field(default_factory=dict)
+    rowwise: bool = True  # false where a term, like I(x - x.mean()), looks at other rows and keeps no state
 
     @property
     def columns(self) -> list[str]:
@@ -44,6 +45,11 @@ class Encoder:
 
     def encode(self, frame: pd.DataFrame) -> tuple["Encoder", np.ndarray]:
         """This encoder, having learnt what it did not know, and the matrix with one row a column."""
+        if not self.rowwise:
+            raise InputError(
+                f"A term of {self.text!r} depends on the other rows, so it would mean something else on new ones. "
+                "Use center(x) or scale(x), which remember the first data, or compute the column beforehand."
+            )
         terms = parse_terms(self.text)
         uses = Counter(factor.expr for term in terms for factor in term.factors)
         plain = [term for term in terms if self._is_plain(term, uses, frame)]
@@ -56,11 +62,32 @@ class Encoder:
         for term in terms:
             name = "Intercept" if str(term) == "1" else ":".join(factor.expr for factor in term.factors)
             labels, columns = built.get(term) or (None, [frame[name] if term in plain else 1.0])
+            if name in names:
+                raise InputError(f"Two things in the model would be named {name!r}. Rename the column.")
             if len(columns):
                 names[name] = labels
                 sources += list(columns)
         learnt = replace(learnt, terms=names)
-        return learnt, _stack(sources, learnt.columns, frame.index)
+        matrix = _stack(sources, learnt.columns, frame.index)
+        return learnt if self.terms or learnt._is_rowwise(frame, matrix) else replace(learnt, rowwise=False), matrix
+
+    def _is_rowwise(self, frame: pd.DataFrame, matrix: np.ndarray) -> bool:
+        """The documented transforms are. Any other is tried on a few rows alone."""
+        if all(DOCUMENTED.issuperset(factor.functions) for factor in factors_of(self.text)):
+            return True
+        try:
+            parts = [slice(at, at + 1) for at in (0, len(frame) // 2, len(frame) - 1)]
+            return all(np.allclose(self.encode(frame.iloc[part])[1], matrix[:, part], 1e-12, 0) for part in parts)
+        except InputError:
+            return False
+
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> "Encoder":
+        """With the state of each transform learnt from its own columns, which ``fetch`` supplies."""
+        state: dict[str, Any] = {}
+        for factor in {factor for term in parse_terms(self.text) for factor in term.factors}:
+            if STATEFUL & set((found := inspect_factor(factor)).functions):
+                state |= Encoder(f"0 + {factor.expr}").encode(fetch(list(found.columns)))[0].state
+        return replace(self, state=state)
 
     def _is_plain(self, term: Any, uses: Mapping[str, int], frame: pd.DataFrame) -> bool:
         """A numeric column that no other term uses needs nothing from formulaic, which is slower."""

@@ -22,7 +22,10 @@ def column_names(data: Any) -> list[Any]:
 
 def as_series(values: Any, name: str) -> pd.Series:
     if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+        is_unordered = str(getattr(values, "dtype", "")).startswith("Categorical")  # unlike a Polars Enum
+        values = values.to_pandas().astype(object) if is_unordered else values.to_pandas()
+    if isinstance(values, list) and values and isinstance(values[0], list) and {len(row) for row in values} == {1}:
+        values = np.array(values)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:

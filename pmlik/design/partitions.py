@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -12,8 +12,6 @@ import pandas as pd
 from pmlik import limits
 from pmlik.design import frames
 from pmlik.design.design import Design
-from pmlik.design.encoder import Encoder
-from pmlik.design.formula import STATEFUL, inspect_factor, parse_terms
 from pmlik.design.response import Table
 from pmlik.design.rows import Block, Pattern, Rows, concatenate, merge
 from pmlik.errors import InputError
@@ -27,15 +25,6 @@ def is_dask(data: Any) -> bool:
 
 def _complete(design: Design, part: pd.DataFrame) -> pd.DataFrame:
     return part[~np.logical_or.reduce([np.zeros(len(part), dtype=bool), *design.missing(part).values()])]
-
-
-def _with_state(encoder: Encoder, complete: Any) -> Encoder:
-    """A centring or a spline's knots depend on a whole column, so each such column is fetched, alone."""
-    state: dict[str, Any] = {}
-    for factor in {factor for term in parse_terms(encoder.text) for factor in term.factors}:
-        if STATEFUL & set((found := inspect_factor(factor)).functions):
-            state |= Encoder(f"0 + {factor.expr}").encode(complete[list(found.columns)].compute())[0].state
-    return replace(encoder, state=state)
 
 
 def _level_rows(design: Design, names: list[str], part: pd.DataFrame) -> pd.DataFrame:
@@ -54,9 +43,8 @@ def learn(design: Design, data: Any) -> Design:
     sample = data.map_partitions(lambda part: _level_rows(design, names, part), meta=data._meta).compute()
     if sample.empty:
         raise InputError("The data has no usable rows.")
-    predictors = tuple(replace(p, encoder=_with_state(p.encoder, complete)) for p in design.predictors)
-    transform = design.transform and _with_state(design.transform, complete)
-    return replace(design, predictors=predictors, transform=transform).read(sample)[0]
+    # A centring or a spline's knots depend on a whole column, so each such column is fetched, alone.
+    return design.with_state(lambda columns: complete[columns].compute()).read(sample)[0]
 
 
 def _on_blocks(function: Callable[[Block], Any], tiled: bool, design: Design, part: pd.DataFrame) -> list[Any]:

@@ -108,6 +108,7 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
 def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:
     y = column.to_numpy()
     refuse(column, rows & ~family.values.contains(y), f"the {family.name} family takes {family.values.words}")
+    refuse(column, rows & (np.abs(y) > 1e100), "its square would overflow. Change the units")
     if "trials" in table:
         refuse(column, rows & (y > table["trials"]), "there cannot be more successes than trials")
 

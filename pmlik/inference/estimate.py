@@ -158,9 +158,14 @@ class Estimate:
                 f"At that limit the data does not determine {listing(self._labels[found.undetermined])} (NaN)."
             )
         if self.search.best.smoothing and not self.density.kinked and not found.pinned.any():
-            notes.append("The maximum is where a row's parameter reaches the edge of its domain; errors hold it there.")
+            notes.append("The maximum is at a kink or at the edge of the support, and the errors hold it there.")
         if self.search.set_aside and not self.density.always_unbounded:
             notes.append(f"This is the best regular maximum, not the supremum. {self.search.set_aside[0]}")
+        if self.search.heights > 7 and not self.density.declared:
+            notes.append(
+                f"The search met {self.search.heights} local maxima, so a higher one may exist. "
+                "Give initvals where you expect it."
+            )
         tied = [mode for mode in self.search.modes[1:] if self.search.best.value - mode.value < 1e-6]
         if tied and self.density.declared:
             notes.append(f"{len(tied)} other maxima are as high as this one; see runners_up.")

@@ -167,7 +167,7 @@ def climb(
             decrement, definite = gradient @ gradient, eigenvalues[0] > 1e-13
             # How much the curvature changed over the last step, scaled to the length of the next.
             drift = np.abs(local.precision - np.eye(len(gradient))).max()
-            still = drift < 0.01 and drift * np.sqrt(min(decrement / (previous + 1e-300), 1)) < 1e-6
+            still = drift < 0.01 and drift * np.sqrt(min(decrement / (previous + 1e-300), 1)) < 1e-7
             if definite and (decrement < tolerance or (decrement < 1e-7 and previous < np.inf and still)):
                 point = point if tolerance else point + basis @ gradient
                 return Run(point, local.value + decrement / 2, basis, decrement, True, np.array([*path, point]))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.errors import FitError
+from pmlik.errors import FitError, InputError
 from pmlik.inference.progress import Progress
 from pmlik.inference.trees import Draws
 from pmlik.inference.verify import Mode
@@ -75,6 +75,10 @@ def sample(
     tune: int | None = None,
     target_accept: float = 0.8,
 ) -> Draws:
+    if not 0 < target_accept < 1 or not (tune is None or (isinstance(tune, int) and tune > 0)):
+        raise InputError(
+            f"target_accept must lie between 0 and 1, and tune be above 0, not {target_accept} and {tune}."
+        )
     centre = density.start if mode is None or density.standard else mode.point
     basis = None if mode is None else mode.basis
     model, cores = density.compiled_nuts(centre, basis), None

@@ -9,7 +9,7 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.base import Density
 from pmlik.inference import rough
-from pmlik.inference.newton import Run, climb
+from pmlik.inference.newton import Run, climb, holding
 from pmlik.inference.verify import Mode, NoMaximum, verify
 from pmlik.parallel import serial_blas
 
@@ -24,6 +24,7 @@ class Search:
     modes: Sequence[Mode]
     set_aside: Sequence[NoMaximum]
     paths: Sequence[np.ndarray]
+    heights: int = 1  # of all the local maxima met, however low
 
     @property
     def best(self) -> Mode:
@@ -57,6 +58,22 @@ def _scattered(density: Density, run: Run, rng: np.random.Generator) -> list[np.
     scores = density.value(pool)
     chosen = [2 * int(scores[::2].argmax()), 2 * int(scores[1::2].argmax()) + 1, 1]
     return [pool[at] for at in chosen if np.isfinite(scores[at])]
+
+
+def _heights(runs: Sequence[Run]) -> int:
+    return len({round(run.value, 3) for run in runs if run.converged})
+
+
+def _scanned(density: Density, run: Run, rng: np.random.Generator) -> list[np.ndarray]:
+    """In a rugged landscape, as of a frequency: the best other place along each coordinate in turn."""
+    found = []
+    for at in rng.permutation(density.size)[:8]:
+        pool = np.tile(run.point, (min(2000, 20_000_000 // density.cost + 20), 1))
+        spread = 1 if density.unitless[at] else max(abs(run.point[at]), abs(density.start[at]), 1)
+        pool[:, at] = density.start[at] + spread * rng.logistic(size=len(pool))
+        scores = np.where(np.abs(pool[:, at] - run.point[at]) > 4 * run.sd[at], density.value(pool), -np.inf)
+        found += [pool[best] for best in np.argsort(-scores)[:2] if scores[best] > run.value - 20]
+    return found
 
 
 def _climb_to_new(density: Density, start: np.ndarray, basis: np.ndarray, runs: list[Run], before: Any = ()) -> Run:
@@ -97,6 +114,12 @@ def _explore(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], 
             attempt(climb(density.flat().replace(jacobian=False), best.point, density.basis, 1e-3).point)
         for start in _scattered(density, best, rng) if best.converged and density.scatter else []:
             attempt(start)
+        for _ in range(3 if not density.declared and _heights(runs) >= 3 else 0):
+            best, known = max(runs, key=lambda run: (run.converged, run.value)), len(runs)
+            for start in _scanned(density, best, rng):
+                attempt(start)
+            if all(run.value < best.value + 1e-3 for run in runs[known:]):
+                break
     return runs, paths
 
 
@@ -134,9 +157,21 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
     return _explore(density, given)
 
 
+def _with_limits_held(density: Density, mode: Mode) -> Mode:
+    """Curvature by differences is noise along a plateau, and would leak into the other parameters' errors."""
+    basis = density.basis
+    for at in np.flatnonzero(((mode.running != 0) | mode.undetermined) & density.unitless):
+        basis = holding(basis, int(at))
+    run = climb(density, mode.point, basis)
+    padded = np.pad(run.basis, ((0, 0), (0, density.size - basis.shape[1])))
+    return replace(mode, run=replace(run, basis=padded, path=mode.run.path)) if run.settled else mode
+
+
 def finish(density: Density, run: Run, sharp: bool = True) -> Mode:
     """Verify a run on a density that may be smoothed, and then take the smoothing away."""
     mode = verify(density, run)
+    if density.latent and not mode.interior:
+        mode = _with_limits_held(density, mode)
     if reason := density.collapsed(mode.point):
         raise NoMaximum(
             f"The likelihood is unbounded, and at every maximum found {reason}. Use fewer components, or find_MAP.",
@@ -174,7 +209,7 @@ def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Searc
     tolerated = ("unbounded", "not converged") if density.always_unbounded else ("unbounded",)
     if fatal := [failure for failure in higher if not modes or failure.cause not in tolerated]:
         raise min(fatal, key=lambda failure: failure.cause == "not converged")
-    return Search(modes, higher, paths)
+    return Search(modes, higher, paths, _heights(runs))
 
 
 def find_modes(density: Density, start: np.ndarray | None = None, sharp: bool = True) -> Search:

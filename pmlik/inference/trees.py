@@ -70,7 +70,12 @@ class Draws:
         """The pointwise log-likelihood is stored if it is small, or if it is asked for."""
         density, count = self.density, len(self.points)
         variables = [*density.variables, *density.derived]
-        attrs = {"inference_library": "pmlik", "sample_dims": ["chain", "draw"], **self.attrs}
+        attrs = {
+            "inference_library": "pmlik",
+            "model": density.identity,
+            "sample_dims": ["chain", "draw"],
+            **self.attrs,
+        }
         groups = {
             "posterior": dataset(variables, density.values(self.points, True), self.chains).assign_attrs(attrs),
             "log_prior": dataset(_described(self.log_priors, variables), self.log_priors, self.chains),

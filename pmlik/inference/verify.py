@@ -41,8 +41,13 @@ class Mode:
         return not self.running.any()
 
     def slack(self, density: Density) -> float:
-        """How much higher a value may be by rounding alone. PyMC's densities are noisy near their limits."""
-        return 1e-4 if self.interior or density.declared else 1e-4 * (10 + density.n)
+        """How much higher a value may be by rounding alone."""
+        return 1e-4 + (0 if self.interior else plateau_noise(density))
+
+
+def plateau_noise(density: Density) -> float:
+    """PyMC's densities lose digits near their limits, as a negative binomial does for a huge alpha."""
+    return 0.0 if density.declared else min(1e-4 * (10 + density.n), 0.05)
 
 
 class NoMaximum(FitError):
@@ -61,7 +66,8 @@ _EXPLANATIONS = {
     ),
     "not identified": (
         "Not identified: {names} can change without changing the fit, so no value is the best. "
-        "Drop or fix a parameter, use fewer components, or give proper priors and use find_MAP or sample."
+        "Drop or fix a parameter, use fewer components, or give proper priors and use find_MAP or sample. "
+        "If a curve is flat because the start is far off, give initvals."
     ),
     "not converged": (
         "Not converged: the search for {names} stopped where the density is still rising or is not smooth. "
@@ -134,9 +140,11 @@ def verify(density: Density, run: Run, restarts: int = 3) -> Mode:
         raise _unsettled(density, run)
     mode = Mode(run, np.zeros(density.size), *np.zeros((2, density.size), dtype=bool))
     conditioning = (run.sd / conditional_sd(run.basis)).max()
-    if run.converged and conditioning < 1e6 and run.sd[density.unitless].max(initial=0) < 1e3:
+    # Rounding in a wrapped density can raise false peaks on a plateau, where a family's own form has none.
+    is_wide = density.unitless & (run.sd > (1e3 if density.declared else 30))
+    if run.converged and conditioning < 1e6 and not is_wide.any():
         return mode
-    suspects = _suspects(density, run)
+    suspects = _suspects(density, run) | is_wide
     if higher := _probe(density, mode, suspects):
         again = climb(density, higher.point, density.basis)
         if not restarts:
@@ -164,9 +172,13 @@ def _probe(density: Density, mode: Mode, suspects: np.ndarray) -> Run | None:
         back = _held_at(density, run, at, -side * far)
         onwards = _held_at(density, run, at, side * (1 if density.unitless[at] else far / 4))
         higher = max(back, onwards, key=lambda probe: probe.value)
-        if higher.value > run.value + 10 * _level(run):
+        if higher.value > run.value + 10 * _level(run) + plateau_noise(density) * density.unitless[at]:
             return higher
-        level_back, level_onwards = (probe.value > run.value - _level(run) for probe in (back, onwards))
+        noise = plateau_noise(density) if density.unitless[at] and run.sd[at] > 30 else 0
+        level_back, level_onwards = (
+            back.value > run.value - _level(run),
+            onwards.value > run.value - _level(run) - noise,
+        )
         if level_onwards and not level_back and abs(travel[at]) > scale[at]:
             mode.running[at] = side
             mode.pinned[:] |= back.converged & (run.sd < back.sd / 1000)

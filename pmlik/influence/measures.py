@@ -109,7 +109,7 @@ def _shift(
     scores = (draws.labelled - draws.labelled.mean(axis=0)) / (sd := draws.labelled.std(axis=0, ddof=1))
     effective, ratios = draws.efficiency * len(scores), _log_ratios(draws, reference)
     log_weights = sum(ratios.values(), np.zeros(len(scores)))
-    overlaps = not cut and weights.efficiency(log_weights) > 0.3
+    overlaps = not cut and weights.efficiency(log_weights) > 0.6
     if overlaps and weights.are_reliable(log_weights, weights.pareto_k(log_weights), limit=0.5):
         weight = weights.normalised(log_weights)[:, None]
         shift = ((1 - weight) * scores).mean(axis=0)

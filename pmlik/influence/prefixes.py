@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pmlik import limits
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError, unknown
 from pmlik.inference.progress import Progress
@@ -35,9 +36,7 @@ def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
         if rng is None:
             taken = np.clip(size - (frequencies.cumsum() - frequencies), 0, frequencies)
         else:
-            left = (frequencies - taken).cumsum()
-            chosen = np.sort(rng.choice(left[-1], size - taken.sum(), replace=False))
-            taken = taken + np.bincount(np.searchsorted(left, chosen, side="right"), minlength=len(taken))
+            taken = taken + rng.multivariate_hypergeometric(frequencies - taken, size - taken.sum())
         yield taken
 
 
@@ -95,6 +94,7 @@ def run_washout(
     unit = by or ("groups" if is_grouped else "rows")
     growth, frequencies = (_Growth(density, reference, marginals, by, dim), density.units(by, dim).astype(np.int64))
     total = int(frequencies.sum())
+    limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
     sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * density.size, total // 4)), unit)
     partial, count = sizes[sizes < total], (orderings or (3 if density.latent else 5)) if shuffle else 1
     prefixes = [counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)]

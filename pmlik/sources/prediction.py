@@ -115,6 +115,10 @@ class Forecaster:
             for group in predictor.groups:
                 labels = group.labels(frame)
                 new = levels_of(labels[~labels.isin(group.levels)])
+                if lookalikes := set(map(str, new)) & set(map(str, group.levels)):
+                    raise InputError(
+                        f"Group {lookalikes.pop()!r} of {labels.name} is text in one data set, but not the other."
+                    )
                 fresh = draw_effects(design, group, natural, len(new), rng)
                 fresh[0] *= not central
                 effects += [values[group.variable.name].reshape(len(fresh), -1), fresh.reshape(len(fresh), -1)]

@@ -202,3 +202,34 @@ def test_a_funnel_goes_to_nuts_and_warns():
 
     with pytest.warns(pmlik.PmlikWarning, match="diverged|effective|R-hat"):
         assert wrap(write).sample(random_seed=0).attrs["method"] == "nuts"
+
+
+@pytest.mark.filterwarnings("ignore:The search met")
+@pytest.mark.parametrize("frequency", [1.3, 2.9, 4.772])
+def test_a_frequency_is_found_among_its_aliases(frequency):
+    t = np.linspace(0, 100, 324)
+
+    def write():
+        a, w = pm.Normal("a"), pm.Uniform("w", 0, 6)
+        y = 2 * np.sin(frequency * t + 1) + 0.5 * np.tile(NOISE, 4)
+        pm.Normal("y", a * pt.sin(w * t) + pm.Normal("b") * pt.cos(w * t), pm.HalfNormal("s"), observed=y)
+
+    assert wrap(write).find_MLE().params["w"] == pytest.approx(frequency, abs=0.005)
+
+
+def test_curves_on_calendar_years():
+    years, noise = np.arange(1950, 2021.0), np.random.default_rng(0).normal(size=71)
+    y = np.maximum(years - 2000, 0) * 0.4 + noise
+
+    def stick():
+        slope = pm.Normal("b") * pt.maximum(years - pm.Uniform("tau", 1950, 2020), 0)
+        pm.Normal("y", pm.Normal("a") + slope, pm.HalfNormal("s"), observed=y)
+
+    def growth():
+        mean = pm.Flat("top") / (1 + pt.exp((pm.Flat("middle") - years) / pm.HalfFlat("width")))
+        pm.Normal("y", mean, pm.HalfFlat("s"), observed=300 / (1 + np.exp((1990 - years) / 8)) + noise)
+
+    grid = np.arange(1990, 2010, 0.05).round(2)
+    best = max(grid, key=lambda tau: np.corrcoef(np.maximum(years - tau, 0), y)[0, 1])
+    assert wrap(stick).find_MLE().params["tau"] == best == 2001
+    assert wrap(growth).find_MLE().params["middle"] == pytest.approx(1990, abs=0.2)

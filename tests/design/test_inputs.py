@@ -91,6 +91,26 @@ def test_missing_rows_are_dropped_aloud():
     assert model.find_MLE().log_likelihood == pytest.approx(smf.ols("y ~ x + party", frame).fit().llf)
 
 
+def test_a_transform_counts_weighted_rows_as_repeats():
+    weighted = pmlik.regression("y ~ scale(x)", FRAME, weights="k").find_MLE()
+    repeated = pmlik.regression("y ~ scale(x)", FRAME.loc[FRAME.index.repeat(FRAME["k"])]).find_MLE()
+    pd.testing.assert_series_equal(weighted.params, repeated.params)
+
+
+def test_only_a_polars_enum_has_its_own_order():
+    frame, order = pl.from_pandas(FRAME.sort_values("party", ascending=False)), ["green", "red", "blue"]
+    assert labels("y ~ party", frame.cast({"party": pl.Categorical}))[1:3] == ["party[green]", "party[red]"]
+    assert labels("y ~ party", frame.cast({"party": pl.Enum(order)}))[1:3] == ["party[red]", "party[blue]"]
+
+
+def test_later_edits_to_a_data_frame_are_not_seen():
+    frame = FRAME.copy()
+    model = pmlik.regression("y ~ x", frame)
+    before = model.predict(model.find_MLE())
+    frame.loc[:, "x"] = 0.0
+    pd.testing.assert_frame_equal(model.predict(model.find_MLE()), before)
+
+
 def regress(formula="y ~ x", family="normal", data=FRAME, **options):
     return lambda: pmlik.regression(formula, data, family, **options)
 
@@ -108,6 +128,10 @@ REFUSALS = [
     (regress(data=FRAME.iloc[:0]), "no usable rows"),
     (regress(data=FRAME.to_numpy()), "data frame"),
     (regress("y ~ sigma", data=FRAME.rename(columns={"x": "sigma"})), "named 'sigma'"),
+    (regress("y ~ Intercept", data=FRAME.rename(columns={"x": "Intercept"})), "named 'Intercept'"),
+    (lambda: pmlik.iid([1.0, 2], "normal").sample(target_accept=2), "target_accept"),
+    (lambda: pmlik.iid([1.0, 2], "normal").sample(random_seed=-1), "random_seed"),
+    (lambda: pmlik.iid([0, 1], "bernoulli", weights=[7e9, 3e9]).washout(), "shuffle"),
     (regress("party ~ x", "bernoulli"), "two values"),
     (regress("k ~ x", "bernoulli"), "0 or 1"),
     (regress("k ~ x", "binomial"), "trials"),

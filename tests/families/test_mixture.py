@@ -82,3 +82,9 @@ def test_other_families(family, parts, options):
 def test_a_flat_prior_on_components_is_improper():
     with pytest.raises(pmlik.FitError, match="improper in mu, sigma"):
         pmlik.mixture(Y, "normal", 2, priors="flat").sample()
+
+
+def test_laplace_components_sit_on_their_medians():
+    parts = np.random.default_rng(0).laplace([[0], [60]], 1, (2, 21))
+    fit = pmlik.mixture(parts.ravel(), "laplace", 2).find_MLE()
+    assert fit.params[["mu[0]", "mu[1]"]].to_numpy() == pytest.approx(np.median(parts, axis=1), abs=1e-8)

@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import pmlik
 from tests import cases
@@ -210,3 +210,18 @@ def test_pymcs_optimiser_is_verified_and_corrected():
     with pytest.warns(pmlik.PmlikWarning, match="pm.find_MAP stopped"):
         fit = model.find_MAP(method="L-BFGS-B", initvals={"x0": 9}, maxiter=1)
     assert fit.params["x0"] == pytest.approx(model.find_MAP().params["x0"])
+
+
+def test_angles_around_pi_and_tight_ones_have_right_errors():
+    assert pmlik.iid([3.1, -3.1, 3, -3], "von_mises").find_MLE().se["mu"] == pytest.approx(0.0522, rel=0.01)
+    assert pmlik.iid([3.1, -3.1, 3, -3.05, 3.05], "von_mises").sample(random_seed=0)["posterior"]["mu"].std() < 0.2
+    fit = pmlik.iid(1e-5 * X, "von_mises").find_MLE()
+    assert fit.params["kappa"] == pytest.approx(1e10 / X.var(), rel=1e-6)
+    assert fit.se["kappa"] == pytest.approx(fit.params["kappa"] * np.sqrt(2 / 201), rel=1e-5)
+
+
+def test_a_truncated_shape_may_run_to_zero():
+    y = 1 + np.random.default_rng(1).pareto(3, 50)
+    fit = on_edge(pmlik.iid(y, "gamma", truncation=(1, None)))
+    limit = optimize.minimize_scalar(lambda b: (np.log(y * special.exp1(b)) + b * y).sum(), bounds=(0.1, 5))
+    assert (fit.params["alpha"], fit.log_likelihood) == pytest.approx((0, -limit.fun), abs=1e-6)

@@ -139,3 +139,11 @@ def test_compare_shows_the_joint_mode():
     table = pmlik.regression("y ~ x + (1|g)", FRAME).compare(random_seed=1).table.loc["sd(g)"]
     assert table["joint_mode"] < table["map"] < table["mean"]
     assert "no joint mode" in repr(schools().compare(random_seed=1))
+
+
+def test_errors_at_a_limit_are_the_limiting_models():
+    rng, g = np.random.default_rng(1), np.arange(120) // 8
+    rows = {"g": g, "y": rng.normal(size=15)[g] + rng.uniform(-2, 2, 120)}
+    with pytest.warns(pmlik.PmlikWarning, match="nu = inf"):
+        found = pmlik.regression("y ~ (1|g)", rows, "student_t").find_MLE().se.drop("nu")
+    assert found.to_numpy() == pytest.approx(pmlik.regression("y ~ (1|g)", rows).find_MLE().se.to_numpy(), rel=1e-4)

@@ -110,6 +110,7 @@ def test_too_few_draws_warn_with_a_remedy():
     [
         (lambda: pmlik.iid(ROWS["x0"], "student_t", priors={"nu": "Flat()"}), "improper in nu"),
         (lambda: pmlik.iid([1.0, 2.0], "normal", priors="flat"), "improper in sigma"),
+        (lambda: pmlik.iid(abs(ROWS["x0"]), "normal", truncation=(0, None), priors="flat"), "levels off"),
         (
             lambda: pmlik.regression("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "bernoulli", priors="flat"),
             "separates",

@@ -98,3 +98,17 @@ def test_pymcs_own_tools_work_on_our_draws():
     theirs = pm.stats.compute_log_prior(tree, **options)
     for name, values in tree["log_prior"].data_vars.items():
         assert theirs[name].values == pytest.approx(values.values)
+
+
+def test_what_would_be_predicted_wrongly_is_refused():
+    model = pmlik.regression("height ~ I(x0 - x0.mean())", FRAME)
+    with pytest.raises(pmlik.InputError, match="depends on the other rows"):
+        model.predict(model.find_MLE(), NEW)
+    model = pmlik.regression("y ~ x0", FRAME, "poisson")
+    for other in (pmlik.regression("y ~ x0", FRAME, "bernoulli"), pmlik.regression("y ~ x0 + x1", FRAME, "poisson")):
+        for fit in (other.find_MLE(), other.sample(random_seed=0)):
+            with pytest.raises(pmlik.InputError, match="this model's"):
+                model.predict(fit, NEW)
+    model = pmlik.regression("height ~ (1|site)", FRAME)
+    with pytest.raises(pmlik.InputError, match="Group '3' of site is text"):
+        model.predict(model.find_MLE(), {"site": ["3"]})

@@ -148,15 +148,17 @@ class GraphDensity(Density):
         return self.replace(weights=other.weights, n=other.n)
 
     def starts(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """The best and a few random ones of points scattered around the start and over the data's range."""
+        """The best and a few random ones of points scattered around the start, and of the sizes in the data."""
         sizes = np.where(self.unitless, 1, np.maximum(np.abs(self.start), 1))
-        pool = self.start + sizes * rng.normal(size=(96, self.size)) * np.tile([1, 3], 48)[:, None]
-        data = [each.ravel() for each in self.terms.data.values() if each.size]
-        if data:
-            pool[48:, ~self.unitless] = rng.choice(np.concatenate(data), (48, (~self.unitless).sum()))
+        pool = self.start + sizes * rng.normal(size=(192, self.size)) * np.tile([1, 3], 96)[:, None]
+        if arrays := self.terms.arrays:
+            sources = rng.integers(len(arrays), size=(128, self.size))
+            places = np.array([rng.choice(each.ravel(), sources.shape) for each in arrays])
+            spreads = np.log([each.std() for each in arrays])[sources] - rng.uniform(0, 2, sources.shape)
+            pool[64:] = np.where(self.unitless, spreads, np.take_along_axis(places, sources[None], 0)[0])
         scores = self.value(pool)
         order = np.argsort(-scores)[: np.isfinite(scores).sum()]
-        return list(pool[np.r_[order[:3], order[3::32]]])
+        return list(pool[np.r_[order[:3], order[3::64]]])
 
     def compiled_nuts(self, centre: np.ndarray, basis: np.ndarray | None) -> Any:
         return self.parts.nuts(centre, basis, self.switches()[0], self.weights)

@@ -24,6 +24,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.rewriting import blockwise, subtensor
 
+from pmlik.algebra.matrices import solve_lower
 from pmlik.algebra.operations import function
 from pmlik.algebra.translate import operation_name
 from pmlik.density.differences import Local, difference_curvature
@@ -52,9 +53,9 @@ def _evaluate(formula: Formula, *args: np.ndarray) -> Any:
 
 def _solve_triangular(op: Any, matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
     """PyTensor would loop in Python over every draw and every row."""
-    matrices = np.tril(matrices) if op.lower else np.triu(matrices)
-    singular = (matrices.diagonal(0, -2, -1) == 0).any(axis=-1)[..., None, None]
-    inverses = np.linalg.inv(np.where(singular, np.nan, matrices))
+    lower = (matrices if op.lower else matrices.mT)[..., None, :, :]
+    inverses = solve_lower(lower, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
+    inverses = inverses.mT if op.lower else inverses
     return np.matvec(inverses, right) if op.b_ndim == 1 else inverses @ right
 
 

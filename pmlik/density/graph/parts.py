@@ -25,8 +25,12 @@ class Parts:
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
         self._compiled: dict[Any, Any] = {}
         likelihood, priors = Rounding(terms.point, self._width), Rounding(terms.point, self._width)
-        self._rounded = {name: likelihood(term) for name, term in terms.likelihood.items()}
-        self._barrier, self.walled, self.kinked = (likelihood.barrier(), bool(likelihood.gaps), likelihood.kinked)
+        self._rounded = {name: likelihood.inner_kinks(likelihood(term)) for name, term in terms.likelihood.items()}
+        self._barrier, self.walled, self.kinked = (
+            likelihood.barrier(),
+            bool(likelihood.gaps) or likelihood.hidden,
+            likelihood.kinked,
+        )
         self.kinked_priors = []
         for name, term in terms.priors.items():
             priors.kinked = False

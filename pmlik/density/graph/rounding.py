@@ -38,7 +38,7 @@ class Rounding:
 
     def __init__(self, point: Any, width: Any) -> None:
         self._point, self._width = point, width
-        self.kinked = False
+        self.kinked = self.hidden = False
         self.gaps: list[Any] = []
 
     def _varies(self, variable: Any) -> bool:
@@ -47,6 +47,21 @@ class Rounding:
     def _absolute(self, x: Any, slope: Any) -> Any:
         self.kinked = True
         return pt.sqrt(x**2 + (self._width / pt.maximum(slope, 1e-100)) ** 2)
+
+    def inner_kinks(self, term: Any) -> Any:
+        """Kinks that the density is not linear in, like a broken stick's, rounded in their own units."""
+        rounded = {}
+        for node in ancestors([term]):
+            kind = _kind(node)
+            if kind in ("Abs", "Maximum", "Minimum") and node.ndim and self._varies(node):
+                inputs = node.owner.inputs
+                x = inputs[0] if kind == "Abs" else inputs[0] - inputs[1]
+                gap = pt.sqrt(x**2 + (0.1 * self._width) ** 2 * x.var())
+                rounded[node] = (
+                    gap if kind == "Abs" else (inputs[0] + inputs[1] + (gap if kind == "Maximum" else -gap)) / 2
+                )
+        self.hidden |= bool(rounded)
+        return graph_replace(term, rounded) if rounded else term
 
     def barrier(self) -> Any:
         return self._width * sum(pt.switch(pt.isinf(gap), 0, pt.log(gap)).mean() for gap in self.gaps)

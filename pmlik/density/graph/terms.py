@@ -171,6 +171,13 @@ class Terms:
         values = {rv.name: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
         return {name: np.asarray(value.eval(mode="FAST_COMPILE")) for name, value in values.items()}
 
+    @cached_property
+    def arrays(self) -> list[np.ndarray]:
+        """The responses and predictors in the likelihood."""
+        constants = [v.data for v in ancestors(self.likelihood.values()) if isinstance(v, pt.TensorConstant)]
+        numbers = [each.astype(float) for each in constants if each.size > 2]
+        return [each for each in numbers if np.isfinite(each).all() and np.ptp(each)]
+
     def parents(self, rv: Any) -> bool:
         return bool(set(self.free) & set(ancestors(rv.owner.inputs)))
 

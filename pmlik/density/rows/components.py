@@ -99,7 +99,7 @@ def clusterings(likelihood: RowLikelihood, table: Table, count: int) -> list[Val
     assert base
     sample = Sample(table["y"], table["weight"], table.get("trials", 1.0), design.levels)
     found: dict[float, Values] = {}
-    for attempt in range(8 * count - 6):
+    for attempt in range(12 * count - 14):
         shares = _partition(replace(sample, y=base.working[0](sample.y)), count, attempt, rng) == np.c_[:count]
         best: tuple[float, Values] = (-np.inf, {})
         for _ in range(_EM_STEPS):

@@ -51,6 +51,11 @@ class RowDensity(Density):
         self.basis[self.box.index] = self.basis[:, self.box.index] = 0
         self.basis[self.box.index, self.box.index] = self.n**-0.5
 
+    @property
+    def identity(self) -> str:
+        links = [predictor.link_name for predictor in self.design.predictors]
+        return " ".join([self.family.name, *links, *self.labels, *(f"{k}={v}" for k, v in self.design.fixed.items())])
+
     def _bounds(self) -> dict[str, tuple[Any, Any]]:
         bounds = {name: prior.support for name, prior in self.priors.items() if not prior.default}
         if self.family.bounds:
@@ -61,15 +66,20 @@ class RowDensity(Density):
         return bounds
 
     @property
+    def _is_truncated(self) -> bool:
+        return any({"low", "high"} & set(pattern) for pattern in self.likelihood.rows.patterns)
+
+    @property
     def _regular(self) -> bool:
         """Whether the family's own shape carries over: these all can bend it."""
         design = self.design
-        truncated = any({"low", "high"} & set(pattern) for pattern in self.likelihood.rows.patterns)
         usual_link = all(
             p.link_name in (next(iter(self.family.links_for(p.parameter))), "probit", "cloglog")
             for p in design.predictors
         )
-        return usual_link and not truncated and (len(design.predictors) < 2 or self.family.shape == "log-concave")
+        return (
+            usual_link and not self._is_truncated and (len(design.predictors) < 2 or self.family.shape == "log-concave")
+        )
 
     def _has_one_mode(self) -> bool:
         priors = self.priors.values()
@@ -187,7 +197,9 @@ class RowDensity(Density):
 
     def observed(self) -> Mapping[Variable, np.ndarray]:
         y = self.repeated(self.likelihood.rows.table["y"]).T
-        coords = {"row": range(len(y))} | ({"column": range(y.shape[1])} if y.ndim > 1 else {})
+        coords = {"observation" if "row" in (*self.coordinates, self.design.name) else "row": range(len(y))} | (
+            {"column": range(y.shape[1])} if y.ndim > 1 else {}
+        )
         return {Variable(self.design.name, coords): y.astype(np.int64) if self.family.values.discrete else y}
 
     def starts(self, rng: np.random.Generator) -> list[np.ndarray]:
@@ -267,7 +279,9 @@ class RowDensity(Density):
 
     def levelling(self) -> list[str]:
         names = [v.name for v in self.design.family_variables if np.isinf(v.domain.high - v.domain.low)]
-        return [name for name in names if name in self.family.levels_off] + [
+        # Under truncation, location and scale can run off together towards an exponential tail.
+        ridge = self.family.scales if self._is_truncated else []
+        return [name for name in names if name in (*self.family.levels_off, *ridge)] + [
             variable.name
             for predictor in self.design.predictors
             for variable in predictor.coefficients

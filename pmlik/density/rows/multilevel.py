@@ -114,6 +114,10 @@ class JointDensity(Density):
             values, vectors = np.linalg.eigh((precision + precision.T) / 2)
             self._mixing = vectors / np.sqrt(np.maximum(values, 1e-8))
 
+    @property
+    def identity(self) -> str:
+        return self.top.identity
+
     def _approximate(self) -> None:
         """Expand each group's likelihood at the mode, and follow its peak as the other parameters move."""
         likelihood, sparsity = self._likelihood, self._likelihood.sparsity
