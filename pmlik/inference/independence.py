@@ -147,21 +147,30 @@ def sample(
     proposal, size = target.first_proposal(), len(modes[0].point)
     score = _bend(target, proposal, rng)
     # Group effects' share of the mismatch cannot be adapted away, and many dimensions cannot be learnt.
-    enough = _GOOD if size <= 15 and density.cost < 2000 and not density.standard else 0.4
+    is_small = size <= 15 and density.cost < 2000 and not density.standard
+    # Near the mode, a likelihood of unknown shape gives no sign of a shelf further out, so go and look.
+    enough = (_GOOD if density.one_mode else 0.9) if is_small else 0.4
     for effort in (1,) if density.streamed else (1, 3, 8):
         if (score < enough or effort > 1) and size <= 30:
             adapted = _adapt(target, proposal, rng, effort)
-            proposal, score = adapted if adapted[1] > score or effort > 1 else (proposal, score)
+            proposal, score = adapted if adapted[1] > score / 2 or effort > 1 else (proposal, score)
         if score < (0.3 if density.streamed else _LEAST):
             return None
         thin = min(effort * (1 if score > _EXCELLENT else math.ceil(1.3 / score)), _MOST_THINNING)
-        points, logp, moved, log_weights = _run(target, proposal, draws, chains, thin, rng)
-        k = weights.pareto_k(log_weights)
-        holds = np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
-        if np.isfinite(logp).all() and weights.are_reliable(log_weights, k) and holds.max() < 10 + len(points) / 300:
-            share = len(points) / (holds**2).sum()
-            if share > 0.3:
-                attrs = {"method": "independence", "pareto_k": k, "acceptance": moved.mean(), "thinning": thin}
-                stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
-                return Draws(density, points, chains, stats, attrs, efficiency=share)
+        if result := _checked(density, chains, thin, *_run(target, proposal, draws, chains, thin, rng)):
+            return result
     return None
+
+
+def _checked(
+    density: Density, chains: int, thin: int, points: np.ndarray, logp: np.ndarray, moved: np.ndarray, logs: np.ndarray
+) -> Draws | None:
+    """A proposal that carries much of the weight alone is the tip of a region that the others miss."""
+    k, holds = weights.pareto_k(logs), np.diff(np.flatnonzero(np.r_[True, moved[1:], True]))
+    effective = len(points) / (holds**2).sum()
+    is_even = weights.are_reliable(logs, k) and weights.normalised(logs).max() < max(16, len(logs) / 600)
+    if not (np.isfinite(logp).all() and is_even and holds.max() < 10 + len(points) / 300 and effective > 0.3):
+        return None
+    attrs = {"method": "independence", "pareto_k": k, "acceptance": float(moved.mean()), "thinning": thin}
+    stats = {"lp": logp, "accepted": moved, "diverging": np.zeros(len(points), dtype=bool)}
+    return Draws(density, points, chains, stats, attrs, efficiency=effective)

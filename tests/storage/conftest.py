@@ -38,6 +38,7 @@ def frame():
 
 BUILDERS = {
     "iid": lambda d: pmlik.iid(d["life"], "gamma", priors={"alpha": "HalfStudentT(3, 2)"}),
+    "prior cut to its domain": lambda d: pmlik.iid(d["y"], "normal", priors={"sigma": "Normal(0, 3)"}),
     "iid with arrays": lambda d: pmlik.iid(d["count"], "binomial", trials=20, weights=d["weights"]),
     "labelled": lambda d: pmlik.iid(d["grade"], "categorical"),
     "truncated": lambda d: pmlik.iid(d["y"], "normal", truncation=(-9, None), fixed={"sigma": 1.5}),
