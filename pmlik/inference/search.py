@@ -158,19 +158,19 @@ def _runs(density: Density, given: Sequence[np.ndarray]) -> tuple[list[Run], lis
 
 
 def _with_limits_held(density: Density, mode: Mode) -> Mode:
-    """Curvature by differences is noise along a plateau, and would leak into the other parameters' errors."""
+    """Noise along a plateau leaks into the other parameters, and into their errors if curvature is by differences."""
     basis = density.basis
     for at in np.flatnonzero(((mode.running != 0) | mode.undetermined) & density.unitless):
         basis = holding(basis, int(at))
     run = climb(density, mode.point, basis)
-    padded = np.pad(run.basis, ((0, 0), (0, density.size - basis.shape[1])))
-    return replace(mode, run=replace(run, basis=padded, path=mode.run.path)) if run.settled else mode
+    basis = np.pad(run.basis, ((0, 0), (0, density.size - basis.shape[1]))) if density.latent else mode.basis
+    return replace(mode, run=replace(run, basis=basis, path=mode.run.path)) if run.settled else mode
 
 
 def finish(density: Density, run: Run, sharp: bool = True) -> Mode:
     """Verify a run on a density that may be smoothed, and then take the smoothing away."""
     mode = verify(density, run)
-    if density.latent and not mode.interior:
+    if (density.latent or not density.declared) and not mode.interior:
         mode = _with_limits_held(density, mode)
     if reason := density.collapsed(mode.point):
         raise NoMaximum(

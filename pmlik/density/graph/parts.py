@@ -25,7 +25,9 @@ class Parts:
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
         self._compiled: dict[Any, Any] = {}
         likelihood, priors = Rounding(terms.point, self._width), Rounding(terms.point, self._width)
-        self._rounded = {name: likelihood.inner_kinks(likelihood(term)) for name, term in terms.likelihood.items()}
+        self._rounded = {name: likelihood(term) for name, term in terms.likelihood.items()}
+        if not likelihood.kinked:  # a kinked likelihood is always rounded, and these are only for when a search fails
+            self._rounded = {name: likelihood.inner_kinks(term) for name, term in self._rounded.items()}
         self._barrier, self.walled, self.kinked = (
             likelihood.barrier(),
             bool(likelihood.gaps) or likelihood.hidden,

@@ -45,7 +45,7 @@ class Guess:
         """A typical value of each of the predictor's outcomes."""
         with np.errstate(all="ignore"):
             level = np.atleast_1d(predictor.link.forward(values[predictor.parameter]))
-        return np.where(np.isfinite(level), level, np.log(self.spread))
+        return level if np.isfinite(level).all() else np.where(np.isfinite(level), level, np.log(self.spread))
 
     def _unit(self, predictor: Predictor) -> Any:
         """A large change in the predictor: the response's spread, or 1 on a log or logit scale."""
@@ -137,7 +137,7 @@ class Guess:
 
     def priors(self) -> tuple[dict[str, Prior], dict[str, np.ndarray]]:
         """The default priors, and for each centred one the covariate means that it is centred at."""
-        priors, centres = self._family_priors(), {}
+        priors, centres = self._family_priors() if self.design.family_variables else {}, {}
         for predictor in self.design.predictors:
             for group in predictor.groups:
                 priors[group.sd.name] = defaults.scale(self._group_scale(predictor, group))
