@@ -2,9 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import special
 
 from pmlik.algebra import calculus
 from pmlik.algebra.expression import call, symbol
+from pmlik.algebra.operations import function
 from pmlik.algebra.program import compile_program
 from pmlik.algebra.terms import expand, recombine
 
@@ -54,3 +56,8 @@ def test_an_exponential_family_needs_no_work_on_rows():
 
 def test_expressions_keep_their_identity_through_pickling():
     assert pickle.loads(pickle.dumps(call("exp", X) + Y)) is call("exp", X) + Y
+
+
+def test_the_fast_trigamma_is_scipys():
+    x = np.geomspace(1e-8, 1e12, 500)
+    assert function("tri_gamma")(x) == pytest.approx(special.polygamma(1, x), rel=1e-14, abs=0)
