@@ -1,6 +1,7 @@
 """Families on the positive numbers and the unit interval."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,7 @@ wald = Family(
     levels_off=["mu"],
     shape="unimodal",
 )
+wald = replace(wald, regression=replace(wald, shape=None))  # each row's likelihood levels off, so several may peak
 
 
 def _pareto_start(sample: Sample) -> dict[str, float]:

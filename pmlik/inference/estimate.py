@@ -183,10 +183,10 @@ class Estimate:
             notes.append(f"Verified maximum: Newton decrement {best.run.decrement:.0e}, definite curvature.")
         if self.density.one_mode:
             notes.append("This model can have only one maximum.")
-        elif self.search.paths:
+        elif count := len(self.search.paths):
             gap = f"; the next is {best.value - others[0].value:.3g} lower (see runners_up)" if others else ""
             notes.append(
-                f"{len(self.search.paths)} starts found {len(others) + 1} maxim{'a' if others else 'um'}{gap}."
+                f"{count} start{'s' * (count > 1)} found {len(others) + 1} maxim{'a' if others else 'um'}{gap}."
             )
         return notes + self.warnings
 

@@ -225,3 +225,14 @@ def test_a_truncated_shape_may_run_to_zero():
     fit = on_edge(pmlik.iid(y, "gamma", truncation=(1, None)))
     limit = optimize.minimize_scalar(lambda b: (np.log(y * special.exp1(b)) + b * y).sum(), bounds=(0.1, 5))
     assert (fit.params["alpha"], fit.log_likelihood) == pytest.approx((0, -limit.fun), abs=1e-6)
+
+
+def test_default_priors_can_conflict_with_new_data():
+    """Far from the first data, the highest peak explains the new rows as noise around the old mean."""
+    model = pmlik.iid(X, "normal", priors={"sigma": "HalfCauchy(1)"}).with_data(60 + X[:5])
+    stale = model.priors["mu"].arguments
+    grid = np.linspace(-5, 65, 1401)[:, None], np.geomspace(0.2, 200, 1000)
+    heights = model.log_likelihood({"mu": grid[0], "sigma": grid[1]}) + stats.halfcauchy.logpdf(grid[1])
+    heights += stats.norm.logpdf(grid[0], stale["mu"], stale["sigma"])
+    assert model.find_MAP().params["mu"] == pytest.approx(grid[0][heights.max(axis=1).argmax(), 0], abs=0.05)
+    assert not pmlik.iid(X, "normal").with_data(60 + X[:5]).source.density.one_mode

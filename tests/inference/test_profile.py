@@ -77,7 +77,9 @@ def test_a_second_maximum_within_the_cut_widens_the_interval():
 
 
 def test_a_better_maximum_is_noticed(monkeypatch):
-    monkeypatch.setattr(search, "_runs", lambda density, given: ([search.climb(density, given[0], density.basis)], []))
+    monkeypatch.setattr(
+        search, "climb_from_all_starts", lambda density, given: ([search.climb(density, given[0], density.basis)], [])
+    )
     fit = pmlik.iid([-2, -2.1, 2, 2.1, 2.2], "cauchy", fixed={"beta": 1}).find_MLE(initvals={"alpha": -2})
     with pytest.raises(pmlik.FitError, match="better maximum"):
         fit.interval("alpha", 0.9999)

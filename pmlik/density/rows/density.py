@@ -81,16 +81,17 @@ class RowDensity(Density):
             usual_link and not self._is_truncated and (len(design.predictors) < 2 or self.family.shape == "log-concave")
         )
 
+    def _agrees(self, name: str) -> bool:
+        """A flat prior cannot conflict with the data, nor can a default that was centred on this very data."""
+        return self.priors[name].flat or self.priors[name] is self.guess.defaults.get(name)
+
     def _has_one_mode(self) -> bool:
-        priors = self.priors.values()
-        if not self._regular or (self.latent and not all(p.flat or p.default for p in priors)):
+        if not self._regular or self.latent:
             return False
-        if self.family.shape == "log-concave" or (
-            self.family.quadratic and set(self.family.scales) <= self.design.fixed.keys()
-        ):
-            return all(prior.log_concave for prior in priors)
-        # Default priors are centred on the data, so they cannot conflict with it.
-        return self.family.shape == "unimodal" and all(prior.flat or prior.default for prior in priors)
+        has_known_scale = self.family.quadratic and set(self.family.scales) <= self.design.fixed.keys()
+        if self.family.shape == "log-concave" or has_known_scale:
+            return all(prior.log_concave for prior in self.priors.values())
+        return self.family.shape == "unimodal" and all(map(self._agrees, self.priors))
 
     def _boxed(self, inner: np.ndarray) -> np.ndarray:
         """A start for each coordinate, moved inside its bounds if it is not."""
@@ -207,7 +208,7 @@ class RowDensity(Density):
         peaks = self.guess.start.copy()
         for variable in self.layout.variables:
             prior, index = self.priors[variable.name], self.layout.index[variable.name]
-            if prior.flat or prior.default or prior.joint or variable.domain.joint:
+            if self._agrees(variable.name) or prior.joint or variable.domain.joint:
                 continue
             with np.errstate(all="ignore"):
                 peaks[index] = variable.domain.unconstrain(np.full(variable.shape, prior.centre))

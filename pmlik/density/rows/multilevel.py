@@ -31,6 +31,12 @@ class MultilevelDensity(RowDensity):
     def expand(self, mode: np.ndarray) -> Density:
         return JointDensity(self, mode)
 
+    def starts(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """With few groups, a small group sd and a large one can both be maxima."""
+        few = [g.sd.name for g in self.design.groups if len(g.levels) < 10 and g.sd.name in self.coordinates]
+        moved = np.isin(np.arange(self.size), [at for name in few for at in self.coordinates[name].flat])
+        return super().starts(rng) + ([self.start - 2 * moved, self.start + 1.5 * moved] if few else [])
+
     def _membership(self, dim: str | None) -> np.ndarray:
         groups = {":".join(group.by): group for group in reversed(self.design.groups)}
         group = groups[match(dim, groups, "grouping")] if dim else self.design.groups[0]

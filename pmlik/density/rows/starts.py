@@ -21,6 +21,7 @@ class Guess:
 
     def __init__(self, likelihood: RowLikelihood) -> None:
         self.likelihood, self.design, self.family = likelihood, likelihood.design, likelihood.design.family
+        self.defaults: dict[str, Prior] = {}  # those that were scaled from these rows, if any were
 
     @cached_property
     def marginal(self) -> dict[str, Any]:
@@ -147,7 +148,8 @@ class Guess:
                 name = predictor.intercept if predictor.has_intercept else self.family.baseline
                 if name in self.design.layout.index and len(predictor.coefficients) > predictor.has_intercept:
                     priors[name], centres[name] = replace(priors[name], centred=True), moments.mean
-        return {name: priors[name] for name in self.design.layout.index}, centres
+        self.defaults = {name: priors[name] for name in self.design.layout.index}
+        return self.defaults, centres
 
     def _coefficient_priors(self, predictor: Predictor, moments: Any) -> dict[str, Prior]:
         offset = self._offset(predictor)
