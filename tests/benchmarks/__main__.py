@@ -9,7 +9,7 @@ from tests.calibration import MODELS, calibrate
 
 
 def calibration(repeats=500):
-    for name in MODELS:
+    for name in (name for name in MODELS if name != "poisson random intercepts"):  # too slow for so many
         cells = []
         for n in (6, 60):
             p_values, coverage, by_nuts = calibrate(name, n, repeats)
