@@ -158,6 +158,11 @@ class Density(ABC):
         variables = [*self.variables, *(self.derived if derived else ())]
         return flatten(variables, self.values(points, derived))
 
+    def coordinates_used(self, derived: bool = False) -> np.ndarray:
+        """Whether each label (rows) depends on each coordinate (columns)."""
+        # Probed beside the start, where a slope is unlikely to be zero by symmetry.
+        return self.label_slopes(self.start + 0.1 * self.unitless, derived) != 0
+
     def label_slopes(self, point: np.ndarray, derived: bool = False) -> np.ndarray:
         """The derivative of each label (rows) with respect to each coordinate (columns)."""
         shift = np.diag(np.where(self.unitless, 1e-5, 1e-5 * np.abs(point) + 1e-12))

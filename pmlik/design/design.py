@@ -17,7 +17,7 @@ from pmlik.design.predictors import GroupTerm, Predictor
 from pmlik.design.response import Table
 from pmlik.errors import InputError, unknown
 from pmlik.families.family import Family
-from pmlik.parameters import Layout, Variable, match
+from pmlik.parameters import Layout, Variable, match, safe_name
 
 _RESERVED = ("chain", "draw")
 
@@ -55,7 +55,7 @@ class Design:
     @cached_property
     def name(self) -> str:
         """The observed variable's name, kept apart from the parameters'."""
-        name = self.response[0].replace("/", "÷") if len(self.response) == 1 else "y"
+        name = safe_name(self.response[0]) if len(self.response) == 1 else "y"
         return f"{name}_observed" if name in (*self.layout.index, *_RESERVED) else name
 
     def factors(self, with_response: bool = True) -> list[Factor]:

@@ -52,7 +52,7 @@ def label(density: Density, mode: Mode, derived: bool = False) -> Labelled:
     root = slopes @ mode.basis
     boundary, undetermined, pinned = np.zeros((3, len(values)), dtype=bool)
     if not mode.interior:
-        uses = density.label_slopes(density.start + 0.1 * density.unitless, derived) != 0
+        uses = density.coordinates_used(derived)
         moved = density.labelled((mode.point + mode.undetermined * (1 + np.abs(mode.point)))[None], derived)[0]
         with np.errstate(invalid="ignore"):
             changes = ~(np.abs(moved - values) < 1e-5 * (np.abs(values) + 1e-3))

@@ -78,8 +78,8 @@ _EXPLANATIONS = {
 
 def names_of(density: Density, coordinates: np.ndarray) -> list[str]:
     """The labels that depend on the chosen coordinates."""
-    slopes = density.label_slopes(density.start + 0.1 * density.unitless)[:, coordinates]
-    return [label for label, row in zip(density.labels, slopes, strict=True) if row.any()] or density.labels
+    uses = density.coordinates_used()[:, coordinates]
+    return [label for label, row in zip(density.labels, uses, strict=True) if row.any()] or density.labels
 
 
 def _failure(density: Density, run: Run, cause: str, coordinates: np.ndarray) -> NoMaximum:

@@ -45,7 +45,7 @@ def labels_under(density: Density, names: Iterable[str]) -> list[str]:
     coordinates = [at for name in names for at in np.ravel(density.coordinates.get(name, []))]
     if not coordinates:
         return []
-    uses = density.label_slopes(density.start + 0.1 * density.unitless)[:, coordinates].any(axis=1)
+    uses = density.coordinates_used()[:, coordinates].any(axis=1)
     return [label for label, used in zip(density.labels, uses, strict=True) if used]
 
 

@@ -139,15 +139,13 @@ class RowLikelihood:
         total = self.reduced.total(partial(evaluator.curvature, point, frames))
         return Local(total[0, 0], total[0, 1:] @ basis, -basis.T @ total[1:, 1:] @ basis)
 
-    def pointwise(self, natural: Values, effects: np.ndarray | None = None) -> np.ndarray:
+    def pointwise(self, natural: Values) -> np.ndarray:
         """Each row's log-likelihood, unweighted, at a batch of natural values, whatever they are."""
         count = batch_size(natural)
         return self._by_row(
             count,
             lambda pattern: guarded(self.signature, pattern),
-            lambda table, part: self.slots.natural_inputs(
-                table, {name: v[part] for name, v in natural.items()}, None if effects is None else effects[part]
-            ),
+            lambda table, part: self.slots.natural_inputs(table, {name: v[part] for name, v in natural.items()}),
         )
 
     def interior_pointwise(self, points: np.ndarray, effects: np.ndarray | None = None) -> np.ndarray:
