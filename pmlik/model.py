@@ -14,13 +14,15 @@ import xarray as xr
 from pmlik import limits
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError, unknown, warn
-from pmlik.inference import delegation, laplace, sampling
+from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
-from pmlik.inference.propriety import posterior_modes
-from pmlik.inference.search import Search
-from pmlik.inference.trees import Draws
+from pmlik.inference.sampling import choice as sampling
+from pmlik.inference.sampling import laplace
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.propriety import posterior_modes
 from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
 from pmlik.influence.marginals import Marginal, marginal_priors

@@ -9,10 +9,10 @@ import pandas as pd
 
 from pmlik import builders
 from pmlik.cli.options import Options
-from pmlik.design import frames
-from pmlik.design.cells import tidy
+from pmlik.design.columns import frames
 from pmlik.design.design import regression_design
 from pmlik.design.files import read_table
+from pmlik.design.files.cells import tidy
 from pmlik.errors import InputError
 from pmlik.families import find_family
 from pmlik.model import Model

@@ -17,8 +17,8 @@ from pmlik.cli.options import Options, with_options
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family
 from pmlik.inference.estimate import normal_quantile
+from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
-from pmlik.inference.trees import Draws
 from pmlik.model import Model
 
 # Plain help: labels such as party[green] would otherwise be read as Rich markup.

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pmlik.design.cells import tidy
+from pmlik.design.files.cells import tidy
 from pmlik.errors import InputError
 
 _Text = str | None

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design import frames, response
-from pmlik.design.encoder import Encoder
-from pmlik.design.formula import Factor, factors_of, parse_formula, parse_terms
-from pmlik.design.predictors import GroupTerm, Predictor
-from pmlik.design.response import Table
+from pmlik.design.columns import frames, response
+from pmlik.design.columns.response import Table
+from pmlik.design.matrices.encoder import Encoder
+from pmlik.design.matrices.formula import Factor, factors_of, parse_formula, parse_terms
+from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.errors import InputError, unknown
 from pmlik.families.family import Family
 from pmlik.parameters import Layout, Variable, match, safe_name

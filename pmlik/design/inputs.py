@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.design import frames, partitions
+from pmlik.design import partitions
+from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.errors import InputError, unknown
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design import frames
+from pmlik.design.columns import frames
+from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
-from pmlik.design.response import Table
 from pmlik.design.rows import Block, Pattern, Rows, concatenate, merge
 from pmlik.errors import InputError
 

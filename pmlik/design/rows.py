@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.design.moments import Moments
-from pmlik.design.response import Table
+from pmlik.design.columns.response import Table
+from pmlik.design.matrices.moments import Moments
 from pmlik.families.censoring import LIMITS
 from pmlik.parallel import parallel_map
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from pmlik.errors import FitError, listing
 from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
-from pmlik.inference.trees import Draws
 
 MAP_GAP = 0.25  # posterior sds
 LAPLACE_SD_RATIO = 1.15

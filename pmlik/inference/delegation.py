@@ -9,9 +9,9 @@ import xarray as xr
 
 from pmlik import limits
 from pmlik.density.base import Density
-from pmlik.inference import sampling
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.search import find_modes
+from pmlik.inference.modes.search import find_modes
+from pmlik.inference.sampling import choice as sampling
 
 
 def find_map(

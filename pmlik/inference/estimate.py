@@ -12,9 +12,10 @@ from scipy import special
 
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError, listing, warn
-from pmlik.inference import edges, trees
-from pmlik.inference.profile import Profile, ProfileFailed
-from pmlik.inference.search import Search, find_modes
+from pmlik.inference.intervals.profile import Profile, ProfileFailed
+from pmlik.inference.modes import edges
+from pmlik.inference.modes.search import Search, find_modes
+from pmlik.inference.sampling import draws as trees
 from pmlik.inference.summary import Summary
 from pmlik.parameters import labels_of, match, read_point
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pmlik.errors import FitError
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.weights import array_stats
+from pmlik.inference.sampling.weights import array_stats
 from pmlik.influence.marginals import Marginal
 
 

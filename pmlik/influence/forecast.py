@@ -9,9 +9,9 @@ import numpy as np
 from pmlik.density.base import Density
 from pmlik.density.differences import difference_gradient
 from pmlik.errors import FitError
-from pmlik.inference.newton import climb
-from pmlik.inference.search import find_modes
-from pmlik.inference.verify import Mode
+from pmlik.inference.modes.newton import climb
+from pmlik.inference.modes.search import find_modes
+from pmlik.inference.modes.verify import Mode
 from pmlik.influence.measures import labels_under
 
 RANGE = 0.9

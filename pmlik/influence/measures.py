@@ -8,12 +8,13 @@ import numpy as np
 
 from pmlik.density.base import Density
 from pmlik.errors import FitError
-from pmlik.inference import sampling, weights
+from pmlik.inference.modes.search import Search
+from pmlik.inference.modes.verify import Mode, NoMaximum
 from pmlik.inference.progress import Progress
-from pmlik.inference.propriety import posterior_modes, tail_slopes
-from pmlik.inference.search import Search
-from pmlik.inference.trees import Draws
-from pmlik.inference.verify import Mode, NoMaximum
+from pmlik.inference.sampling import choice as sampling
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.propriety import posterior_modes, tail_slopes
 
 DRAWS, CHAINS = 1300, 4  # about 4,000 effective; held fixed, as power-scaling depends on it
 _POWERS = (0.99, 1.01)

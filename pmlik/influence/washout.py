@@ -12,8 +12,8 @@ import xarray as xr
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
-from pmlik.inference.trees import Draws
 from pmlik.influence import forecast as forecasts
 from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate

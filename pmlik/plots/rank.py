@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pmlik.inference.comparison import Comparison
-from pmlik.inference.weights import convergence
+from pmlik.inference.sampling.weights import convergence
 from pmlik.plots.canvas import SERIES, finish, literal, panels, styled
 from pmlik.plots.selection import Names, choose
 

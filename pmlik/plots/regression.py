@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmlik.design import frames
+from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pmlik import limits
 from pmlik.errors import FitError, InputError
-from pmlik.inference.trees import Draws
+from pmlik.inference.sampling.draws import Draws
 from pmlik.parallel import chunks
 from pmlik.plots.checks import MOST_OBSERVATIONS
 

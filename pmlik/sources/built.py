@@ -18,13 +18,14 @@ from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.multilevel import MultilevelDensity
 from pmlik.density.rows.prior_terms import PriorTerms
 from pmlik.density.rows.starts import Guess
-from pmlik.design import frames, inputs, partitions
+from pmlik.design import inputs, partitions
+from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.design.rows import Rows
 from pmlik.domains import Ordered
 from pmlik.errors import InputError, listing, warn
-from pmlik.inference import trees
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.sampling import draws as trees
 from pmlik.parallel import chunks
 from pmlik.parameters import Values, batch_size, read_point
 from pmlik.priors.prior import Prior

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmlik.design.design import Design
-from pmlik.design.predictors import Predictor
+from pmlik.design.matrices.predictors import Predictor
 from pmlik.design.rows import Rows
 
 _ROLES = {

@@ -11,8 +11,8 @@ from pymc.logprob.transforms import Transform
 from pmlik.algebra.translate import to_pytensor
 from pmlik.density.rows.density import RowDensity
 from pmlik.density.rows.kernel import symbols
-from pmlik.design.predictors import GroupTerm, Predictor
-from pmlik.design.response import Table
+from pmlik.design.columns.response import Table
+from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.rows import split
 from pmlik.domains import Correlations, Ordered, Simplex
 from pmlik.families.censoring import LIMITS, log_row

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.design.moments import Moments
+from pmlik.design.matrices.moments import Moments
 from pmlik.errors import InputError, listing
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family

@@ -13,10 +13,10 @@ import xarray as xr
 from pmlik.density.rows.density import RowDensity
 from pmlik.density.rows.kernel import evaluator
 from pmlik.density.rows.slots import Slots
+from pmlik.design.columns.frames import levels_of
+from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
-from pmlik.design.frames import levels_of
-from pmlik.design.predictors import GroupTerm
-from pmlik.design.response import Table
+from pmlik.design.matrices.predictors import GroupTerm
 from pmlik.design.rows import take
 from pmlik.domains import Correlations
 from pmlik.errors import InputError

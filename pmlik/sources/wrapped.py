@@ -22,8 +22,8 @@ from pmlik.density.graph.latent import LatentDensity
 from pmlik.density.graph.parts import Parts
 from pmlik.density.graph.terms import Terms, in_order_of
 from pmlik.errors import InputError, listing
-from pmlik.inference import trees
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.sampling import draws as trees
 from pmlik.parameters import Values, match, read_point
 from pmlik.priors.prior import resized
 from pmlik.priors.reading import read_prior

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from formulaic.utils.code import sanitize_variable_names
 
 from pmlik.design.design import Design
-from pmlik.design.formula import DOCUMENTED, inspect_code, parse_terms
+from pmlik.design.matrices.formula import DOCUMENTED, inspect_code, parse_terms
 from pmlik.errors import InputError
 from pmlik.storage.statement import encoders
 

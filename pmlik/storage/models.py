@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pmlik.design.design import Design, regression_design
-from pmlik.design.encoder import Encoder
+from pmlik.design.matrices.encoder import Encoder
+from pmlik.design.matrices.predictors import Predictor
 from pmlik.design.partitions import is_dask
-from pmlik.design.predictors import Predictor
 from pmlik.errors import InputError
 from pmlik.families import find_family
 from pmlik.families.mixture import mixture_of

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.design.design import Design
-from pmlik.design.encoder import Encoder
+from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.partitions import is_dask
 from pmlik.errors import InputError
 from pmlik.model import Model

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pmlik.design.design import Design
-from pmlik.design.encoder import Encoder
+from pmlik.design.matrices.encoder import Encoder
 from pmlik.families import FAMILIES
 
 

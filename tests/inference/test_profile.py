@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import pmlik
-from pmlik.inference import search
+from pmlik.inference.modes import search
 from tests import cases
 
 CUT = stats.chi2.ppf(0.95, 1)

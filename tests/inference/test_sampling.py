@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import pmlik
-from pmlik.inference import independence
+from pmlik.inference.sampling import independence
 from tests import cases
 
 PROBS = np.array([0.01, 0.1, 0.5, 0.9, 0.99])

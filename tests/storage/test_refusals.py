@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import pmlik
-from pmlik.design.encoder import Encoder
+from pmlik.design.matrices.encoder import Encoder
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pmlik.algebra.expression import log_sum_exp
 from pmlik.density.rows.kernel import evaluator
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.sums import row_inputs
-from pmlik.design.response import Table
+from pmlik.design.columns.response import Table
 from pmlik.families.family import Family
 from pmlik.families.mixture import component_parameters, split_start
 from pmlik.families.sample import Sample

@@ -13,7 +13,7 @@ from pmlik.density.differences import Local, difference_curvature
 from pmlik.density.marginal import Sparsity, modes_from_first
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.design.predictors import GroupTerm
+from pmlik.design.matrices.predictors import GroupTerm
 from pmlik.design.rows import Block, split
 from pmlik.domains import Correlations
 from pmlik.parallel import chunks

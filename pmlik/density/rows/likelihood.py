@@ -12,9 +12,9 @@ from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.kernel import Signature, guarded, kernel
 from pmlik.density.rows.slots import Slots
 from pmlik.density.rows.sums import row_inputs
+from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
-from pmlik.design.moments import Moments, stand_ins_by_cell
-from pmlik.design.response import Table
+from pmlik.design.matrices.moments import Moments, stand_ins_by_cell
 from pmlik.design.rows import TILE_ROWS, Rows, distinct
 from pmlik.families.sample import Sample
 from pmlik.parallel import CHUNK, chunks, parallel_map

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
-from pmlik.design.response import Table
 from pmlik.parameters import Values, batch_size
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pmlik.density.rows import components
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.design.predictors import Predictor
+from pmlik.design.matrices.predictors import Predictor
 from pmlik.domains import REAL
 from pmlik.families.sample import Sample
 from pmlik.priors import defaults

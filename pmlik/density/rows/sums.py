@@ -10,7 +10,7 @@ import numpy as np
 from pmlik.algebra.expression import ONE, Expr
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.terms import Terms
-from pmlik.design.response import Table
+from pmlik.design.columns.response import Table
 from pmlik.design.rows import Block, distinct
 
 

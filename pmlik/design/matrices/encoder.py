@@ -16,8 +16,8 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor as FormulaicFactor
 
 from pmlik import limits
-from pmlik.design import frames
-from pmlik.design.formula import DOCUMENTED, STATEFUL, factors_of, inspect_factor, parse_terms
+from pmlik.design.columns import frames
+from pmlik.design.matrices.formula import DOCUMENTED, STATEFUL, factors_of, inspect_factor, parse_terms
 from pmlik.errors import InputError
 from pmlik.parallel import parallel_map
 

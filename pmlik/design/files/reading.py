@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from pmlik.design.cells import (
+from pmlik.design.files.cells import (
     EXACT,
     HEAD,
     TEXT,

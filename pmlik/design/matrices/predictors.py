@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.design import frames
-from pmlik.design.encoder import Encoder
-from pmlik.design.response import Table
+from pmlik.design.columns import frames
+from pmlik.design.columns.response import Table
+from pmlik.design.matrices.encoder import Encoder
 from pmlik.domains import POSITIVE, Correlations
 from pmlik.errors import InputError
 from pmlik.families.links import Link

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, special
 
-from pmlik.inference.weights import efficiency, normalised
+from pmlik.inference.sampling.weights import efficiency, normalised
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from pmlik import limits
 from pmlik.density.base import Density
-from pmlik.inference import rough
-from pmlik.inference.exploration import climb_from_all_starts, heights
-from pmlik.inference.newton import Run, climb, holding
-from pmlik.inference.verify import Mode, NoMaximum, verify
+from pmlik.inference.modes import kinks as rough
+from pmlik.inference.modes.exploration import climb_from_all_starts, heights
+from pmlik.inference.modes.newton import Run, climb, holding
+from pmlik.inference.modes.verify import Mode, NoMaximum, verify
 from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8

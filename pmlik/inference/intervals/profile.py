@@ -9,9 +9,10 @@ from scipy import optimize
 from pmlik.density.base import Density
 from pmlik.density.differences import Local, difference_curvature
 from pmlik.errors import FitError
-from pmlik.inference import edges, rough
-from pmlik.inference.newton import Run, climb, holding
-from pmlik.inference.verify import Mode, scales
+from pmlik.inference.modes import edges
+from pmlik.inference.modes import kinks as rough
+from pmlik.inference.modes.newton import Run, climb, holding
+from pmlik.inference.modes.verify import Mode, scales
 
 
 class ProfileFailed(FitError):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.inference.newton import Run, climb
+from pmlik.inference.modes.newton import Run, climb
 
 
 def _is_near(density: Density, point: np.ndarray, runs: Sequence[Run], radius: float = 0.3) -> bool:

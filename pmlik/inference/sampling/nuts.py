@@ -6,9 +6,9 @@ import numpy as np
 
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError
+from pmlik.inference.modes.verify import Mode
 from pmlik.inference.progress import Progress
-from pmlik.inference.trees import Draws
-from pmlik.inference.verify import Mode
+from pmlik.inference.sampling.draws import Draws
 from pmlik.parallel import serial_blas
 
 _STATS = {"logp": "lp", "diverging": "diverging", "energy": "energy", "depth": "tree_depth", "n_steps": "n_steps"}

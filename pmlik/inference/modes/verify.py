@@ -6,7 +6,7 @@ import numpy as np
 
 from pmlik.density.base import Density
 from pmlik.errors import FitError, listing
-from pmlik.inference.newton import Run, climb, conditional_sd, holding
+from pmlik.inference.modes.newton import Run, climb, conditional_sd, holding
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.inference.rough import shortest_decimal
-from pmlik.inference.verify import Mode
+from pmlik.inference.modes.kinks import shortest_decimal
+from pmlik.inference.modes.verify import Mode
 
 _FAR = 1000.0  # exp overflows, and the logistic function is exactly 0 or 1
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.inference import weights
-from pmlik.inference.search import Search
-from pmlik.inference.trees import Draws
+from pmlik.inference.modes.search import Search
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.draws import Draws
 
 _MOST_SCORED = 1000  # draws whose Pareto k is found, where each costs a pass over many rows
 

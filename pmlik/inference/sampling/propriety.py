@@ -4,9 +4,9 @@ import numpy as np
 
 from pmlik.density.base import Density
 from pmlik.errors import FitError, listing
-from pmlik.inference.newton import climb, holding
-from pmlik.inference.search import Search, find_modes
-from pmlik.inference.verify import Mode, NoMaximum, names_of
+from pmlik.inference.modes.newton import climb, holding
+from pmlik.inference.modes.search import Search, find_modes
+from pmlik.inference.modes.verify import Mode, NoMaximum, names_of
 
 _REMEDY = "Give it a proper prior, or use the default priors."
 

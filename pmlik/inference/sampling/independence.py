@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.inference import weights
+from pmlik.inference.modes.verify import Mode
 from pmlik.inference.progress import Progress
-from pmlik.inference.proposals import Proposal
-from pmlik.inference.trees import Draws
-from pmlik.inference.verify import Mode
-from pmlik.inference.warp import Warp
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.proposals import Proposal
+from pmlik.inference.sampling.warp import Warp
 from pmlik.parallel import chunks
 
 _GOOD = 0.75  # an importance efficiency that needs no adaptation

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design import frames
-from pmlik.design.frames import refuse
+from pmlik.design.columns import frames
+from pmlik.design.columns.frames import refuse
 from pmlik.errors import InputError, listing
 from pmlik.families.family import Family
 from pmlik.families.support import SUPPORTS

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlik.density.base import Density
-from pmlik.inference.newton import Run, climb
+from pmlik.inference.modes.newton import Run, climb
 
 WIDEST = 0.1
 

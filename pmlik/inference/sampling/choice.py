@@ -8,12 +8,12 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError, listing
-from pmlik.inference import independence, nuts, weights
+from pmlik.inference.modes.search import Search
+from pmlik.inference.modes.verify import NoMaximum
 from pmlik.inference.progress import Progress
-from pmlik.inference.propriety import flat_names, posterior_modes
-from pmlik.inference.search import Search
-from pmlik.inference.trees import Draws
-from pmlik.inference.verify import NoMaximum
+from pmlik.inference.sampling import independence, nuts, weights
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.propriety import flat_names, posterior_modes
 from pmlik.parallel import serial_blas
 
 _MOST_SEARCHED = 60  # coordinates of a wrapped model; past this nutpie's own tuning is the faster

@@ -1,0 +1,1 @@
+"""Building matrices: formulas, their encoding, and the linear predictors that they make."""
