@@ -87,6 +87,12 @@ def symbol(name: str, varies: bool = False, positive: bool = False) -> Expr:
     return _node("symbol", (), (name, varies, positive))
 
 
+def symbols(name: str, shape: tuple[int, ...], varies: bool = True) -> np.ndarray:
+    """An array of inputs named ``name:0``, ``name:1``, ..."""
+    made = [symbol(f"{name}:{i}", varies) for i in range(math.prod(shape))]
+    return np.array(made, dtype=object).reshape(shape)
+
+
 ZERO, ONE = constant(0), constant(1)
 
 

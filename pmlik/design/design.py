@@ -74,19 +74,19 @@ class Design:
     def predictive_roles(self) -> dict[str, Any]:
         return {role: column for role, column in self.roles.items() if role in ("trials", "offset")}
 
-    def missing(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        """The rows that each column leaves unusable. A row with an interval needs no response."""
+    def complete_rows(self, frame: pd.DataFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Which rows are usable, and those that each column leaves unusable. An interval needs no response."""
         gaps = {name: gap for name in frame.columns if (gap := pd.isna(frame[name].array)).any()}
         if "lower" in self.roles:
             ends = [self.roles["lower"], self.roles["upper"]]
             no_interval = np.logical_and(*(gaps.get(end, False) for end in ends))
             gaps = {n: gap & no_interval if n in self.response else gap for n, gap in gaps.items() if n not in ends}
-        return {name: gap for name, gap in gaps.items() if gap.any()}
+        gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+        return ~np.logical_or.reduce([np.zeros(len(frame), dtype=bool), *gaps.values()]), gaps
 
     def read(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray, Counter[str]]:
         """`encode` for the rows that are usable; then which those are, and why the others are not."""
-        gaps = self.missing(frame)
-        kept = ~np.logical_or.reduce([np.zeros(len(frame), dtype=bool), *gaps.values()])
+        kept, gaps = self.complete_rows(frame)
         dropped = Counter({f"missing {name}": int(gap.sum()) for name, gap in gaps.items()})
         if not kept.any():
             return self, {}, kept, dropped

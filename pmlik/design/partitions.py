@@ -24,7 +24,7 @@ def is_dask(data: Any) -> bool:
 
 
 def _complete(design: Design, part: pd.DataFrame) -> pd.DataFrame:
-    return part[~np.logical_or.reduce([np.zeros(len(part), dtype=bool), *design.missing(part).values()])]
+    return part[design.complete_rows(part)[0]]
 
 
 def _level_rows(design: Design, names: list[str], part: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from pmlik.design.columns.response import Table
 from pmlik.design.matrices.moments import Moments
 from pmlik.families.censoring import LIMITS
 from pmlik.parallel import parallel_map
+from pmlik.pickling import CachesStayBehind
 
 BLOCK_ROWS = 32_768
 TILE_ROWS = 4096  # for a batch of points, whose rows must stay in the cache while each point visits them
@@ -92,7 +93,7 @@ def _block_extremes(block: Block) -> tuple[float, float]:
     return np.min(block.table.get("upper", np.inf)), np.max(block.table.get("lower", -np.inf))
 
 
-class Rows:
+class Rows(CachesStayBehind):
     """The rows of a model, in memory."""
 
     in_memory = True

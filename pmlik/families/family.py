@@ -1,7 +1,7 @@
 """The description of a likelihood family."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from pmlik.families.links import LINKS, Link
 from pmlik.families.sample import Sample
 from pmlik.families.support import SUPPORTS, Support
 from pmlik.parameters import Values, Variable
+from pmlik.pickling import ByValue
 
 _DOMAINS = {"real": REAL, "positive": POSITIVE, "scale": POSITIVE, "unit": UNIT}
 
@@ -96,9 +97,9 @@ class Family:
     baseline: str | None = None
     # The families that are special cases, each with the parameter that goes to its edge there, if any.
     contains: Mapping[str, str | None] = field(default_factory=dict)
-    # A mixture's component family.
-    component: "Family | None" = None
     domains: Mapping[str, Domain] = field(init=False)
+
+    has_own_starts = False  # whether `own_starts` covers its maxima, so that a search needs no others
 
     def __post_init__(self) -> None:
         if self.dist is None and self.logp is None:
@@ -109,6 +110,15 @@ class Family:
             if name not in self.parameters:
                 raise unknown("parameter", name, self.parameters)
         object.__setattr__(self, "domains", {name: _domain(kind) for name, kind in self.parameters.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """One of pmlik's own travels by name, so that it keeps its identity and its compiled kernels."""
+        from pmlik.families import find_form, name_of  # the registry is made of families
+
+        if name := name_of(self):
+            return find_form, (name, find_form(name, for_regression=True) is self)
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        return object.__new__, (type(self),), ByValue(stated)
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.parameters)})"
@@ -167,13 +177,66 @@ class Family:
 
     def reported(self, variables: Sequence[Variable]) -> list[Variable]:
         """The variables that results show, where they differ from those that have priors."""
-        return self.component.reported(variables) if self.component else list(variables)
+        return list(variables)
 
     def report(self, values: Values) -> Values:
-        return self.component.report(values) if self.component else values
+        return values
 
     def unreport(self, values: Values) -> Values:
-        return self.component.unreport(values) if self.component else values
+        return values
+
+    @property
+    def base(self) -> "Family":
+        """The family that a builder is given: this one, or the one that it is a mixture of."""
+        return self
+
+    @property
+    def builder(self) -> tuple[str, dict[str, int]]:
+        """The builder that fits it to a sample, and the options that it needs besides `base`."""
+        return "iid", {}
+
+    @property
+    def part_names(self) -> list[str]:
+        """The subpopulations that a row may come from, along the first axis of every parameter."""
+        return []
+
+    @property
+    def can_be_censored(self) -> bool:
+        return not (self.multivariate or self.values.labelled)
+
+    @property
+    def needs_initial_values(self) -> bool:
+        """Whether PyMC's own start would be impossible, or a saddle."""
+        return self.bounds is not None
+
+    # In these, ``values`` is a batch of the free parameters and ``fixed`` holds the others.
+
+    def is_exchangeable(self, fixed: Mapping[str, np.ndarray]) -> bool:
+        """Whether permuting every parameter's first axis alike leaves the likelihood as it is."""
+        return False
+
+    def ordering(self, values: Values, fixed: Mapping[str, np.ndarray]) -> np.ndarray:
+        """For each point of an exchangeable family, the permutation that results are reported in."""
+        raise TypeError(f"The {self.name} family has nothing to put in order.")
+
+    def memberships(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Values:
+        """How well each of `part_names` explains each row, over (part, point, row)."""
+        raise InputError("Only a mixture has components that rows can be members of.")
+
+    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> str | None:
+        """Why the maximum at one point is an artefact of an unbounded likelihood, if it is, and a remedy."""
+        return None
+
+    def own_starts(self, sample: Sample, fixed: Mapping[str, np.ndarray]) -> list[Values]:
+        """Values from which a search may reach other maxima than it does from ``start``."""
+        return []
+
+    def require_testable_against(self, null: "Family") -> None:
+        """Raise `InputError` if the likelihood ratio against a special case is not chi-square."""
+
+    def responses(self, parameters: Values, draw: Callable[["Family", Values], np.ndarray], rng: Any) -> np.ndarray:
+        """A response for each entry of the parameters' first axis, where ``draw`` simulates a `base` family."""
+        return draw(self, parameters)
 
     def reparametrised(self, convert: Callable[..., Mapping[str, Any]], **changes: Any) -> "Family":
         """This family, with a regression form whose parameters ``convert`` maps to these."""

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from scipy import special
 
 from pmlik.domains import POSITIVE, REAL, UNIT, Domain
+from pmlik.pickling import ByValue
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Link:
     forward: Callable[[Any], Any]
     inverse: Callable[[Any], Any]
     shows: str
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """One of the links below travels by name, so that it keeps its identity and its compiled kernels."""
+        own_name = next((name for name, value in globals().items() if value is self), None)
+        return own_name or (Link, (ByValue(self.forward), ByValue(self.inverse), self.shows))
 
     @property
     def is_identity(self) -> bool:

@@ -12,11 +12,10 @@ from pmlik.families.family import Family
 
 
 def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    if family.component:
-        count = len(parameters["w"])
-        chosen = (rng.random((count, 1)) > parameters["w"].cumsum(axis=1)[:, :-1]).sum(axis=1)
-        own = {name: v if name == "n" else v[np.arange(count), chosen] for name, v in parameters.items() if name != "w"}
-        return _draw(family.component, own, rng)
+    return family.responses(dict(parameters), lambda base, own: _draw_directly(base, own, rng), rng)
+
+
+def _draw_directly(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
     if family.draw:
         return family.draw(rng, **parameters)
     arrays = {name: np.array(value, dtype=np.int64 if name == "n" else float) for name, value in parameters.items()}

@@ -57,9 +57,9 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
     fit = estimate_of(model, fit)
     (means, covs), (rows, thinned) = _moments(model, fit), data.sample()
     colours, keys, cloud = [COLOURS[fit.kind]], [f"mean at the {fit.kind}"], [GREY]
-    if family.component:
+    if len(means) > 1:
         colours = [SERIES[k % len(SERIES)] for k in range(len(means))]
-        keys = [f"component {k}" for k in range(len(means))]
+        keys = family.part_names
         cloud = [colours[k] for k in model.membership(fit)["probability"].values[rows].argmax(axis=1)]
     figure, grid = panels(len(pairs), height=3.2)
     for axes, pair in zip(grid, pairs, strict=True):

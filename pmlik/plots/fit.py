@@ -83,9 +83,9 @@ def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) 
     note = draw_histogram(axes, data, edges)
     style = "o" if data.discrete and len(grid) <= _MOST_BARS else "-"
     axes.plot(grid, curve, style, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}", zorder=3)
-    if design.family.component:
-        for k, part in enumerate(gridded.membership(fit)["joint"].values.T):
-            axes.fill_between(grid, part, color=SERIES[k % len(SERIES)], alpha=0.3, label=f"component {k}")
+    for at, name in enumerate(design.family.part_names):
+        part = gridded.membership(fit)["joint"].values[:, at]
+        axes.fill_between(grid, part, color=SERIES[at % len(SERIES)], alpha=0.3, label=name)
     return note
 
 

@@ -29,11 +29,6 @@ def scale(spread: Any) -> Prior:
     return _prior("HalfNormal", sigma=WIDTH * spread)
 
 
-def component_scale(spread: Any) -> Prior:
-    """Vanishes at zero, so that a mixture's MAP cannot collapse onto a point."""
-    return _prior("LogNormal", mu=np.log(spread / 2), sigma=1.5)
-
-
 def for_domain(variable: Variable, typical: Any = 0.0, spread: Any = 1.0) -> Prior:
     domain: Domain = variable.domain
     if isinstance(domain, Simplex):

@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from pmlik.density.base import defined
-from pmlik.density.rows import components
 from pmlik.density.rows.density import RowDensity
 from pmlik.density.rows.grouped import GroupedLikelihood
 from pmlik.density.rows.likelihood import RowLikelihood
@@ -61,6 +60,10 @@ class Data:
         if any(reason.startswith("missing") for reason in dropped):
             warn(data.omission)
         return data
+
+    @property
+    def design(self) -> Design:
+        return self.guess.design
 
     @property
     def omission(self) -> str:
@@ -225,18 +228,15 @@ class Built:
 
     def membership(self, fit: Fit) -> xr.Dataset:
         density = self.density
-        if not density.family.component:
-            raise InputError("Only a mixture has components that rows can be members of.")
         if isinstance(fit, Estimate):
             values = fit.density.values(fit.search.best.point[None])
         else:
             values = prediction.posterior_values(fit["posterior"].dataset, list(density.variables))
-        natural, table, totals = density.unreport(values), density.likelihood.rows.table, np.zeros((3, 1, 1))
-        count = batch_size(natural)
-        for part in chunks(count, len(table["weight"]), 1_000_000):
+        natural, sample = density.unreport(values), density.likelihood.sample_of(density.likelihood.rows.table)
+        count, means = batch_size(natural), dict[str, Any]()
+        for part in chunks(count, len(sample.weight), 1_000_000):
             own = {name: value[part] for name, value in natural.items()}
-            logs, joint, shares = components.memberships(density.likelihood, table, own)
-            totals = totals + np.sum([np.exp(logs), np.exp(joint), shares], axis=1) / count
-        coords = {"row": self.data.frame.index.to_numpy(), "component": range(totals.shape[-1])}
-        names = ("conditional", "joint", "probability")
-        return xr.Dataset({name: (list(coords), total) for name, total in zip(names, totals, strict=True)}, coords)
+            for name, found in density.family.memberships(sample, own, self.design.fixed).items():
+                means[name] = means.get(name, 0) + found.sum(axis=1).T / count
+        coords = {"row": self.data.frame.index.to_numpy(), "component": range(len(density.family.part_names))}
+        return xr.Dataset({name: (list(coords), mean) for name, mean in means.items()}, coords)

@@ -8,9 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
+from pmlik.algebra.expression import symbols
 from pmlik.algebra.translate import to_pytensor
 from pmlik.density.rows.density import RowDensity
-from pmlik.density.rows.kernel import symbols
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.rows import split
@@ -105,7 +105,7 @@ class _Exporter:
         if prior.centred:
             arguments["mu"] = arguments["mu"] - self._centre(variable)
         # PyMC's own start would be unordered, symmetric or impossible.
-        if isinstance(variable.domain, Ordered) or self.design.family.component or self.design.family.bounds:
+        if isinstance(variable.domain, Ordered) or self.design.family.needs_initial_values:
             options["initval"] = self.start[variable.name]
         if isinstance(variable.domain, Ordered):
             options["default_transform"] = pm.distributions.transforms.ordered

@@ -36,8 +36,7 @@ def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key
 def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]:
     """Raises `InputError` where the smaller model is not nested in the larger."""
     big, little = large.design, small.design
-    if big.family.component and len(big.layout.index.get("w", ())) != len(little.layout.index.get("w", ())):
-        raise InputError("The number of components has no chi-square test: the null is not identified. Use rank.")
+    big.family.require_testable_against(little.family)
     edges = _limits_reaching(big.family, little.family.name)
     if edges is None and big.family.name in FAMILIES:
         raise InputError(f"The models are not nested: {little.family.name} is not a special case of {big.family.name}.")

@@ -45,7 +45,7 @@ def describe_model(model: Model) -> Description:
     design, data = built.design, built.data
     return {
         "family": statement.family_name(design),
-        "components": statement.components(design),
+        "components": design.family.builder[1].get("components"),
         "response": list(design.response),
         "response_levels": list(design.levels),
         "response_encoding": design.transform and _describe_encoding(design.transform),
@@ -64,7 +64,7 @@ def restore_model(stored: Description) -> Model:
     require_documented(design)  # up to here, formulas have only been parsed
     data = Data.read(design, restore_table(stored["data"]))
     data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
-    priors = {name: stored["priors"][name] for name in data.guess.design.layout.index}
+    priors = {name: stored["priors"][name] for name in data.design.layout.index}
     centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
     return Model(Built(data, {name: _restore_prior(prior) for name, prior in priors.items()}, centres))
 

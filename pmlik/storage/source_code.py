@@ -30,7 +30,7 @@ def recipe(model: Model) -> str:
     if not isinstance(built, Built):
         return _WRAPPED
     design, inherited = built.design, _is_inherited(built)
-    builder = "regression" if design.predictors else "mixture" if design.family.component else "iid"
+    builder = "regression" if design.predictors else design.family.builder[0]
     arguments = [*_subject(design), *_options(design), *_priors(built, inherited)]
     call = [f"model = pmlik.{builder}(", *(f"    {line}" for line in arguments), ")"]
     return "\n".join(["import pmlik", "", *_remarks(built, inherited), *call, ""])
@@ -56,8 +56,8 @@ def _subject(design: Design) -> list[str]:
     if design.predictors:
         return [f"{design.predictors[0].formula!r},", "data,", f"{family},"]
     columns = list(design.response) if design.family.multivariate else design.response[0]
-    count = statement.components(design)
-    return [f"data[{columns!r}],", f"{family},", *([f"components={count},"] if count else [])]
+    options = [f"{name}={value}," for name, value in design.family.builder[1].items()]
+    return [f"data[{columns!r}],", f"{family},", *options]
 
 
 def _role(design: Design, role: str) -> str:
@@ -110,7 +110,7 @@ def _remarks(built: Built, inherited: bool) -> list[str]:
     columns = ", ".join(repr(_column(design, name)) for name in design.columns())
     remarks = [f"# data is a data frame that has {columns}."]
     if statement.family_name(design) is None:
-        remarks.append(f"# family is your own pmlik.Family, {(design.family.component or design.family).name!r}.")
+        remarks.append(f"# family is your own pmlik.Family, {design.family.base.name!r}.")
     if inherited:
         remarks += [
             "# The model came from with_data. Here its levels, its transforms and any prior at the",

@@ -9,7 +9,6 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.base import Density, defined
 from pmlik.density.differences import Local
-from pmlik.density.rows import components
 from pmlik.density.rows.box import Box
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.prior_terms import PriorTerms
@@ -45,7 +44,7 @@ class RowDensity(Density):
         self.walled = not self.family.bounds and any(kernel.walled for kernel in kernels)
         self.always_unbounded = self.family.shape == "unbounded"
         self.one_mode = self._has_one_mode()
-        self.scatter = not self.family.component and not (self._regular and self.family.shape in _SINGLE_PEAKED)
+        self.scatter = not self.family.has_own_starts and not (self._regular and self.family.shape in _SINGLE_PEAKED)
         self.basis, self.cost = guess.basis(), likelihood.cost
         self.start = self._boxed(guess.start)
         self.basis[self.box.index] = self.basis[:, self.box.index] = 0
@@ -234,7 +233,7 @@ class RowDensity(Density):
 
     @property
     def _is_reordered(self) -> bool:
-        return bool(self.family.component) and all((v == v[0]).all() for v in self.design.fixed.values())
+        return self.family.is_exchangeable(self.design.fixed)
 
     def canonical(self, points: np.ndarray) -> np.ndarray:
         for variable in self.layout.variables:
@@ -245,7 +244,7 @@ class RowDensity(Density):
         if not self._is_reordered:
             return points
         natural = self.natural(points)
-        order = components.ordering(self.likelihood, natural)
+        order = self.family.ordering(natural, self.design.fixed)
         moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
         if len(moved):
             points = points.copy()
@@ -253,7 +252,8 @@ class RowDensity(Density):
         return points
 
     def collapsed(self, point: np.ndarray) -> str | None:
-        return components.collapsed(self.likelihood, self.natural(point[None])) if self.family.component else None
+        sample = self.likelihood.sample_of(self.likelihood.reduced.thinned(20_000))
+        return self.family.why_spurious(sample, self.natural(point[None]), self.design.fixed)
 
     def thinned(self) -> Self | None:
         # One climb on a moderate table is quicker than two.

@@ -3,7 +3,6 @@
 A kernel knows nothing of the data, the formula or the priors, so each is built once a process.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,7 +12,7 @@ import numpy as np
 
 from pmlik.algebra import calculus
 from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import ZERO, Expr, call, symbol
+from pmlik.algebra.expression import ZERO, Expr, call, symbol, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.terms import expand, recombine
 from pmlik.algebra.translate import translate
@@ -25,11 +24,6 @@ from pmlik.families.family import Family
 from pmlik.families.links import Link
 
 BARRIER = symbol("barrier")
-
-
-def symbols(name: str, shape: tuple[int, ...], varies: bool = True) -> np.ndarray:
-    made = [symbol(f"{name}:{i}", varies) for i in range(math.prod(shape))]
-    return np.array(made, dtype=object).reshape(shape)
 
 
 @dataclass(frozen=True)

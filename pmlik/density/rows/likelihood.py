@@ -89,7 +89,9 @@ class RowLikelihood:
 
     @cached_property
     def sample(self) -> Sample:
-        table = self.reduced.responses()
+        return self.sample_of(self.reduced.responses())
+
+    def sample_of(self, table: Table) -> Sample:
         return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
 
     def evaluator(self, smoothing: float = 0.0) -> Evaluator:

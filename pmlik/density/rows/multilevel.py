@@ -12,13 +12,12 @@ from typing import Self
 import numpy as np
 
 from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import elementwise
+from pmlik.algebra.expression import elementwise, symbols
 from pmlik.algebra.matrices import cholesky, solve_lower, solve_transposed
 from pmlik.algebra.program import compile_program
 from pmlik.density.base import Density, defined
 from pmlik.density.rows.density import RowDensity
 from pmlik.density.rows.grouped import GroupedLikelihood, Term
-from pmlik.density.rows.kernel import symbols
 from pmlik.errors import FitError
 from pmlik.parameters import Values, Variable, match
 

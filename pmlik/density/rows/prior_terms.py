@@ -9,10 +9,9 @@ import numpy as np
 import pymc as pm
 
 from pmlik.algebra import calculus
-from pmlik.algebra.expression import ZERO, Expr, call
+from pmlik.algebra.expression import ZERO, Expr, call, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.density.differences import Local
-from pmlik.density.rows.kernel import symbols
 from pmlik.domains import Correlations, Domain
 from pmlik.parameters import Layout, Values, Variable
 from pmlik.priors.prior import FLAT, Form, Prior

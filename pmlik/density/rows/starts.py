@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pmlik.density.rows import components
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.design.matrices.predictors import Predictor
 from pmlik.domains import REAL
@@ -35,7 +34,7 @@ class Guess:
         sample = self.likelihood.sample
         spread = replace(sample, y=self.family.working[0](sample.y)).sd
         for name in self.design.fixed.keys() & set(self.family.scales):
-            spread = np.maximum(spread, self.design.fixed[name])
+            spread = np.maximum(spread, self.design.fixed[name].reshape(-1, *np.shape(spread)).max(axis=0))
         return spread
 
     def _is_additive(self, predictor: Predictor) -> bool:
@@ -116,7 +115,7 @@ class Guess:
 
     def others(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Starts that suit a likelihood with several maxima."""
-        if self.family.component:
+        if self.family.has_own_starts:
             return self._clustered
         if not self.family.scales or self.family.multivariate or self.likelihood.latent:
             return []
@@ -133,7 +132,7 @@ class Guess:
 
     @cached_property
     def _clustered(self) -> list[np.ndarray]:
-        found = components.clusterings(self.likelihood, self._table, len(self.marginal["w"]))
+        found = self.family.own_starts(self.likelihood.sample_of(self._table), self.design.fixed)
         return [self._place(np.zeros(self.design.layout.size), values) for values in found]
 
     def priors(self) -> tuple[dict[str, Prior], dict[str, np.ndarray]]:
@@ -169,17 +168,16 @@ class Guess:
         return moments.mean[0] if moments else 0.0
 
     def _family_priors(self) -> dict[str, Prior]:
-        base, sample = self.family.component or self.family, self.likelihood.sample
-        typical = base.starting_values(sample) if self.family.component else self.marginal
-        spread = replace(sample, y=base.working[0](sample.y)).sd if self.family.component else self.spread
-        stated = {name: text for f in (base, self.family) if f.priors for name, text in f.priors(sample).items()}
+        base, sample, spread = self.family.base, self.likelihood.sample, self.spread
+        typical = base.starting_values(sample)
+        stated = self.family.priors(sample) if self.family.priors else {}
         priors = {}
         for variable in self.design.family_variables:
             name = variable.name
             if name in stated:
                 priors[name] = defaults.stated(stated[name])
             elif name in base.scales:
-                priors[name] = (defaults.component_scale if self.family.component else defaults.scale)(spread)
+                priors[name] = defaults.scale(spread)
             else:
                 in_units = base.location in (None, name) and not base.values.discrete
                 priors[name] = defaults.for_domain(variable, typical.get(name), spread if in_units else 1.0)

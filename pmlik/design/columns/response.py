@@ -124,7 +124,7 @@ def read_response(
     codes = [_codes(family, each, () if family.multivariate else levels) for each in columns]
     table["y"] = np.array(codes if family.multivariate else codes[0])
     if roles.keys() & {"event", "lower", "low", "high"}:
-        if family.multivariate or family.values.labelled or family.component:
+        if not family.can_be_censored:
             raise InputError(f"The {family.name} family cannot be censored or truncated.")
         return table | _limits(family, column, roles, table)
     for each, values in zip(columns, codes, strict=True):

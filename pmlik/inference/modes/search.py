@@ -47,11 +47,7 @@ def finish(density: Density, run: Run, sharp: bool = True) -> Mode:
     if (density.latent or not density.declared) and not mode.interior:
         mode = _with_limits_held(density, mode)
     if reason := density.collapsed(mode.point):
-        raise NoMaximum(
-            f"The likelihood is unbounded, and at every maximum found {reason}. Use fewer components, or find_MAP.",
-            "unbounded",
-            mode.value,
-        )
+        raise NoMaximum(f"The likelihood is unbounded, and at every maximum found {reason}.", "unbounded", mode.value)
     if not density.smoothing or not sharp:
         return replace(mode, smoothing=density.smoothing)
     limit, wider = rough.sharpen(density, mode.run)

@@ -1,0 +1,87 @@
+"""A mixture's components in NumPy: each row's membership, their order, and whether one has collapsed.
+
+``values`` are batches of every parameter, over (point, component) and then the parameter's own axes.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+
+from pmlik.algebra.expression import log_sum_exp, symbol, symbols
+from pmlik.algebra.program import Program, compile_program
+from pmlik.algebra.translate import translate
+from pmlik.families.family import Family
+from pmlik.families.sample import Sample
+from pmlik.parameters import Values
+
+type Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+# A component is spurious if it holds few rows and they are this much denser than the rest, in logs.
+_DENSER_WITH_FEW_ROWS = np.log(12)
+# With hardly more rows than columns, a component's covariance is fitted exactly, so much less will do.
+_DENSER_WITH_EXACT_FIT, _SPARE_ROWS = 1.0, 1.1
+
+
+class Memberships(NamedTuple):
+    """Each over (component, point, row)."""
+
+    log_conditional: np.ndarray
+    log_joint: np.ndarray
+    probability: np.ndarray
+
+
+def _compiled(build: Callable[..., Any], base: Family, shapes: Shapes) -> Program:
+    arguments = {name: symbols(name, shape) for name, shape in shapes} | ({"n": symbol("n")} if base.trials else {})
+    return compile_program([translate(build, arguments, interior=False).item()])
+
+
+@cache
+def _log_density(base: Family, shapes: Shapes) -> Program:
+    return _compiled(lambda y, **parameters: base.log_density(y, **parameters), base, shapes)
+
+
+@cache
+def _position(base: Family, shapes: Shapes) -> Program:
+    """The (first) mean; the location, or else the first parameter, of a family that has no mean."""
+    position = base.mean or (lambda **parameters: parameters[base.location or next(iter(base.parameters))])
+    return _compiled(lambda **parameters: pt.flatten(position(**parameters))[0], base, shapes)
+
+
+def _inputs(base: Family, values: Values) -> tuple[Shapes, dict[str, Any]]:
+    """One component's shapes, and each symbol's values over (component, point, 1)."""
+    inputs: dict[str, Any] = {}
+    for name in base.domains:
+        entries = values[name].reshape(*values[name].shape[:2], -1).T
+        inputs |= {f"{name}:{at}": entry[..., None] for at, entry in enumerate(entries)}
+    return tuple((name, values[name].shape[2:]) for name in base.domains), inputs
+
+
+@np.errstate(all="ignore")
+def memberships(base: Family, sample: Sample, values: Values) -> Memberships:
+    shapes, inputs = _inputs(base, values)
+    inputs |= {f"y:{at}": column for at, column in enumerate(np.atleast_2d(sample.y))} | {"n": sample.trials}
+    [logs] = _log_density(base, (*shapes, ("y", sample.y.shape[:-1])))(inputs)
+    joint = logs + np.log(values["w"].T[..., None])
+    return Memberships(np.broadcast_to(logs, joint.shape), joint, np.exp(joint - log_sum_exp(joint)))
+
+
+@np.errstate(all="ignore")
+def ordering(base: Family, values: Values) -> np.ndarray:
+    """For each point, the permutation that puts its components in order."""
+    shapes, inputs = _inputs(base, values)
+    [positions] = _position(base, shapes)(inputs | {"n": np.float64(1)})
+    return np.argsort(positions[..., 0].T, axis=-1, kind="stable")
+
+
+@np.errstate(all="ignore")
+def collapsed(base: Family, sample: Sample, values: Values, free_parameters: int) -> np.ndarray:
+    """At one point, which components hold only a few rows and are far more concentrated than the rest."""
+    logs, _, shares = (each[:, 0] for each in memberships(base, sample, values))
+    counts, sums = shares @ sample.weight, (shares * np.where(shares > 0, logs, 0)) @ sample.weight
+    denser = sums / counts - (sums.sum() - sums) / (counts.sum() - counts)
+    has_few_rows = counts < 2 * free_parameters / len(counts) + 2
+    fits_exactly = counts < len(np.atleast_2d(sample.y)) + _SPARE_ROWS
+    return (has_few_rows & (denser > _DENSER_WITH_FEW_ROWS)) | (fits_exactly & (denser > _DENSER_WITH_EXACT_FIT))

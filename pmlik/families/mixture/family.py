@@ -1,0 +1,156 @@
+"""The `Family` of a mixture, which answers for itself wherever one differs from other families."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pmlik.domains import Simplex
+from pmlik.errors import InputError
+from pmlik.families.family import Family
+from pmlik.families.mixture import components
+from pmlik.families.mixture.clustering import clusterings, split_start
+from pmlik.families.sample import Sample
+from pmlik.parameters import Layout, Values, Variable, batch_size
+
+_SAME_HEIGHT = 0.05  # clusterings whose log-likelihoods are closer than this lead to one maximum
+_STARTS_PER_COMPONENT = 2
+
+
+def _with_fixed(values: Values, fixed: Mapping[str, np.ndarray]) -> Values:
+    return values | {name: np.broadcast_to(value, (batch_size(values), *value.shape)) for name, value in fixed.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Family):
+    _: KW_ONLY
+    component: Family
+    count: int
+
+    can_be_censored = False
+    has_own_starts = needs_initial_values = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return mixture_of, (self.component, self.count)
+
+    @property
+    def base(self) -> Family:
+        return self.component
+
+    @property
+    def builder(self) -> tuple[str, dict[str, int]]:
+        return "mixture", {"components": self.count}
+
+    @property
+    def part_names(self) -> list[str]:
+        return [f"component {at}" for at in range(self.count)]
+
+    def reported(self, variables: Sequence[Variable]) -> list[Variable]:
+        return self.component.reported(variables)
+
+    def report(self, values: Values) -> Values:
+        return self.component.report(values)
+
+    def unreport(self, values: Values) -> Values:
+        return self.component.unreport(values)
+
+    def is_exchangeable(self, fixed: Mapping[str, np.ndarray]) -> bool:
+        return all((value == value[0]).all() for value in fixed.values())
+
+    def ordering(self, values: Values, fixed: Mapping[str, np.ndarray]) -> np.ndarray:
+        return components.ordering(self.component, _with_fixed(values, fixed))
+
+    def memberships(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Values:
+        found = components.memberships(self.component, sample, _with_fixed(values, fixed))
+        conditional, joint = np.exp(found.log_conditional), np.exp(found.log_joint)
+        return {"conditional": conditional, "joint": joint, "probability": found.probability}
+
+    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> str | None:
+        has_free_spread = bool(values.keys() - {"w", "mu"})
+        if self.values.discrete or not has_free_spread:
+            return None
+        free = Layout(variable for variable in self.variables(sample.levels) if variable.name in values)
+        spurious = components.collapsed(self.component, sample, _with_fixed(values, fixed), free.size)
+        if not spurious.any():
+            return None
+        return f"component {spurious.argmax()} has collapsed onto a few rows. Use fewer components, or find_MAP"
+
+    def own_starts(self, sample: Sample, fixed: Mapping[str, np.ndarray]) -> list[Values]:
+        found: dict[float, Values] = {}
+        for height, values in clusterings(self.component, self.count, sample, fixed):
+            is_new = all(abs(height - other) > _SAME_HEIGHT for other in found)
+            free = {name: value[None] for name, value in values.items() if name not in fixed}
+            if is_new and not self.why_spurious(sample, free, fixed):
+                found[height] = values
+        return [found[height] for height in sorted(found, reverse=True)[: _STARTS_PER_COMPONENT * self.count]]
+
+    def require_testable_against(self, null: Family) -> None:
+        if null.part_names != self.part_names:
+            raise InputError("The number of components has no chi-square test: the null is not identified. Use rank.")
+
+    def responses(self, parameters: Values, draw: Callable[[Family, Values], np.ndarray], rng: Any) -> np.ndarray:
+        rows = np.arange(len(parameters["w"]))
+        chosen = (rng.random((len(rows), 1)) > parameters["w"].cumsum(axis=1)[:, :-1]).sum(axis=1)
+        own = {name: parameters[name][rows, chosen] for name in self.component.domains}
+        return draw(self.component, own | ({"n": parameters["n"]} if self.trials else {}))
+
+
+def _default_priors(base: Family, count: int, sample: Sample) -> dict[str, str]:
+    """The scales' prior vanishes at zero, which holds the MAP back from collapsing onto a point."""
+    spread = replace(sample, y=base.working[0](sample.y)).sd
+    scales = dict.fromkeys(base.scales, f"LogNormal(mu={np.log(spread / 2).tolist()}, sigma=1.5)")
+    return {"w": f"Dirichlet(a={[2] * count})", **scales, **(base.priors(sample) if base.priors else {})}
+
+
+@cache
+def mixture_of(base: Family, count: int) -> Family:
+    if base.bounds or base.support in ("binary", "category"):
+        reason = "its support depends on its parameters" if base.bounds else "it would not be identified"
+        raise InputError(f"pmlik cannot fit a mixture of the {base.name} family: {reason}.")
+
+    def parts(parameters: dict[str, Any]) -> list[dict[str, Any]]:
+        shared = {"n": parameters["n"]} if base.trials else {}
+        return [{name: parameters[name][k] for name in base.domains} | shared for k in range(count)]
+
+    def dist(w: Any, **parameters: Any) -> Any:
+        return pm.Mixture.dist(w, [base.distribution(**part) for part in parts(parameters)])
+
+    def logp(y: Any, w: Any, **parameters: Any) -> Any:
+        joint = [pt.log(w[..., k]) + base.log_density(y, **part) for k, part in enumerate(parts(parameters))]
+        return pt.logsumexp(pt.stack(joint), axis=0)
+
+    def mean(w: Any, **parameters: Any) -> Any:
+        assert base.mean
+        return sum(w[..., k] * base.mean(**part) for k, part in enumerate(parts(parameters)))
+
+    def start(sample: Sample) -> Values:
+        position = np.atleast_2d(sample.y)[0] / np.maximum(sample.trials, 1)
+        cuts = replace(sample, y=position).quantile(np.arange(1, count) / count)
+        return split_start(base, sample, np.searchsorted(cuts, position) == np.arange(count)[:, None])
+
+    def coords(levels: Sequence[Any]) -> dict[str, Any]:
+        along = {"component": range(count)}
+        return {"w": along} | {v.name: {**along, **v.coords} for v in base.variables(levels)}
+
+    return Mixture(
+        f"{base.name} mixture",
+        {"w": Simplex(), **base.parameters},
+        dist if base.dist else None,
+        logp=logp,
+        support=base.support,
+        mean=mean if base.mean else None,
+        start=start,
+        priors=lambda sample: _default_priors(base, count, sample),
+        levels_off=list(base.parameters),
+        shape="unbounded",
+        trials=base.trials,
+        working=base.working,
+        coords=coords,
+        multivariate=base.multivariate,
+        component=base,
+        count=count,
+    )
