@@ -5,6 +5,7 @@ from typing import Any
 
 from pmlik import limits
 from pmlik.design.design import Design, regression_design
+from pmlik.design.matrices.arithmetic import refuse_misread_arithmetic
 from pmlik.errors import InputError
 from pmlik.families import Family, find_family
 from pmlik.families.mixture import mixture_of
@@ -17,6 +18,14 @@ def _mapping(name: str, given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise InputError(f"{name} must be a dict by name, not {given!r}.")
     return dict(given or {})
+
+
+def stated_design(formula: str, family: str | Family, link: str | None, formulas: Any, fixed: Any) -> Design:
+    """The design that `regression` makes, before it has seen any data."""
+    others = _mapping("formulas", formulas)
+    for text in (formula, *others.values()):
+        refuse_misread_arithmetic(text)
+    return regression_design(find_family(family), formula, link, others, _mapping("fixed", fixed))
 
 
 def iid(
@@ -96,9 +105,7 @@ def regression(
     offset
         Added to the linear predictor, on the link scale.
     """
-    design = regression_design(
-        find_family(family), formula, link, _mapping("formulas", formulas), _mapping("fixed", fixed)
-    )
+    design = stated_design(formula, family, link, formulas, fixed)
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     return Model(Built.build(design, data, priors, offset=offset, **options))
 

@@ -10,7 +10,6 @@ import pandas as pd
 from pmlik import builders
 from pmlik.cli.options import Options
 from pmlik.design.columns import frames
-from pmlik.design.design import regression_design
 from pmlik.design.files import read_table
 from pmlik.design.files.cells import tidy
 from pmlik.errors import InputError
@@ -60,7 +59,7 @@ class Request:
         named = [name for name in given if isinstance(name, str)]
         if not self.formula:
             return self._sample + named
-        design = regression_design(find_family(self.family), self.formula, options.link, options.formulas, {})
+        design = builders.stated_design(self.formula, self.family, options.link, options.formulas, None)
         return design.columns() + named
 
     def build(self, frame: pd.DataFrame) -> Model:

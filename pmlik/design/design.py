@@ -13,8 +13,9 @@ from pmlik import limits
 from pmlik.design.columns import frames, response
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.encoder import Encoder
-from pmlik.design.matrices.formula import Factor, factors_of, parse_formula, parse_terms
-from pmlik.design.matrices.predictors import GroupTerm, Predictor
+from pmlik.design.matrices.formula import parse_formula
+from pmlik.design.matrices.predictors import GroupTerm, Predictor, dimension
+from pmlik.design.matrices.terms import Factor, factors_of, is_column, parse_terms, term_name
 from pmlik.errors import InputError, unknown
 from pmlik.families.family import Family
 from pmlik.parameters import Layout, Variable, match, safe_name
@@ -43,8 +44,13 @@ class Design:
     @cached_property
     def family_variables(self) -> list[Variable]:
         """The family's free parameters that have no formula."""
-        taken = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
-        return [v for v in self.family.variables(self.levels) if v.name not in taken]
+        settled = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
+        taken = self.predictors[0].taken if self.predictors else ()
+        return [
+            replace(variable, coords={dimension(dim, taken): along for dim, along in variable.coords.items()})
+            for variable in self.family.variables(self.levels)
+            if variable.name not in settled
+        ]
 
     @cached_property
     def layout(self) -> Layout:
@@ -54,9 +60,19 @@ class Design:
 
     @cached_property
     def name(self) -> str:
-        """The observed variable's name, kept apart from the parameters'."""
+        """The observed variable's name, kept apart from those of the parameters and their dimensions."""
         name = safe_name(self.response[0]) if len(self.response) == 1 else "y"
-        return f"{name}_observed" if name in (*self.layout.index, *_RESERVED) else name
+        variables = [*self.layout.variables, *(group.variable for group in self.groups)]
+        taken = {*_RESERVED, *(word for v in variables for word in (v.name, *v.coords))}
+        while name in taken:
+            name += "_observed"
+        return name
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        """Everything that evaluates a formula."""
+        parts: list[Predictor | GroupTerm] = [*self.predictors, *self.groups]
+        return [part.encoder for part in parts] + ([self.transform] if self.transform else [])
 
     def factors(self, with_response: bool = True) -> list[Factor]:
         found = [factor for p in self.predictors for factor in parse_formula(p.formula).factors()]
@@ -112,13 +128,14 @@ class Design:
             limits.require(counts.sum(), limits.EXPANDED_ROWS, "weighted rows to learn a transform from", "Avoid it.")
             return frame.iloc[np.arange(len(frame)).repeat(counts.astype(int))]
 
-        def learnt[T: (Predictor, GroupTerm)](part: T) -> T:
-            return replace(part, encoder=part.encoder.with_state(observations))
+        return self.with_encoders(lambda encoder: encoder.with_state(observations))
 
-        predictors = tuple(replace(learnt(p), groups=tuple(map(learnt, p.groups))) for p in self.predictors)
-        return replace(
-            self, predictors=predictors, transform=self.transform and self.transform.with_state(observations)
-        )
+    def with_encoders(self, change: Callable[[Encoder], Encoder]) -> "Design":
+        def changed[T: (Predictor, GroupTerm)](part: T) -> T:
+            return replace(part, encoder=change(part.encoder))
+
+        predictors = tuple(replace(changed(p), groups=tuple(map(changed, p.groups))) for p in self.predictors)
+        return replace(self, predictors=predictors, transform=self.transform and change(self.transform))
 
     def _role_columns(self, frame: pd.DataFrame, roles: Mapping[str, Any]) -> dict[str, pd.Series]:
         return {
@@ -250,6 +267,10 @@ def regression_design(
         if match(name, others) in fixed:
             raise InputError(f"{name} is both fixed and given a formula.")
         predictors.append(new_predictor(family, name, side))
-    [factor] = terms[0].factors
-    transform = None if factor.eval_method.value == "lookup" else Encoder(f"0 + {left}")
-    return Design(family, (factor.expr,), {}, tuple(predictors), fixed, transform)
+    transform = None if is_column(terms[0].factors[0]) else Encoder(f"0 + {left}")
+    return Design(family, (term_name(terms[0]),), {}, _with_names_taken(predictors), fixed, transform)
+
+
+def _with_names_taken(predictors: Sequence[Predictor]) -> tuple[Predictor, ...]:
+    taken = frozenset(p.prefix + term_name(term) for p in predictors for term in parse_terms(p.encoder.text))
+    return tuple(replace(p, taken=taken, groups=tuple(replace(g, taken=taken) for g in p.groups)) for p in predictors)

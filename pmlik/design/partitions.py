@@ -13,6 +13,8 @@ from pmlik import limits
 from pmlik.design.columns import frames
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
+from pmlik.design.matrices.encoder import depends_on_other_rows
+from pmlik.design.matrices.rowwise import reading_other_rows
 from pmlik.design.rows import Block, Pattern, Rows, concatenate, merge
 from pmlik.errors import InputError
 
@@ -36,6 +38,8 @@ def learn(design: Design, data: Any) -> Design:
     """Learn from a frame that holds every level, with transform state from all of the rows."""
     if design.groups:
         raise InputError("Group terms need the data in memory. Call .compute() on the Dask DataFrame.")
+    for culprit in filter(None, (reading_other_rows(encoder.text) for encoder in design.encoders)):
+        raise depends_on_other_rows(culprit, "in each partition of Dask data")
     complete = data.map_partitions(lambda part: _complete(design, part), meta=data._meta)
     levelled = {name for factor in design.factors() for name in factor.levelled}
     levelled |= set(design.response) if design.family.values.labelled and not design.transform else set()

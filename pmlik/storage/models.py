@@ -15,7 +15,7 @@ from pmlik.model import Model
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import parse
 from pmlik.sources.built import Built, Data
-from pmlik.storage import statement
+from pmlik.storage import migration, statement
 from pmlik.storage.formulas import require_documented
 from pmlik.storage.tables import Description, describe_table, restore_table
 
@@ -49,6 +49,7 @@ def describe_model(model: Model) -> Description:
         "response": list(design.response),
         "response_levels": list(design.levels),
         "response_encoding": design.transform and _describe_encoding(design.transform),
+        "formula_rules": migration.FORMULA_RULES,
         "predictors": [_describe_predictor(predictor) for predictor in design.predictors],
         "options": design.roles,
         "fixed": {name: value.tolist() for name, value in design.fixed.items()},
@@ -60,7 +61,7 @@ def describe_model(model: Model) -> Description:
 
 
 def restore_model(stored: Description) -> Model:
-    design = _restore_design(stored)
+    design = _design_as_built(stored)
     require_documented(design)  # up to here, formulas have only been parsed
     data = Data.read(design, restore_table(stored["data"]))
     data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
@@ -139,3 +140,9 @@ def _restore_design(stored: Description) -> Design:
         levels=tuple(stored["response_levels"]),
         learnt=True,
     )
+
+
+def _design_as_built(stored: Description) -> Design:
+    if "formula_rules" in stored:
+        return _restore_design(stored)
+    return migration.with_state_as_built(_restore_design(migration.with_formulas_as_built(stored)))

@@ -126,7 +126,7 @@ def _is_inherited(built: Built) -> bool:
         return True
     if is_dask(built.data.frame):
         return False
-    learnt = [encoder for encoder in statement.encoders(built.design) if encoder.state or encoder.levels]
+    learnt = [encoder for encoder in built.design.encoders if encoder.state or encoder.levels]
     frame = built.data.frame
     try:
         return not all(

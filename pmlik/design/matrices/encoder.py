@@ -1,6 +1,7 @@
 """Design matrices that new data can be encoded into with the same levels and transform state."""
 
 import copy
+import hashlib
 import math
 import re
 import warnings
@@ -17,7 +18,17 @@ from formulaic.parser.types import Factor as FormulaicFactor
 
 from pmlik import limits
 from pmlik.design.columns import frames
-from pmlik.design.matrices.formula import DOCUMENTED, STATEFUL, factors_of, inspect_factor, parse_terms
+from pmlik.design.matrices.aliases import columns_by_alias, written
+from pmlik.design.matrices.rowwise import reading_other_rows
+from pmlik.design.matrices.terms import (
+    factor_text,
+    factors_of,
+    inspect_factor,
+    is_column,
+    is_intercept,
+    parse_terms,
+    term_name,
+)
 from pmlik.errors import InputError
 from pmlik.parallel import parallel_map
 
@@ -29,13 +40,15 @@ class Encoder:
     """The right side of a formula, and all that it learnt from the first data it saw.
 
     ``terms`` maps each term's name to the labels of its columns, or to None for a single number.
+    Where a term looks at other rows and keeps no state, as I(x - x.mean()) does, ``own_rows`` is a digest
+    of the only rows that can be encoded.
     """
 
     text: str
     terms: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     state: Mapping[str, Any] = field(default_factory=dict)
-    rowwise: bool = True  # false where a term, like I(x - x.mean()), looks at other rows and keeps no state
+    own_rows: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -45,123 +58,140 @@ class Encoder:
 
     def encode(self, frame: pd.DataFrame) -> tuple["Encoder", np.ndarray]:
         """This encoder, having learnt what it did not know, and the matrix with one row a column."""
-        if not self.rowwise:
-            raise InputError(
-                f"A term of {self.text!r} depends on the other rows, so it would mean something else on new ones. "
-                "Use center(x) or scale(x), which remember the first data, or compute the column beforehand."
-            )
+        own_rows = self._require_own_rows(frame)
         terms = parse_terms(self.text)
-        uses = Counter(factor.expr for term in terms for factor in term.factors)
-        plain = [term for term in terms if self._is_plain(term, uses, frame)]
+        plain = self._plain_terms(frame)
         others = [term for term in terms if term not in plain]
         learnt, built = self, dict[Any, Any]()
-        if any(str(term) != "1" for term in others):
+        if not all(map(is_intercept, others)):
             learnt, built = self._materialise(others, frame)
         names: dict[str, Sequence[str] | None] = {}
         sources: list[Any] = []
         for term in terms:
-            name = "Intercept" if str(term) == "1" else ":".join(factor.expr for factor in term.factors)
+            name = term_name(term)
             labels, columns = built.get(term) or (None, [frame[name] if term in plain else 1.0])
             if name in names:
                 raise InputError(f"Two things in the model would be named {name!r}. Rename the column.")
             if len(columns):
                 names[name] = labels
                 sources += list(columns)
-        learnt = replace(learnt, terms=names)
-        matrix = _stack(sources, learnt.columns, frame.index)
-        return learnt if self.terms or learnt._is_rowwise(frame, matrix) else replace(learnt, rowwise=False), matrix
+        knew_all = self.terms and learnt.state.keys() <= self.state.keys() and own_rows == self.own_rows
+        learnt = self if knew_all else replace(learnt, terms=names, own_rows=own_rows)
+        return learnt, _stack(sources, learnt.columns, frame.index)
 
-    def _is_rowwise(self, frame: pd.DataFrame, matrix: np.ndarray) -> bool:
-        """The documented transforms are. Any other is tried on a few rows alone."""
-        if all(DOCUMENTED.issuperset(factor.functions) for factor in factors_of(self.text)):
-            return True
-        try:
-            parts = [slice(at, at + 1) for at in (0, len(frame) // 2, len(frame) - 1)]
-            return all(np.allclose(self.encode(frame.iloc[part])[1], matrix[:, part], 1e-12, 0) for part in parts)
-        except InputError:
-            return False
+    def _require_own_rows(self, frame: pd.DataFrame) -> str | None:
+        """A digest of the rows, if a term depends on which they are. Other rows than the first are refused."""
+        if (culprit := reading_other_rows(self.text)) is None:
+            return None
+        columns = list(dict.fromkeys(name for factor in factors_of(self.text) for name in factor.columns))
+        hashes = pd.util.hash_pandas_object(frame[columns].reset_index(drop=True))
+        digest = hashlib.sha256(hashes.to_numpy()).hexdigest()
+        if self.own_rows not in (None, digest):
+            raise depends_on_other_rows(culprit, "on new rows")
+        return digest
 
     def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> "Encoder":
         """With the state of each transform learnt from its own columns, which ``fetch`` supplies."""
         state: dict[str, Any] = {}
-        for factor in {factor for term in parse_terms(self.text) for factor in term.factors}:
-            if STATEFUL & set((found := inspect_factor(factor)).functions):
-                state |= Encoder(f"0 + {factor.expr}").encode(fetch(list(found.columns)))[0].state
+        for factor in dict.fromkeys(factor for term in parse_terms(self.text) for factor in term.factors):
+            if (found := inspect_factor(factor)).transforms:
+                state |= Encoder(f"0 + {factor_text(factor)}").encode(fetch(list(found.columns)))[0].state
         return replace(self, state=state)
 
-    def _is_plain(self, term: Any, uses: Mapping[str, int], frame: pd.DataFrame) -> bool:
+    def _plain_terms(self, frame: pd.DataFrame) -> list[Any]:
         """A numeric column that no other term uses needs nothing from formulaic, which is slower."""
-        factor = term.factors[0]
-        if len(term.factors) > 1 or factor.eval_method.value != "lookup" or uses[factor.expr] > 1:
-            return False
-        return (
-            factor.expr in self.terms and factor.expr not in self.levels
-            if self.terms
-            else (not frames.is_text(frame[factor.expr]))
-        )
+        terms = parse_terms(self.text)
+        uses = Counter(factor for term in terms for factor in term.factors)
+        alone = [term for term in terms if len(term.factors) == 1 and uses[term.factors[0]] == 1]
+        return [term for term in alone if is_column(term.factors[0]) and not self._is_factor(term_name(term), frame)]
 
-    def _prepare(self, terms: Sequence[Any], frame: pd.DataFrame) -> pd.DataFrame:
-        factors = {factor.expr: inspect_factor(factor) for term in terms for factor in term.factors}
-        levelled = {column for factor in factors.values() for column in factor.levelled}
+    def _is_factor(self, name: str, frame: pd.DataFrame) -> bool:
+        """For a column that a term names outright. It stays what it was in the first data."""
+        return name in self.levels if self.terms else frames.is_text(frame[name])
+
+    def _prepare(self, factors: Sequence[Any], frame: pd.DataFrame) -> dict[str, Any]:
+        """The columns that the factors read, each as a Categorical or as floats."""
+        outright = {written(factor.expr) for factor in factors if is_column(factor)}
+        uses = [inspect_factor(factor) for factor in factors]
         prepared = {}
-        for name in dict.fromkeys(column for factor in factors.values() for column in factor.columns):
+        for name in dict.fromkeys(column for use in uses for column in use.columns):
             column = frame[name]
-            is_factor = name in self.levels if self.terms and name in factors else frames.is_text(column)
-            if name in factors and is_factor and not self.terms:
+            is_factor = self._is_factor(name, frame) if name in outright else frames.is_text(column)
+            if name in outright and is_factor and not self.terms:
                 frames.check_factor(column)
-            only_levelled = all(name in f.levelled or name not in f.columns for f in factors.values())
-            if is_factor or (name in levelled and (only_levelled or frames.is_text(column))):
+            only_levelled = all(name in use.levelled for use in uses if name in use.columns)
+            if is_factor or only_levelled:
                 levels = frames.levels_of(column)
                 prepared[name] = pd.Categorical.from_codes(pd.Index(levels).get_indexer(column), levels)
             else:
                 prepared[name] = frames.numbers(column)  # powers of integers would overflow silently
-        data = pd.DataFrame(prepared, copy=False)
-        _check_size(terms, data)
-        for code, factor in factors.items():
-            if code in self.levels and (code in frame or factor.levelled):
-                column = frame[(factor.levelled or factor.columns)[0]]
-                unseen = ~column.isin(self.levels[code]).to_numpy()
-                frames.refuse(column, unseen, "the model was built without this level")
-        return data
+        return prepared
+
+    def _refuse_new_levels(self, factors: Sequence[Any], frame: pd.DataFrame) -> None:
+        for factor in factors:
+            use, known = inspect_factor(factor), self.levels.get(written(factor.expr))
+            if known is not None and (is_column(factor) or use.levelled):
+                column = frame[(use.levelled or use.columns)[0]]
+                frames.refuse(column, ~column.isin(known).to_numpy(), "the model was built without this level")
 
     def _materialise(self, terms: Sequence[Any], frame: pd.DataFrame) -> tuple["Encoder", dict[Any, Any]]:
-        data = self._prepare(terms, frame)
+        factors = list(dict.fromkeys(factor for term in terms for factor in term.factors))
+        prepared = self._prepare(factors, frame)
+        _check_size(terms, prepared, len(frame))
+        self._refuse_new_levels(factors, frame)
+        codes = [factor.expr for factor in factors]
+        transforms = [call for factor in factors for call in inspect_factor(factor).transforms]
+        data = {alias: prepared[name] for code in codes for alias, name in columns_by_alias(code).items()}
         categorical = FormulaicFactor.Kind.CATEGORICAL
         spec = formulaic.ModelSpec(
             formulaic.SimpleFormula(terms),
             na_action="ignore",
             output="numpy",
-            transform_state=copy.deepcopy(self.state),
-            encoder_state={code: (categorical, {"categories": list(known)}) for code, known in self.levels.items()},
+            transform_state=copy.deepcopy(_by_code(transforms, self.state)),
+            encoder_state={
+                code: (categorical, {"categories": list(known)}) for code, known in _by_code(codes, self.levels).items()
+            },
         )
         try:
             with warnings.catch_warnings(action="error", category=DataMismatchWarning), np.errstate(all="ignore"):
-                matrix = spec.get_model_matrix(data, context=_FUNCTIONS)
+                matrix = spec.get_model_matrix(pd.DataFrame(data, copy=False), context=_FUNCTIONS)
             values = np.asarray(matrix, dtype=float).T
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
-            raise InputError(f"Cannot evaluate the formula {self.text!r}: {error}") from None
+            raise InputError(f"Cannot evaluate the formula {self.text!r}: {written(str(error))}") from None
         spec = matrix.model_spec
-        levels = {code: s["categories"] for code, (kind, s) in spec.encoder_state.items() if kind is categorical}
+        levels = {written(c): s["categories"] for c, (kind, s) in spec.encoder_state.items() if kind is categorical}
+        state = {written(call): learnt for call, learnt in spec.transform_state.items() if call in transforms}
         built = {
             row.term: (_labels(row.term, row.columns), values[spec.term_slices[row.term]]) for row in spec.structure
         }
-        for code, known in levels.items():
+        for name, known in levels.items():
             if len(known) < 2:
-                raise InputError(f"{code} has only the level {known[0]!r}, so it cannot have an effect.")
-        return replace(self, levels=levels, state=spec.transform_state), built
+                raise InputError(f"{name} has only the level {known[0]!r}, so it cannot have an effect.")
+        return replace(self, levels=levels, state=state), built
 
 
-def _check_size(terms: Sequence[Any], data: pd.DataFrame) -> None:
+def depends_on_other_rows(culprit: str, where: str) -> InputError:
+    return InputError(
+        f"{culprit} depends on the other rows, or is not known not to, so it could mean something else {where}. "
+        "Compute it as a column beforehand, or use center(x) or scale(x), once in a term: they remember the first data."
+    )
+
+
+def _by_code(codes: Sequence[str], by_name: Mapping[str, Any]) -> dict[str, Any]:
+    """What is kept under the user's spelling, under the code that formulaic is given."""
+    return {code: by_name[written(code)] for code in codes if written(code) in by_name}
+
+
+def _check_size(terms: Sequence[Any], prepared: Mapping[str, Any], rows: int) -> None:
     def width(factor: Any) -> int:
         found = inspect_factor(factor)
-        names = [n for n in found.columns if data[n].dtype == "category" or "C" in found.functions]
-        counts = [data[name].nunique() for name in names] if "I" not in found.functions else []
+        names = [n for n in found.columns if isinstance(prepared[n], pd.Categorical) or "C" in found.functions]
+        counts = [len(pd.unique(prepared[name])) for name in names] if "I" not in found.functions else []
         for name, count in zip(names, counts, strict=False):
             limits.require(count, limits.LEVELS, f"levels of {name!r}", f"For groups, write (1|{name}).")
         return math.prod(counts)
 
-    columns = sum(math.prod(map(width, term.factors)) for term in terms)
-    _require_room(columns, len(data))
+    _require_room(sum(math.prod(map(width, term.factors)) for term in terms), rows)
 
 
 def _require_room(columns: int, rows: int) -> None:
@@ -178,7 +208,7 @@ def _labels(term: Any, columns: Sequence[str]) -> list[str] | None:
         for found, column in zip(matches, columns, strict=True)
     ]
     if len(set(labels)) < len(labels):
-        return list(columns)
+        return [written(column) for column in columns]
     return None if labels in ([""], ["Intercept"]) else labels
 
 

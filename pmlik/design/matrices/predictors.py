@@ -1,6 +1,6 @@
 """Linear predictors: their coefficients, their group terms, and the arrays that they add to a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,13 @@ from pmlik.families.multivariate import pair_labels
 from pmlik.parameters import Variable, match, safe_name
 
 
+def dimension(name: str, taken: Collection[str]) -> str:
+    """In xarray and PyMC a dimension cannot share a variable's name, so it gives way to a column's."""
+    while name in taken:
+        name += "_"
+    return name
+
+
 @dataclass(frozen=True)
 class GroupTerm:
     """Coefficients that vary between groups, around zero, with their own sds and correlations."""
@@ -28,6 +35,7 @@ class GroupTerm:
     name: str = ""
     outcomes: tuple[Any, ...] = ()
     levels: tuple[Any, ...] = ()
+    taken: frozenset[str] = frozenset()  # names that its dimensions must leave to coefficients
 
     @property
     def effects(self) -> list[str]:
@@ -36,7 +44,7 @@ class GroupTerm:
 
     @cached_property
     def _along(self) -> dict[str, list[str]]:
-        return {f"{self.name}_effect": self.effects} if len(self.effects) > 1 else {}
+        return {dimension(f"{self.name}_effect", self.taken): self.effects} if len(self.effects) > 1 else {}
 
     @cached_property
     def sd(self) -> Variable:
@@ -44,7 +52,7 @@ class GroupTerm:
 
     @cached_property
     def corr(self) -> Variable | None:
-        pairs = {f"{self.name}_pair": pair_labels(self.effects)}
+        pairs = {dimension(f"{self.name}_pair", self.taken): pair_labels(self.effects)}
         return Variable(f"corr({self.name})", pairs, Correlations()) if self._along else None
 
     @cached_property
@@ -52,7 +60,7 @@ class GroupTerm:
         """The effects themselves."""
         group = safe_name(":".join(self.by))
         name = self.name if "|" in self.name else f"{'effects' if self._along else 1}|{self.name}"
-        return Variable(name, {f"{group}_group": self.levels, **self._along})
+        return Variable(name, {dimension(f"{group}_group", self.taken): self.levels, **self._along})
 
     def labels(self, frame: pd.DataFrame) -> pd.Series:
         if len(self.by) == 1:
@@ -91,6 +99,7 @@ class Predictor:
     has_intercept: bool = True
     fixed: Mapping[str, Any] = field(default_factory=dict)
     groups: tuple[GroupTerm, ...] = ()
+    taken: frozenset[str] = frozenset()  # names that its dimensions must leave to coefficients
 
     @property
     def width(self) -> int:
@@ -100,10 +109,11 @@ class Predictor:
     def terms(self) -> list[Variable]:
         """A variable for each term, fixed or not, in the order of the encoder's columns."""
         variables = []
+        by_outcome = {dimension("outcome", self.taken): self.outcomes} if self.outcomes else {}
         for term, labels in self.encoder.terms.items():
             name = safe_name(self.prefix + term)
-            coords: dict[str, Sequence[Any]] = {f"{name}_dim": labels} if labels else {}
-            variables.append(Variable(name, coords | ({"outcome": self.outcomes} if self.outcomes else {})))
+            coords: dict[str, Sequence[Any]] = {dimension(f"{name}_dim", self.taken): labels} if labels else {}
+            variables.append(Variable(name, coords | by_outcome))
         return variables
 
     @property
@@ -125,7 +135,7 @@ class Predictor:
     def encode(self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool) -> tuple["Predictor", Table]:
         encoder, matrix = self.encoder.encode(frame)
         encoded = [group.encode(frame, learn_groups) for group in self.groups]
-        learnt = self if self.encoder.terms and not encoded else replace(self, encoder=encoder)
+        learnt = self if encoder is self.encoder and not encoded else replace(self, encoder=encoder)
         if not self.encoder.terms:
             learnt = replace(learnt, fixed=learnt._own(fixed))
         if encoded:
