@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import sys
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from pmlik import writing
 from pmlik.errors import InputError
 from pmlik.inference.summary import Summary
 from pmlik.model import Model
@@ -72,12 +72,6 @@ def require_writable(source: Path, *targets: Path | None) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"Two outputs would both be written to {paths[0]}.")
     for path in paths:
-        folder = path.resolve().parent
         if path.exists() and source.exists() and path.samefile(source):
             raise InputError(f"Cannot write {path}: it is the data file.")
-        if path.exists() and not path.is_file():
-            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
-        if not folder.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise InputError(f"Cannot write {path}: permission denied.")
+        writing.writable_target(path)

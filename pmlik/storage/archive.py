@@ -36,6 +36,7 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     """Write a built model, with its rows and any results, to one netCDF file.
 
     The file is read back before it takes the place of an old one, so a failure leaves that whole.
+    It keeps the old one's permissions.
 
     Parameters
     ----------
@@ -50,9 +51,11 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     InputError
         If the model or a result cannot be stored, or the file cannot be written.
     """
-    file = _assemble(model, results)
+    # In memory first, as HDF5 crashes the interpreter when a write to its own file fails part-way.
+    contents = _assemble(model, results).to_netcdf(engine="h5netcdf")
     with replacing(path) as draft:
-        file.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(contents)
+        del contents  # reading back takes as much memory again
         _check_arrays(results, _restore(xr.load_datatree(draft, engine="h5netcdf")).results)
 
 

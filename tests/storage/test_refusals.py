@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -67,12 +68,12 @@ def test_a_refused_result_is_named_and_leaves_the_old_file(reason, simple, path)
 
 
 def test_a_full_disk_leaves_the_old_file(simple, path, monkeypatch):
-    def fill(_, draft, **options):
-        draft.write_bytes(b"half")
+    def fill(draft, contents):
+        draft.write_text("half")
         raise OSError(28, "No space left on device")
 
     path.write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill)
+    monkeypatch.setattr(Path, "write_bytes", fill)
     with pytest.raises(pmlik.InputError, match=r"Cannot write .*model\.nc: No space"):
         pmlik.save(simple, path)
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: b"old"}
