@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pmlik.errors import FitError
@@ -11,6 +13,7 @@ from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.summary import Summary
 from pmlik.model import Model
+from pmlik.parameters import Variable, labels_of
 
 
 class Method(StrEnum):
@@ -50,12 +53,23 @@ def _of_estimate(fit: Estimate, prob: float) -> Outcome:
     return Outcome(summary, {fit.kind.lower(): fit, "summary": summary}, facts)
 
 
-def _of_draws(method: Method, tree: xr.DataTree, prob: float) -> Outcome:
+def _summarised(posterior: xr.Dataset, **options: Any) -> pd.DataFrame:
+    """``az.summary``, which fails on a variable that has the name of one of its own dimensions."""
     import arviz as az  # slow to import
 
+    variables = [Variable(str(name), _coords(array)) for name, array in posterior.data_vars.items()]
+    values = np.concatenate([array.values.reshape(*array.shape[:2], -1) for array in posterior.values()], axis=-1)
+    return az.summary(az.from_dict({"posterior": {"value": values}}), **options).set_axis(labels_of(variables))
+
+
+def _coords(array: xr.DataArray) -> dict[str, Any]:
+    return {str(dim): array[dim].values.tolist() for dim in array.dims[2:]}
+
+
+def _of_draws(method: Method, tree: xr.DataTree, prob: float) -> Outcome:
     # Laplace's draws are independent, so the sampler's diagnostics would say nothing about them.
     title, kind = ("Laplace approximation", "stats") if method is Method.laplace else ("Posterior", "all")
-    table = az.summary(tree, kind=kind, ci_prob=prob, ci_kind="eti", round_to="none")
+    table = _summarised(tree["posterior"].to_dataset(), kind=kind, ci_prob=prob, ci_kind="eti", round_to="none")
     table = table.rename(columns=dict(zip(table.columns[2:4], ("low", "high"), strict=True)))
     notes = [f"low and high are the central {prob * 100:g}% interval.", f"Method: {tree.attrs['method']}."]
     summary = Summary.of(table, title, notes)
