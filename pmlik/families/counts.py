@@ -32,6 +32,10 @@ def _negative_binomial_logp(y: Any, mu: Any, alpha: Any) -> Any:
     return special.log_rising(alpha, y) - pt.gammaln(y + 1) + power - (y + alpha) * pt.log1p(mu / alpha)
 
 
+def negative_binomial_log_zero(mu: Any, alpha: Any) -> Any:
+    return -alpha * pt.log1p(mu / alpha)
+
+
 def _negative_binomial_start(sample: Sample) -> dict[str, float]:
     excess = max(sample.sd**2 - sample.rate, sample.rate / 10)
     return {"mu": sample.rate, "alpha": sample.rate**2 / excess}
@@ -107,7 +111,7 @@ def _draw_hurdle(rng: np.random.Generator, psi: Any, mu: Any) -> np.ndarray:
     return (1 + rng.poisson(np.maximum(mu - first, 0))) * (rng.random(psi.shape) < psi)
 
 
-def _zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) -> Family:
+def zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) -> Family:
     return _with_zeros(
         f"zero_inflated_{base.name}",
         base,
@@ -120,9 +124,9 @@ def _zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) -
     )
 
 
-zero_inflated_poisson = _zero_inflated(poisson, pm.ZeroInflatedPoisson, lambda mu: -mu)
-zero_inflated_negative_binomial = _zero_inflated(
-    negative_binomial, pm.ZeroInflatedNegativeBinomial, lambda mu, alpha: -alpha * pt.log1p(mu / alpha)
+zero_inflated_poisson = zero_inflated(poisson, pm.ZeroInflatedPoisson, lambda mu: -mu)
+zero_inflated_negative_binomial = zero_inflated(
+    negative_binomial, pm.ZeroInflatedNegativeBinomial, negative_binomial_log_zero
 )
 hurdle_poisson = _with_zeros(
     "hurdle_poisson",

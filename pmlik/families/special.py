@@ -13,20 +13,27 @@ import numpy as np
 import pytensor.tensor as pt
 
 _FAR = -500
+_SERIES_FROM = 30  # three terms of Stirling's series are then good to 3e-14
 
 
 def log_ndtr(z: Any) -> Any:
     return math.log(0.5) + pt.log(pt.erfc(-z / math.sqrt(2)))
 
 
+def _stirling_series(x: Any) -> Any:
+    return (1 - (1 - 2 / (7 * x**2)) / (30 * x**2)) / (12 * x)
+
+
+def stirling_error(x: Any) -> Any:
+    """log Γ(x) less Stirling's formula for it."""
+    direct = pt.gammaln(x) - (x - 0.5) * pt.log(x) + x - math.log(2 * math.pi) / 2
+    return pt.switch(x > _SERIES_FROM, _stirling_series(x), direct)
+
+
 def log_rising(a: Any, y: Any) -> Any:
     """log(Γ(a + y) / (Γ(a) aʸ)), which tends to 0 as a grows instead of drowning in rounding."""
-
-    def stirling(x: Any) -> Any:
-        return (1 - (1 - 2 / (7 * x**2)) / (30 * x**2)) / (12 * x)
-
-    large = (a + y - 0.5) * pt.log1p(y / a) - y + stirling(a + y) - stirling(a)
-    return pt.switch(a > 30, large, pt.gammaln(a + y) - pt.gammaln(a) - y * pt.log(a))
+    large = (a + y - 0.5) * pt.log1p(y / a) - y + _stirling_series(a + y) - _stirling_series(a)
+    return pt.switch(a > _SERIES_FROM, large, pt.gammaln(a + y) - pt.gammaln(a) - y * pt.log(a))
 
 
 def _fraction(numerators: Sequence[Any], denominators: Sequence[Any]) -> Any:
