@@ -1,9 +1,11 @@
 """The four ways to make a `Model`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pmlik import limits
+from pmlik.design.columns.outcomes import stated_levels
 from pmlik.design.design import Design, regression_design
 from pmlik.design.matrices.arithmetic import refuse_misread_arithmetic
 from pmlik.errors import InputError
@@ -39,6 +41,7 @@ def iid(
     event: Any = None,
     interval: Any = None,
     truncation: Any = None,
+    levels: Sequence[Any] | None = None,
 ) -> Model:
     """Independent observations from one family.
 
@@ -63,13 +66,17 @@ def iid(
         ``(lower, upper)``: each value lies in (lower, upper]. Equal ends mean exact; open ends are ±inf.
     truncation
         ``(low, high)``, inclusive: only values in this range could be sampled. None is an open end.
+    levels
+        The outcomes of a labelled response, in order: from lowest to highest, the reference first, or
+        failure and then success. An ordinal response needs it, unless it is numbers or an ordered Categorical.
 
     Examples
     --------
     >>> iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(2, 2)"}).find_MAP().params["p"].round(3)
     np.float64(0.667)
     """
-    design = Design(find_family(family), (), fixed=_mapping("fixed", fixed))
+    found = find_family(family)
+    design = Design(found, (), fixed=_mapping("fixed", fixed), levels=stated_levels(found, levels))
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     return Model(Built.build(design, data, priors, **options))
 
@@ -89,6 +96,7 @@ def regression(
     event: Any = None,
     interval: Any = None,
     truncation: Any = None,
+    levels: Sequence[Any] | None = None,
 ) -> Model:
     """A linear predictor for a family's location, with group terms such as ``(1 + x|g)`` if wanted.
 
@@ -106,6 +114,7 @@ def regression(
         Added to the linear predictor, on the link scale.
     """
     design = stated_design(formula, family, link, formulas, fixed)
+    design = replace(design, levels=stated_levels(design.family, levels))
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     return Model(Built.build(design, data, priors, offset=offset, **options))
 

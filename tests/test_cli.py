@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pmlik
 from pmlik.cli import main, methods
@@ -256,3 +257,29 @@ def test_the_installed_command(data):
     program = shutil.which("pmlik", path=Path(sys.executable).parent)
     done = subprocess.run([program, "fit", "data.csv", "lief"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "typed"), [(["low", "so, so", "high"], 'low, "so, so", high'), ([10, 5, 1], "10,5,1")]
+)
+def test_levels_order_a_response(data, answer, levels, typed):
+    codes = np.digitize(data["y"], [0, 2])
+    data.assign(grade=np.array(levels)[codes]).to_csv("data.csv", index=False)
+    fit = answer(f"fit data.csv 'grade ~ x' --family ordered_logistic --method mle --levels '{typed}'")
+    expected = OrderedModel(codes, data[["x"]], distr="logit").fit(method="newton", disp=False).params["x"]
+    assert column(fit, "estimate")["x"] == approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["summary", "class", "sigma", "draw", "dose (µg)"])
+def test_a_columns_name_changes_nothing(data, answer, name):
+    data.assign(**{name: data["x"]}).to_csv("data.csv", index=False)
+    plain, named = (answer(f"fit data.csv 'y ~ `{each}` + won' --method posterior") for each in ("x", name))
+    assert list(named["table"].values()) == list(plain["table"].values())
+    assert "won[yes]" in named["table"]
+
+
+def test_outputs_keep_their_modes(data, run):
+    for name in ("page.html", "model.nc"):
+        Path(name).touch(0o600)
+    assert run("report data.csv y --no-washout -o page.html --save model.nc").status == 0
+    assert [Path(name).stat().st_mode & 0o777 for name in ("page.html", "model.nc")] == [0o600, 0o600]

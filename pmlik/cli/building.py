@@ -41,7 +41,7 @@ class Request:
         for name in ("link", "formula", "offset"):
             if getattr(options, name) and not self.formula:
                 raise InputError(f"--{name} needs a regression. Give a formula, as in '{self.subject[0]} ~ 1'.")
-        for name in ("event", "interval", "truncation"):
+        for name in ("event", "interval", "truncation", "levels"):
             if getattr(options, name) and self.components > 1:
                 raise InputError(f"A mixture cannot take --{name}.")
 
@@ -72,6 +72,7 @@ class Request:
                 self.family,
                 link=options.link,
                 formulas=options.formulas,
+                levels=options.outcomes,
                 **shared | options.per_row,
             )
         else:
@@ -83,7 +84,7 @@ class Request:
     def _of_sample(self, sample: pd.DataFrame, options: dict[str, Any]) -> Model:
         if self.components > 1:
             return builders.mixture(sample, self.family, self.components, **options)
-        return builders.iid(sample, self.family, **options)
+        return builders.iid(sample, self.family, levels=self.options.outcomes, **options)
 
 
 def _values(frame: pd.DataFrame, given: Any) -> Any:

@@ -1,6 +1,7 @@
 """The options that `fit`, `rank` and `report` share, and how their text is read."""
 
 import ast
+import csv
 import functools
 import inspect
 import re
@@ -46,6 +47,7 @@ class Options:
     truncation: Annotated[
         _Pair, _option("LOW HIGH", "Only values in this range could be sampled: columns, numbers or 'none'.")
     ] = None
+    levels: Annotated[_Text, _option("A,B,C", "A labelled response's outcomes, from lowest to highest.")] = None
     decimal: Annotated[_Text, _option("MARK", "'.' or ',', for numbers that read either way.")] = None
     sheet: Annotated[_Text, _option("NAME", "An Excel sheet, by name or by position from 1.")] = None
 
@@ -76,6 +78,13 @@ class Options:
     def formulas(self) -> dict[str, str]:
         given = _by_name("--formula", self.formula or (), "~", "sigma ~ x")
         return {name: f"~ {terms}" for name, terms in given.items()}
+
+    @property
+    def outcomes(self) -> list[str] | None:
+        """As in a CSV file, double quotes go around a level that holds a comma."""
+        if self.levels is None:
+            return None
+        return [tidy(level) for level in next(csv.reader([tidy(self.levels)], skipinitialspace=True))]
 
     @property
     def per_row(self) -> dict[str, Any]:

@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design.columns import frames, response
+from pmlik.design.columns import frames, outcomes, response
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.formula import parse_formula
-from pmlik.design.matrices.predictors import GroupTerm, Predictor, dimension
+from pmlik.design.matrices.names import SAMPLE_DIMENSIONS, Namespace, apart_from
+from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.matrices.terms import Factor, factors_of, is_column, parse_terms, term_name
 from pmlik.errors import InputError, unknown
 from pmlik.families.family import Family
+from pmlik.families.large_counts import LARGE_COUNT, for_large_counts
 from pmlik.parameters import Layout, Variable, match, safe_name
-
-_RESERVED = ("chain", "draw")
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """``response`` names columns, or one formula term. ``roles`` maps trials, weights, offset, event
-    and the four limits to a column's name or a number. ``levels`` names an outcome's codes."""
+    and the four limits to a column's name or a number. ``levels`` names an outcome's codes; until
+    the design has ``learnt`` from its first data, they are those that the user stated."""
 
     family: Family
     response: tuple[str, ...]
@@ -45,9 +46,9 @@ class Design:
     def family_variables(self) -> list[Variable]:
         """The family's free parameters that have no formula."""
         settled = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
-        taken = self.predictors[0].taken if self.predictors else ()
+        names = self.predictors[0].names if self.predictors else Namespace()
         return [
-            replace(variable, coords={dimension(dim, taken): along for dim, along in variable.coords.items()})
+            replace(variable, coords={names.dimension(dim): along for dim, along in variable.coords.items()})
             for variable in self.family.variables(self.levels)
             if variable.name not in settled
         ]
@@ -63,10 +64,8 @@ class Design:
         """The observed variable's name, kept apart from those of the parameters and their dimensions."""
         name = safe_name(self.response[0]) if len(self.response) == 1 else "y"
         variables = [*self.layout.variables, *(group.variable for group in self.groups)]
-        taken = {*_RESERVED, *(word for v in variables for word in (v.name, *v.coords))}
-        while name in taken:
-            name += "_observed"
-        return name
+        taken = {*SAMPLE_DIMENSIONS, *(word for v in variables for word in (v.name, *v.coords))}
+        return apart_from(taken, name, "_observed")
 
     @property
     def encoders(self) -> list[Encoder]:
@@ -74,11 +73,13 @@ class Design:
         parts: list[Predictor | GroupTerm] = [*self.predictors, *self.groups]
         return [part.encoder for part in parts] + ([self.transform] if self.transform else [])
 
+    @property
+    def response_factor(self) -> Factor:
+        return factors_of(self.transform.text)[0] if self.transform else Factor(self.response)
+
     def factors(self, with_response: bool = True) -> list[Factor]:
         found = [factor for p in self.predictors for factor in parse_formula(p.formula).factors()]
-        if with_response:
-            found = (factors_of(self.transform.text) if self.transform else [Factor(self.response)]) + found
-        return found
+        return [self.response_factor, *found] if with_response else found
 
     def columns(self, with_response: bool = True) -> list[str]:
         """The columns that the model reads; without the response, those that prediction does."""
@@ -158,6 +159,8 @@ class Design:
         if not self.learnt:
             design = design._with_levels(columns)
         table = response.read_response(self.family, columns, design.levels, roles)
+        if self.family.support == "count" and table.get("trials", table["y"]).max() > LARGE_COUNT:
+            design = replace(design, family=for_large_counts(self.family))
         design, arrays = design._encode_predictors(frame, roles, learn_groups=True)
         table |= arrays
         useful = (table["weight"] > 0) & ~table.pop("vacuous", np.False_)
@@ -173,12 +176,15 @@ class Design:
     def _with_levels(self, columns: Sequence[pd.Series]) -> "Design":
         levels: tuple[Any, ...] = self.response if self.family.multivariate else ()
         if self.family.values.labelled:
-            levels = response.learn_levels(self.family, columns[0])
+            estimates_shares = self.family.name == "categorical" and not self.predictors  # and 0 is a share
+            levels = outcomes.learn_levels(self.family, columns[0], self.levels, keeps_unused=estimates_shares)
+        elif outcomes.could_be_meant_as_bernoulli(self.family) and "lower" not in self.roles:
+            outcomes.refuse_binary_response(columns[0])
         shapes = {variable.name: variable.shape for variable in self.family.variables(levels)}
 
         def widened(p: Predictor) -> Predictor:
-            outcomes = levels[1:] if shapes[p.parameter] else ()
-            return replace(p, outcomes=outcomes, groups=tuple(replace(g, outcomes=outcomes) for g in p.groups))
+            own = levels[1:] if shapes[p.parameter] else ()
+            return replace(p, outcomes=own, groups=tuple(replace(g, outcomes=own) for g in p.groups))
 
         return replace(self, levels=levels, predictors=tuple(map(widened, self.predictors)))
 
@@ -204,9 +210,13 @@ class Design:
         for key, value in given.items():
             variable = candidates[match(key, candidates)]
             fixed[variable.name] = _fixed_value(variable, value)
+        for name in fixed.keys() & {predictor.parameter for predictor in self.predictors}:
+            raise InputError(
+                f"{name} is both a column and a parameter. To fix its coefficient, call the term I({name})."
+            )
         design = replace(self, fixed=fixed, learnt=True)
         names = [v.name for v in (*design.layout.variables, *(group.variable for group in self.groups))]
-        clashes = [name for name, count in Counter([*names, *fixed, *_RESERVED]).items() if count > 1]
+        clashes = [name for name, count in Counter([*names, *fixed, *SAMPLE_DIMENSIONS]).items() if count > 1]
         if clashes:
             raise InputError(
                 f"Two things in the model would be named {clashes[0]!r}. Rename the column or drop a term."
@@ -268,9 +278,17 @@ def regression_design(
             raise InputError(f"{name} is both fixed and given a formula.")
         predictors.append(new_predictor(family, name, side))
     transform = None if is_column(terms[0].factors[0]) else Encoder(f"0 + {left}")
-    return Design(family, (term_name(terms[0]),), {}, _with_names_taken(predictors), fixed, transform)
+    return Design(family, (term_name(terms[0]),), {}, _with_names_apart(family, predictors), fixed, transform)
 
 
-def _with_names_taken(predictors: Sequence[Predictor]) -> tuple[Predictor, ...]:
-    taken = frozenset(p.prefix + term_name(term) for p in predictors for term in parse_terms(p.encoder.text))
-    return tuple(replace(p, taken=taken, groups=tuple(replace(g, taken=taken) for g in p.groups)) for p in predictors)
+def _with_names_apart(family: Family, predictors: Sequence[Predictor]) -> tuple[Predictor, ...]:
+    """Only the location's coefficients have no prefix, so they alone can meet another name and give way."""
+    own, *others = ({safe_name(p.prefix + term_name(t)) for t in parse_terms(p.encoder.text)} for p in predictors)
+    without_formula = family.parameters.keys() - {p.parameter for p in predictors}
+    names = Namespace(SAMPLE_DIMENSIONS.union(without_formula, *others), frozenset(own.union(*others)))
+
+    def named(predictor: Predictor) -> Predictor:
+        mine = replace(names, reserved=frozenset()) if predictor.prefix else names
+        return replace(predictor, names=mine, groups=tuple(replace(g, names=mine) for g in predictor.groups))
+
+    return tuple(map(named, predictors))

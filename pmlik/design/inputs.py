@@ -1,6 +1,6 @@
 """Gathering the data and the per-row options that a builder was given into one frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -11,10 +11,12 @@ import pandas as pd
 from pmlik.design import partitions
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
-from pmlik.errors import InputError, unknown
+from pmlik.errors import InputError, listing, unknown
 
 _PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
 _OPTIONS = ("trials", "weights", "event", "offset", *_PAIRS)
+_NEEDS_TRIALS = "needs the number of trials, as trials=. For a response of 0 and 1, use the family 'bernoulli'"
+_TAKES_NO_TRIALS = "takes no trials. For successes in a number of trials, use the family 'binomial'"
 
 
 def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,8 +44,7 @@ def _own_column(role: str) -> str:
 def _check_roles(design: Design) -> None:
     family, roles = design.family, design.roles
     if family.trials != ("trials" in roles):
-        need = "needs the number of trials, as trials=" if family.trials else "takes no trials"
-        raise InputError(f"The {family.name} family {need}.")
+        raise InputError(f"The {family.name} family {_NEEDS_TRIALS if family.trials else _TAKES_NO_TRIALS}.")
     if "event" in roles and "lower" in roles:
         raise InputError("Give censoring either as event or as interval, not as both.")
     if "offset" in roles and (not design.predictors or (family.support == "category" and not family.baseline)):
@@ -53,29 +54,45 @@ def _check_roles(design: Design) -> None:
             raise InputError(f"{role} cannot be NaN.")
 
 
-def _response_columns(design: Design, data: Any) -> dict[str, Any]:
-    """The response of `iid` or `mixture`, by name."""
+def _response_names(design: Design, given: Sequence[Any]) -> dict[str, Any]:
+    """For each column of the response, the one of a table's that supplies it."""
+    wanted, by_name = design.response, {str(name): name for name in given}
     if not design.family.multivariate:
-        if hasattr(data, "columns") and len(data.columns) == 1:
-            data = data[data.columns[0]]
+        if len(given) != 1:
+            raise InputError(f"The data must be one value a row, not the columns {listing(given)}. Pick one.")
+        has_name = isinstance(given[0], str) and given[0]
+        return {wanted[0] if wanted else given[0] if has_name else "y": given[0]}
+    if len(given) < 2 or (wanted and len(given) != len(wanted)):
+        raise InputError(f"The {design.family.name} family needs a table with {len(wanted) or 'two or more'} columns.")
+    if by_name.keys() == set(wanted):
+        return {name: by_name[name] for name in wanted}
+    if any(name in wanted and name != wanted[at] for at, name in enumerate(by_name)):
+        raise InputError(f"The model's columns are {listing(wanted)}, but the data's are {listing(given)}.")
+    return dict(zip(wanted or map(str, given), given, strict=True))
+
+
+def _as_table(design: Design, data: Any) -> Any:
+    """The data of `iid` or `mixture`, as something with named columns."""
+    if hasattr(data, "columns") or (design.family.multivariate and isinstance(data, Mapping)):
+        return data
+    if not design.family.multivariate:
         name = getattr(data, "name", None)
-        return {design.response[0] if design.response else name if isinstance(name, str) and name else "y": data}
-    if hasattr(data, "columns") or isinstance(data, Mapping):
-        names = frames.column_names(data)
-        columns = {str(name): values for name, values in frames.select(data, names).items()}
-        columns = (
-            {name: columns[name] for name in design.response} if columns.keys() == set(design.response) else columns
-        )
-    else:
-        try:
-            columns = {f"y{at}": column for at, column in enumerate(np.asarray(data).T if np.ndim(data) == 2 else [])}
-        except ValueError:
-            raise InputError("The rows of the data differ in length.") from None
-    if len(columns) < 2 or (design.response and len(columns) != len(design.response)):
-        raise InputError(
-            f"The {design.family.name} family needs a table with {len(design.response) or 'two or more'} columns."
-        )
-    return dict(zip(design.response or columns, columns.values(), strict=True))
+        return {name if isinstance(name, str) else "y": data}
+    try:
+        return {f"y{at}": column for at, column in enumerate(np.asarray(data).T if np.ndim(data) == 2 else [])}
+    except ValueError:
+        raise InputError("The rows of the data differ in length.") from None
+
+
+def _sample_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> tuple[tuple[str, ...], Any]:
+    """The response's names, and a frame of it beside the options."""
+    table = partitions.as_frame(data) if partitions.is_dask(data) else _as_table(design, data)
+    sources = _response_names(design, frames.column_names(table))
+    columns = frames.select(table, sources.values())
+    if partitions.is_dask(data):
+        renamed = table[list(columns)].rename(columns={given: name for name, given in sources.items()})
+        return tuple(sources), partitions.with_columns(renamed, arrays)
+    return tuple(sources), frames.assemble({name: columns[given] for name, given in sources.items()} | dict(arrays))
 
 
 def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Design, Any]:
@@ -94,22 +111,20 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
         return design, _regression_frame(design, data, arrays)
     if named := [role for role, column in roles.items() if isinstance(column, str) and column not in arrays]:
         raise InputError(f"Here {named[0]} takes the values themselves. Column names are for regression.")
-    if partitions.is_dask(data):
-        frame = partitions.as_frame(data, arrays)
-        names = [name for name in frame.columns if name not in arrays]
-        renamed = frame.rename(columns=dict(zip(names, design.response, strict=False)))
-        return replace(design, response=design.response or tuple(names)), renamed
-    columns = _response_columns(design, data)
-    return design if design.response else replace(design, response=tuple(columns)), frames.assemble(columns | arrays)
+    response, frame = _sample_frame(design, data, arrays)
+    return design if design.response else replace(design, response=response), frame
 
 
 def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> Any:
     names = [name for name in design.columns() if name not in arrays]
-    if partitions.is_dask(data):
-        return partitions.as_frame(partitions.select(data, names), dict(arrays))
+    table = partitions.as_frame(data) if partitions.is_dask(data) else data
     # With intervals the response may be left out altogether.
-    absent = [n for n in design.response if "lower" in design.roles and n not in frames.column_names(data)]
-    frame = frames.assemble(frames.select(data, [name for name in names if name not in absent]) | dict(arrays))
+    absent = [n for n in design.response if "lower" in design.roles and n not in frames.column_names(table)]
+    columns = frames.select(table, [name for name in names if name not in absent])
+    if partitions.is_dask(data):
+        frame = partitions.with_columns(table[list(columns)], arrays)
+    else:
+        frame = frames.assemble(columns | dict(arrays))
     return frame.assign(**dict.fromkeys(absent, np.nan)) if absent else frame
 
 

@@ -1,7 +1,7 @@
 """Rows that live in a Dask DataFrame: each pass encodes every partition and runs the same kernels on it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design.columns import frames
+from pmlik.design.columns import frames, outcomes
+from pmlik.design.columns.frames import is_dask
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
 from pmlik.design.matrices.encoder import depends_on_other_rows
@@ -19,10 +20,6 @@ from pmlik.design.rows import Block, Pattern, Rows, concatenate, merge
 from pmlik.errors import InputError
 
 _EXAMPLE_ROWS, _RESPONSE_ROWS = 100_000, 2_000_000
-
-
-def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and not hasattr(data, "coords")
 
 
 def _complete(design: Design, part: pd.DataFrame) -> pd.DataFrame:
@@ -42,7 +39,8 @@ def learn(design: Design, data: Any) -> Design:
         raise depends_on_other_rows(culprit, "in each partition of Dask data")
     complete = data.map_partitions(lambda part: _complete(design, part), meta=data._meta)
     levelled = {name for factor in design.factors() for name in factor.levelled}
-    levelled |= set(design.response) if design.family.values.labelled and not design.transform else set()
+    if design.family.values.labelled or outcomes.could_be_meant_as_bernoulli(design.family):
+        levelled |= set(design.response_factor.columns)
     names = [name for name in data.columns if name in levelled or data.dtypes[name].kind not in "fiub"]
     sample = data.map_partitions(lambda part: _level_rows(design, names, part), meta=data._meta).compute()
     if sample.empty:
@@ -148,23 +146,30 @@ class _Task:
         return self._function(*self._arguments, part)
 
 
-def as_frame(data: Any, options: dict[str, Any]) -> Any:
-    """A Dask array or series as a frame with the response first, beside any Dask columns among the options."""
+def as_frame(data: Any) -> Any:
+    """A Dask array, Series or DataFrame as the last. A Series has ``columns`` too, so that cannot tell them apart."""
     import dask.dataframe as dd
 
-    def framed(values: Any, name: str) -> Any:
-        if hasattr(values, "columns"):
-            return values
-        if hasattr(values, "to_frame"):
-            return values.to_frame(name)
-        return dd.from_dask_array(
-            values, columns=[name] if values.ndim == 1 else [f"y{i}" for i in range(values.shape[1])]
-        )
-
-    frame = framed(data, str(getattr(data, "name", None) or "y") if hasattr(data, "to_frame") else "y")
-    return frame.assign(**{name: framed(values, name)[name] for name, values in options.items()}) if options else frame
+    if isinstance(data, dd.DataFrame):
+        return data
+    if isinstance(data, dd.Series):
+        return data.to_frame("y" if data.name is None else data.name)
+    if getattr(data, "ndim", None) not in (1, 2):
+        raise InputError("Dask data must be a DataFrame, a Series, or an array of one or two dimensions.")
+    is_one_column = data.shape[1:] in ((), (1,))
+    return dd.from_dask_array(data, columns=["y"] if is_one_column else [f"y{at}" for at in range(data.shape[1])])
 
 
-def select(data: Any, names: list[str]) -> Any:
-    frames.select(data, names)
-    return data[names]
+def _beside(part: pd.DataFrame, option: pd.DataFrame, name: str, by_position: bool) -> pd.DataFrame:
+    values = option.iloc[:, 0]
+    return frames.assemble(dict(part.items()) | {name: values.to_numpy() if by_position else values})
+
+
+def with_columns(frame: Any, options: Mapping[str, Any]) -> Any:
+    """The frame beside options that came as Dask Series or arrays, matched in each partition as in memory."""
+    for name, values in options.items():
+        if not is_dask(values) or values.ndim != 1 or values.npartitions != frame.npartitions:
+            raise InputError(f"With Dask data, {name} takes a Dask Series or array that has the same partitions.")
+        has_no_index = not hasattr(values, "index")
+        frame = frame.map_partitions(_beside, as_frame(values), name, has_no_index, align_dataframes=False)
+    return frame

@@ -41,6 +41,13 @@ def with_state_as_built(design: Design) -> Design:
     return design.with_encoders(lambda encoder: replace(encoder, state=_state_as_built(encoder)))
 
 
+def with_fixed_as_built(stored: Description, design: Design) -> Description:
+    """Fixing sigma also fixed the coefficient of a column called sigma, which now has a name of its own."""
+    fixed = stored["fixed"]
+    shared = {p.names.coefficient(t): fixed[t] for p in design.predictors[:1] for t in p.encoder.terms if t in fixed}
+    return stored | {"fixed": fixed | shared}
+
+
 def _formula_as_built(text: str) -> str:
     response, terms, groups = split_formula(text)
     left = " + ".join(map(_spelt, _old_terms(f"0 + {response}"))) if response else ""

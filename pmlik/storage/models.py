@@ -145,4 +145,6 @@ def _restore_design(stored: Description) -> Design:
 def _design_as_built(stored: Description) -> Design:
     if "formula_rules" in stored:
         return _restore_design(stored)
-    return migration.with_state_as_built(_restore_design(migration.with_formulas_as_built(stored)))
+    stored = migration.with_formulas_as_built(stored)
+    stored = migration.with_fixed_as_built(stored, _restore_design(stored))
+    return migration.with_state_as_built(_restore_design(stored))

@@ -1,4 +1,4 @@
-"""Formulas that would be read as something else, and terms that look at other rows."""
+"""Formulas that would be read as something else, text that is no factor, and terms that look at other rows."""
 
 import re
 
@@ -32,6 +32,8 @@ SPELLINGS = {
     "y ~ `a b`**2": "I(`a b`**2)",
     "y ~ 1/x": "I(1 / x)",
     "y ~ x/10": "I(x / 10)",
+    "y ~ x/z": "I(x / z)",
+    "y ~ x + (log(x)/z|g)": "I(log(x) / z)",
     "y ~ 2*x": "I(2 * x)",
     "y ~ x - z": "I(... - z)",
     "y ~ x - 3": "I(... - 3)",
@@ -66,6 +68,34 @@ def test_code_in_an_uncorrelated_group_term_is_its_column(code):
     models = [pmlik.regression(f"y ~ x + (1 + {term}||g)", frame) for term in (f"{{{code}}}", "computed")]
     values = [model.log_likelihood(dict(zip(model.priors, [0, 1, 0.5, 0.2, 1], strict=True))) for model in models]
     assert values[0] == pytest.approx(values[1])
+
+
+DATE_FORMATS = [
+    *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m", "%m/%Y", "%d %b %Y", "%B %d, %Y", "%b-%y"),
+    *("%d-%b-%y", "%d%b%Y", "%d-%b", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%MZ", "%m/%d/%Y %I:%M %p", "%a, %d %b %Y"),
+]
+
+
+@pytest.mark.parametrize("form", DATE_FORMATS)
+def test_dates_as_text_are_a_factor_only_if_asked(form):
+    frame = FRAME.assign(**{"first day": (pd.Timestamp("2023-11-05") + FRAME["g"] * pd.Timedelta(days=40))})
+    frame["first day"] = frame["first day"].dt.strftime(form).mask(frame.index == 0, "unknown")
+    with pytest.raises(pmlik.InputError, match=r"holds dates.*C\(`first day`\)"):
+        pmlik.regression("y ~ x:`first day`", frame)
+    means = frame.groupby("first day")["y"].mean()
+    assert pmlik.regression("y ~ 0 + C(`first day`)", frame).find_MLE().params[:-1].tolist() == pytest.approx(
+        means.tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "levels", ["May June", "10-20 20-30", "T1 T2", "1:10 1:20", "1/2 3/4", "Mon Tue", "1.2.3 1.2.4", "marker12 decoy10"]
+)
+def test_text_that_only_resembles_dates_is_a_factor(levels):
+    frame = FRAME.assign(kind=levels.split() * 60)
+    assert pmlik.regression("y ~ kind", frame).find_MLE().log_likelihood == pytest.approx(
+        smf.ols("y ~ kind", frame).fit().llf
+    )
 
 
 READING_OTHER_ROWS = [

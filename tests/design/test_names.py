@@ -52,3 +52,44 @@ def test_labels_and_messages_keep_the_spelling():
     assert list(model.priors)[1:4] == ["scale(`CD4+`)", "log(`b`)", "scale(Q('b')):the kind"]
     with pytest.raises(pmlik.InputError, match=r"factor `nope\(`CD4\+`\)`"):
         pmlik.regression("y ~ nope(`CD4+`)", frame)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "name", "label"),
+    [
+        ("k ~ {}", "categorical", "outcome", "outcome[1]"),
+        ("k ~ {}", "ordered_logistic", "cutpoint", "cutpoint"),
+        ("k ~ {}", "ordered_logistic", "cutpoints", "cutpoints_coef"),
+        ("k ~ {}", "poisson", "mu", "mu"),
+        ("y ~ {} + kind", "normal", "kind_dim", "kind_dim"),
+        ("y ~ {}", "normal", "sigma", "sigma_coef"),
+        ("y ~ {}", "normal", "draw", "draw_coef"),
+        ("y ~ {}", "normal", "row", "row"),
+    ],
+)
+def test_a_predictor_named_as_a_dimension_or_a_parameter(formula, family, name, label, tmp_path):
+    plain = pmlik.regression(formula.format("b"), FRAME, family)
+    named = pmlik.regression(formula.format(name), FRAME.rename(columns={"b": name}), family)
+    fit = named.find_MLE()
+    assert label in fit.params
+    assert fit.params.to_numpy() == pytest.approx(plain.find_MLE().params.to_numpy())
+    assert len(named.pymc.free_RVs) == len(plain.pymc.free_RVs)
+    pmlik.save(named, tmp_path / "model.nc", draws=named.sample(random_seed=0))
+    saved = pmlik.load(tmp_path / "model.nc")
+    pd.testing.assert_frame_equal(
+        saved.model.predict(saved.results["draws"]), plain.predict(plain.sample(random_seed=0))
+    )
+
+
+@pytest.mark.parametrize("name", ["component", "w", "mu", "row", "chain"])
+def test_a_sample_named_as_a_dimension_or_a_parameter(name):
+    values = FRAME["y"] + 8 * (FRAME["k"] == 0)
+    plain, named = (pmlik.mixture(values.rename(each), "normal", 2) for each in ("y", name))
+    assert named.sample(random_seed=0)["posterior"].equals(plain.sample(random_seed=0)["posterior"])
+    assert len(named.pymc.observed_RVs) == 1
+
+
+def test_a_column_named_as_another_formulas_coefficient():
+    plain = pmlik.regression("y ~ a", FRAME, formulas={"sigma": "~ b"}).find_MLE().params
+    named = pmlik.regression("y ~ sigma_b", FRAME.rename(columns={"a": "sigma_b"}), formulas={"sigma": "~ b"})
+    pd.testing.assert_series_equal(named.find_MLE().params, plain.rename({"a": "sigma_b_coef"}))

@@ -103,3 +103,31 @@ def test_repeated_fits_take_an_executor(client):
     assert there["shift"].values == pytest.approx(here["shift"].values, nan_ok=True, rel=1e-6)
     ranks = [pmlik.rank(FRAME["x1"][:500], ["normal", "logistic"], executor=each) for each in (None, client)]
     pd.testing.assert_frame_equal(*ranks)
+
+
+SMALL = FRAME.iloc[::200].assign(w=lambda frame: 1 + np.arange(len(frame)) % 3)
+PARTS = dd.from_pandas(SMALL, 4)
+
+
+def test_columns_are_taken_by_name():
+    model = pmlik.iid(SMALL[["x0", "x1"]], "mv_normal")
+    means = model.with_data(PARTS[["x1", "x0"]] + 1).find_MLE().params[:2]
+    assert means.tolist() == pytest.approx([SMALL["x0"].mean() + 1, SMALL["x1"].mean() + 1])
+
+
+@pytest.mark.parametrize("data", [SMALL, PARTS], ids=["pandas", "dask"])
+def test_the_wrong_columns_are_refused(data):
+    with pytest.raises(pmlik.InputError, match="Pick one"):
+        pmlik.iid(data, "normal")
+    with pytest.raises(pmlik.InputError, match="columns are x0, x1"):
+        pmlik.iid(SMALL[["x0", "x1"]], "mv_normal").with_data(data[["x1", "w"]])
+
+
+def test_a_series_takes_its_options_by_position():
+    elsewhere = dd.from_pandas(SMALL["w"].set_axis(SMALL.index + 7), 4)
+    for weights in (PARTS["w"], elsewhere, da.from_array(SMALL["w"].to_numpy(), 50)):
+        fit = pmlik.iid(PARTS["x1"], "normal", weights=weights).find_MLE()
+        assert fit.params["mu"] == pytest.approx(np.average(SMALL["x1"], weights=SMALL["w"]))
+    for weights in (SMALL["w"], dd.from_pandas(SMALL["w"], 3), da.from_array(SMALL["w"].to_numpy(), 60)):
+        with pytest.raises(pmlik.InputError, match="weights"):
+            pmlik.iid(PARTS["x1"], "normal", weights=weights)

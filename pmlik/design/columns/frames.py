@@ -20,7 +20,12 @@ def column_names(data: Any) -> list[Any]:
     return list(data.columns)
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and not hasattr(data, "coords")
+
+
 def as_series(values: Any, name: str) -> pd.Series:
+    values = values.compute() if is_dask(values) else values
     if hasattr(values, "to_pandas"):
         is_unordered = str(getattr(values, "dtype", "")).startswith("Categorical")  # unlike a Polars Enum
         values = values.to_pandas().astype(object) if is_unordered else values.to_pandas()
@@ -108,17 +113,3 @@ def levels_of(column: pd.Series) -> list[Any]:
     if len({isinstance(level, str) for level in levels}) > 1:
         refuse(column, column.map(lambda value: isinstance(value, str)).to_numpy(bool), "others are not text")
     return sorted(int(level) if isinstance(level, float) and level.is_integer() else level for level in levels)
-
-
-def check_factor(column: pd.Series) -> None:
-    """Refuse text that is really numbers, which would otherwise get a coefficient for each value."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    words = pd.Series(column.unique())
-    parsed = pd.to_numeric(words.astype(str).str.replace(",", "."), errors="coerce")
-    numeric = column.isin(words[parsed.notna()]).to_numpy()
-    remedy = f"Write C({column.name}) if it is a factor"
-    if numeric.mean() > 0.5:
-        refuse(column, ~numeric, f"the rest of the column is numbers. {remedy}")
-        if len(words) > 20 or (parsed % 1).any():
-            refuse(column, numeric, f"its numbers are stored as text. Convert it with pd.to_numeric. {remedy}")

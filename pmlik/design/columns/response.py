@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik import limits
 from pmlik.design.columns import frames
 from pmlik.design.columns.frames import refuse
 from pmlik.errors import InputError, listing
@@ -14,23 +13,6 @@ from pmlik.families.family import Family
 from pmlik.families.support import SUPPORTS
 
 type Table = dict[str, np.ndarray]  # rows run along the last axis
-
-
-def learn_levels(family: Family, column: pd.Series) -> tuple[Any, ...]:
-    """The outcomes that a labelled response's codes stand for."""
-    if family.support == "binary" and (not frames.is_text(column) or frames.truths(column) is not None):
-        return ()
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    levels = column.cat.categories.tolist() if is_categorical else frames.levels_of(column)
-    limits.require(len(levels), limits.OUTCOME_LEVELS, f"outcomes in {column.name!r}", "Is it continuous?")
-    if family.support == "binary" and len(levels) > 2:
-        rarest = column.value_counts().index[-1]
-        refuse(column, (column == rarest).to_numpy(), f"a bernoulli response has two values, not {listing(levels)}")
-    if len(levels) < 2:
-        raise InputError(f"Column {column.name!r} holds only {levels[0]!r}. Give it as a Categorical of all outcomes.")
-    if any(isinstance(level, float) for level in levels):
-        refuse(column, frames.numbers(column) % 1 != 0, "a category is text or a whole number")
-    return tuple(levels)
 
 
 def _codes(family: Family, column: pd.Series, levels: Sequence[Any]) -> np.ndarray:

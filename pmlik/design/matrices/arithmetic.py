@@ -4,7 +4,7 @@ Outside I(), the operators combine sets of terms. So x**2, x*x and x - z are all
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +24,26 @@ def refuse_misread_arithmetic(formula: Any) -> None:
     problems = [response and _response_problem(response), _problem(terms), *(_problem(g.effects) for g in groups)]
     for problem in filter(None, problems):
         raise InputError(f"The formula {formula!r} does not mean what it seems to. {problem}")
+
+
+def refuse_division(text: str, factors: Collection[str]) -> None:
+    """a/b nests b in the factor a. Only the data tells that from a ratio of numbers, so ``factors`` names them."""
+    for node in _operations(DefaultFormulaParser().get_ast(aliased(text))) if "/" in text else ():
+        if node.operator.symbol != "/":
+            continue
+        used = [aliases.written(code) for side in node.args for codes in _variables(side) for code in codes]
+        if set(used).isdisjoint(factors):
+            raise InputError(
+                f"In {text!r}, / does not divide: outside I(), a/b means a + a:b. For the ratio, write "
+                f"{_in_code(node)}. For the nesting, write its terms out."
+            )
+
+
+def _operations(node: Any) -> Iterator[Any]:
+    if _is_operation(node):
+        yield node
+        for operand in node.args:
+            yield from _operations(operand)
 
 
 @lru_cache(maxsize=256)

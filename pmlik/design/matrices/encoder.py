@@ -19,6 +19,8 @@ from formulaic.parser.types import Factor as FormulaicFactor
 from pmlik import limits
 from pmlik.design.columns import frames
 from pmlik.design.matrices.aliases import columns_by_alias, written
+from pmlik.design.matrices.arithmetic import refuse_division
+from pmlik.design.matrices.factors import require_factor
 from pmlik.design.matrices.rowwise import reading_other_rows
 from pmlik.design.matrices.terms import (
     factor_text,
@@ -65,6 +67,9 @@ class Encoder:
         learnt, built = self, dict[Any, Any]()
         if not all(map(is_intercept, others)):
             learnt, built = self._materialise(others, frame)
+        if not self.terms:  # so never for a stored model
+            _refuse_false_intercept(terms, frame)
+            refuse_division(self.text, learnt.levels)
         names: dict[str, Sequence[str] | None] = {}
         sources: list[Any] = []
         for term in terms:
@@ -118,7 +123,7 @@ class Encoder:
             column = frame[name]
             is_factor = self._is_factor(name, frame) if name in outright else frames.is_text(column)
             if name in outright and is_factor and not self.terms:
-                frames.check_factor(column)
+                require_factor(column)
             only_levelled = all(name in use.levelled for use in uses if name in use.columns)
             if is_factor or only_levelled:
                 levels = frames.levels_of(column)
@@ -175,6 +180,15 @@ def depends_on_other_rows(culprit: str, where: str) -> InputError:
         f"{culprit} depends on the other rows, or is not known not to, so it could mean something else {where}. "
         "Compute it as a column beforehand, or use center(x) or scale(x), once in a term: they remember the first data."
     )
+
+
+def _refuse_false_intercept(terms: Sequence[Any], frame: pd.DataFrame) -> None:
+    """A column called Intercept gets the intercept's label and prior, which is right only if it is one."""
+    namesakes = [term for term in terms if term_name(term) == "Intercept"]
+    if all(map(is_intercept, namesakes)):
+        return
+    if len(namesakes) > 1 or not (frame["Intercept"] == 1).all():
+        raise InputError("Two things in the model would be named 'Intercept'. For the column, write I(Intercept).")
 
 
 def _by_code(codes: Sequence[str], by_name: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Linear predictors: their coefficients, their group terms, and the arrays that they add to a table."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,18 +11,12 @@ import pandas as pd
 from pmlik.design.columns import frames
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.encoder import Encoder
+from pmlik.design.matrices.names import Namespace
 from pmlik.domains import POSITIVE, Correlations
 from pmlik.errors import InputError
 from pmlik.families.links import Link
 from pmlik.families.multivariate import pair_labels
 from pmlik.parameters import Variable, match, safe_name
-
-
-def dimension(name: str, taken: Collection[str]) -> str:
-    """In xarray and PyMC a dimension cannot share a variable's name, so it gives way to a column's."""
-    while name in taken:
-        name += "_"
-    return name
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class GroupTerm:
     name: str = ""
     outcomes: tuple[Any, ...] = ()
     levels: tuple[Any, ...] = ()
-    taken: frozenset[str] = frozenset()  # names that its dimensions must leave to coefficients
+    names: Namespace = field(default_factory=Namespace)
 
     @property
     def effects(self) -> list[str]:
@@ -44,7 +38,7 @@ class GroupTerm:
 
     @cached_property
     def _along(self) -> dict[str, list[str]]:
-        return {dimension(f"{self.name}_effect", self.taken): self.effects} if len(self.effects) > 1 else {}
+        return {self.names.dimension(f"{self.name}_effect"): self.effects} if len(self.effects) > 1 else {}
 
     @cached_property
     def sd(self) -> Variable:
@@ -52,7 +46,7 @@ class GroupTerm:
 
     @cached_property
     def corr(self) -> Variable | None:
-        pairs = {dimension(f"{self.name}_pair", self.taken): pair_labels(self.effects)}
+        pairs = {self.names.dimension(f"{self.name}_pair"): pair_labels(self.effects)}
         return Variable(f"corr({self.name})", pairs, Correlations()) if self._along else None
 
     @cached_property
@@ -60,7 +54,7 @@ class GroupTerm:
         """The effects themselves."""
         group = safe_name(":".join(self.by))
         name = self.name if "|" in self.name else f"{'effects' if self._along else 1}|{self.name}"
-        return Variable(name, {dimension(f"{group}_group", self.taken): self.levels, **self._along})
+        return Variable(name, {self.names.dimension(f"{group}_group"): self.levels, **self._along})
 
     def labels(self, frame: pd.DataFrame) -> pd.Series:
         if len(self.by) == 1:
@@ -99,7 +93,7 @@ class Predictor:
     has_intercept: bool = True
     fixed: Mapping[str, Any] = field(default_factory=dict)
     groups: tuple[GroupTerm, ...] = ()
-    taken: frozenset[str] = frozenset()  # names that its dimensions must leave to coefficients
+    names: Namespace = field(default_factory=Namespace)
 
     @property
     def width(self) -> int:
@@ -109,10 +103,10 @@ class Predictor:
     def terms(self) -> list[Variable]:
         """A variable for each term, fixed or not, in the order of the encoder's columns."""
         variables = []
-        by_outcome = {dimension("outcome", self.taken): self.outcomes} if self.outcomes else {}
+        by_outcome = {self.names.dimension("outcome"): self.outcomes} if self.outcomes else {}
         for term, labels in self.encoder.terms.items():
-            name = safe_name(self.prefix + term)
-            coords: dict[str, Sequence[Any]] = {dimension(f"{name}_dim", self.taken): labels} if labels else {}
+            name = self.names.coefficient(self.prefix + term)
+            coords: dict[str, Sequence[Any]] = {self.names.dimension(f"{name}_dim"): labels} if labels else {}
             variables.append(Variable(name, coords | by_outcome))
         return variables
 

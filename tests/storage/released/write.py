@@ -32,6 +32,8 @@ MODELS = {
     "text_ordinal": pmlik.regression("grade ~ x + day", DATA, "ordered_logistic"),
     "unused_level": pmlik.regression("kind ~ x", DATA, "ordered_logistic"),
     "arithmetic": pmlik.regression("y - g ~ x + x**2 + `1` - g", DATA, formulas={"sigma": "~ x*x"}),
+    "nested_numbers": pmlik.regression("y ~ 0 + Intercept + x/a_b", DATA.assign(Intercept=DATA["a b"])),
+    "fixed_twice": pmlik.regression("y ~ sigma", DATA.assign(sigma=x), fixed={"sigma": 1.5}),
     "logistic": pmlik.regression("won ~ x", DATA, "logistic"),
     "shared_state": pmlik.regression("y ~ scale(`CD4+`) + scale(`CD4-`) + center(`x`)", DATA).with_data(DATA[:30]),
     "lost_state": pmlik.regression("y ~ scale(`a b`) + scale(a_b)", DATA),
