@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,28 +13,32 @@ import pandas as pd
 import xarray as xr
 
 from pmlik import limits
-from pmlik.density.base import Density
+from pmlik.density.marginal import Rule, rule_of, with_rule
+from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
-from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import tails
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
-from pmlik.inference.sampling import choice as sampling
-from pmlik.inference.sampling import laplace
+from pmlik.inference.sampling import choice, laplace, nuts
 from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Job
 from pmlik.inference.sampling.propriety import posterior_modes
 from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
-from pmlik.influence.marginals import Marginal, marginal_priors
+from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
 from pmlik.influence.washout import Washout
+from pmlik.pickling import CachesStayBehind
 from pmlik.sources.source import Fit, Source
 
 type Seed = int | np.random.Generator | None
 
 
-def _spoken[T](result: T, messages: Sequence[str]) -> T:
+def _with_warnings[T](result: T, messages: Sequence[str]) -> T:
     for message in messages:
         warn(message)
     return result
@@ -46,7 +51,7 @@ def generator(seed: Seed) -> np.random.Generator:
         raise InputError(f"random_seed must be a whole number of 0 or more, or a Generator, not {seed!r}.") from None
 
 
-class Model:
+class Model(CachesStayBehind):
     """A likelihood with its priors and data. It is immutable, and comes from a builder or from `wrap`."""
 
     def __init__(self, source: Source) -> None:
@@ -69,7 +74,7 @@ class Model:
     @property
     def n(self) -> int:
         """The number of observations, counting a weighted row as its frequency."""
-        return self.source.density.n
+        return self.source.mle.posterior.likelihood.n
 
     def with_data(self, data: Any, **options: Any) -> "Model":
         """The same model and priors on other data. Options that were arrays must be given again."""
@@ -92,48 +97,60 @@ class Model:
 
     def find_MLE(self, initvals: Mapping[str, Any] | None = None) -> Estimate:
         """The maximum of the likelihood, verified. Raises `FitError`, with the cause, if there is none."""
-        fit = Estimate.find("MLE", self.source.density, initvals)
-        return _spoken(fit, fit.warnings)
+        fit = self.source.mle.find(initvals)
+        return _with_warnings(fit, fit.warnings)
 
     def find_MAP(self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any) -> Estimate:
         """The maximum of the posterior density on the natural scale, verified like the MLE.
 
         Any ``method`` but ``"auto"`` runs ``pm.find_MAP`` with ``kwargs``, and then verifies its answer.
         """
-        density, notes = self.source.density, list[str]()
+        notes = list[str]()
         if method != "auto":
-            fit, notes = delegation.find_map(self.pymc, density, method, initvals, kwargs)
+            fit, notes = delegation.find_map(self.pymc, self.source.posterior, method, initvals, kwargs)
         elif kwargs.keys() - {"progressbar", "random_seed"}:
             raise InputError(
                 f"{', '.join(kwargs)} would go to pm.find_MAP, so name its method too, as in method='BFGS'."
             )
         else:
-            fit = Estimate.find("MAP", density, initvals)
-        return _spoken(fit, notes + fit.warnings)
+            fit = self._map.find(initvals)
+        return _with_warnings(fit, notes + fit.warnings)
 
     @cached_property
-    def _posterior(self) -> Density:
-        return self.source.density.replace(jacobian=True)
+    def _map(self) -> Maximiser:
+        return Maximiser("MAP", self.source.posterior)
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return replace(self.source.posterior, jacobian=True)
 
     @cached_property
     def _modes(self) -> Search | None:
-        return sampling.modes_if_any(self._posterior)
+        return choice.modes_if_any(self._posterior)
 
     def _laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
-        sampling.check_size(self._posterior, draws, chains)
-        return laplace.laplace(self._posterior, self._modes or posterior_modes(self._posterior), draws, chains, rng)
+        choice.check_size(self._posterior, draws, chains)
+        job = Job(draws, chains, rng, Progress(""))
+        return laplace.laplace(self._posterior, self._modes or posterior_modes(self._posterior), job)
 
-    def _sample(self, draws: int, chains: int, rng: np.random.Generator, progressbar: bool, **options: Any) -> Draws:
-        sampling.check_size(self._posterior, draws, chains)
+    def _sample(
+        self,
+        draws: int,
+        chains: int,
+        rng: np.random.Generator,
+        progressbar: bool,
+        settings: nuts.Settings | None = None,
+    ) -> Draws:
+        choice.check_size(self._posterior, draws, chains)
         with Progress("Sampling", progressbar) as progress:
-            return sampling.sample(self._posterior, self._modes, draws, chains, rng, progress, **options)
+            return choice.sample(self._posterior, self._modes, Job(draws, chains, rng, progress), settings)
 
     def laplace(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
     ) -> xr.DataTree:
         """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
         result = self._laplace(draws, chains, generator(random_seed))
-        return _spoken(result.tree(log_likelihood), result.problems)
+        return _with_warnings(result.tree(log_likelihood), result.problems)
 
     def sample(
         self,
@@ -167,44 +184,45 @@ class Model:
             return delegation.sample(self.pymc, self._posterior, log_likelihood, settings | kwargs)
         for name in kwargs.keys() - {"tune", "target_accept"}:
             raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
-        result = self._sample(draws, chains, generator(random_seed), progressbar, method=method, **kwargs)
-        return _spoken(result.tree(log_likelihood), result.problems)
+        for_nuts = nuts.Settings(**kwargs) if kwargs or method == "nuts" else None
+        result = self._sample(draws, chains, generator(random_seed), progressbar, for_nuts)
+        return _with_warnings(result.tree(log_likelihood), result.problems)
 
     def compare(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, prob: float = 0.95, progressbar: bool = True
     ) -> Comparison:
         """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead."""
-        normal_quantile(prob)
-        density, rng = self.source.density, generator(random_seed)
+        tails(prob)
+        rng = generator(random_seed)
         posterior = self._sample(draws, chains, rng, progressbar)
-        estimates = {kind.lower(): Estimate.attempt(kind, density) for kind in ("MLE", "MAP")}
-        if density.latent:
-            estimates["joint_mode"] = Estimate.attempt("MAP", density.maximised())
+        estimates = {"mle": self.source.mle.attempt(), "map": self._map.attempt()}
+        if rule_of(self.source.posterior):
+            estimates["joint_mode"] = Maximiser("MAP", with_rule(self.source.posterior, Rule.MAXIMUM)).attempt()
         approximation: Draws | FitError
         try:
             approximation = self._laplace(draws, chains, rng)
         except FitError as failure:
             approximation = failure
-        return _spoken(Comparison(estimates, approximation, posterior, prob), posterior.problems)
+        return _with_warnings(Comparison(estimates, approximation, posterior, prob), posterior.problems)
 
     @cached_property
-    def _marginals(self) -> list[Marginal | None]:
+    def _marginals(self) -> list[MarginalPrior | None]:
         return marginal_priors(self._posterior, lambda: self.source.prior_draws(np.random.default_rng(0)))
 
-    def _reference(self, reference: Any) -> Density:
+    def _reference(self, reference: Any) -> Posterior:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
             return measures.flat_reference(self._posterior)
-        return self.source.with_priors(reference).density.replace(jacobian=True)
+        return replace(self.source.with_priors(reference).posterior, jacobian=True)
 
     def influence(self, random_seed: Seed = None, reference: Any = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
 
         ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
         """
-        found = measures.measure(self._posterior, self._reference(reference), generator(random_seed))
+        found = measures.measure(self._posterior, self._reference(reference), self.source.mle, generator(random_seed))
         add_contraction(found, self._marginals)
         add_conflict(found, self._marginals)
-        return _spoken(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
+        return _with_warnings(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
 
     def washout(
         self,
@@ -242,16 +260,22 @@ class Model:
             "dim": dim,
             "executor": executor,
         }
-        rng, density = generator(random_seed), self._posterior
+        rng = generator(random_seed)
         result = run_washout(
-            density, self._reference(reference), self._marginals, rng, progressbar=progressbar, **options
+            self._posterior,
+            self._reference(reference),
+            self.source.mle,
+            self._marginals,
+            rng,
+            progressbar=progressbar,
+            **options,
         )
-        return _spoken(result, result.whole.draws.problems if result.whole.draws else ())
+        return _with_warnings(result, result.whole.draws.problems if result.whole.draws else ())
 
     def _check_fit(self, fit: Any) -> None:
-        identity, theirs = self.source.density.identity, None
+        identity, theirs = self.source.mle.posterior.space.identity, None
         if isinstance(fit, Estimate):
-            theirs = fit.density.identity
+            theirs = fit.posterior.space.identity
         elif isinstance(fit, xr.DataTree) and "posterior" in fit:
             theirs = fit["posterior"].attrs.get("model", identity)  # PyMC's own draws do not say
         if theirs != identity:
@@ -266,14 +290,14 @@ class Model:
         ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
         """
         self._check_fit(fit)
-        normal_quantile(prob)
+        tails(prob)
         if kind not in ("mean", "response"):
             raise unknown("kind of prediction", kind, ("mean", "response"))
         for name in options.keys() - set(self.source.predict_options):
             raise unknown("option", name, self.source.predict_options)
         table = self.source.predict(fit, data, kind, prob, generator(random_seed), **options)
         message = "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
-        return _spoken(table, [message] if table["low"].isna().all() else [])
+        return _with_warnings(table, [message] if table["low"].isna().all() else [])
 
     def predictive(
         self, fit: xr.DataTree, draws: int | None = None, prior: bool = False, random_seed: Seed = None

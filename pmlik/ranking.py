@@ -11,7 +11,6 @@ from scipy import special
 from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.families import find_family
-from pmlik.inference.estimate import Estimate
 from pmlik.model import Model, Seed, generator
 from pmlik.parallel import run_all
 
@@ -33,7 +32,7 @@ def _check_comparable(models: Mapping[str, Model]) -> None:
 
 def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
     try:
-        fit = Estimate.find("MLE", model.source.density)
+        fit = model.source.mle.find()
         row: dict[str, Any] = {
             "log_likelihood": fit.log_likelihood,
             "n_params": fit.n_params,
@@ -111,7 +110,7 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
         raise InputError("likelihood_ratio_test takes two models, the smaller first.")
     _check_comparable({"The null": null, "the alternative": alternative})
     edges = alternative.source.edges_of(null.source)
-    small, large = (Estimate.find("MLE", model.source.density) for model in (null, alternative))
+    small, large = (model.source.mle.find() for model in (null, alternative))
     statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
     if df < 1 or statistic < -1e-4:
         raise InputError("The models are not nested: the second must have more parameters, and fit at least as well.")

@@ -11,7 +11,7 @@ PACKAGE = Path(pmlik.__file__).parent
 LEVELS = [
     *("errors", "limits", "parallel", "pickling", "writing", "internals", "algebra", "domains", "parameters"),
     *("families", "priors", "design", "density", "inference", "influence", "sources", "model", "builders"),
-    *("ranking", "storage", "plots", "report", "cli"),
+    *("ranking", "landscape", "storage", "plots", "report", "cli"),
 ]
 # A result's .plot() and Model.report() import what draws them when they are called.
 CALLED_LATE = {"plots", "report"}

@@ -1,13 +1,11 @@
-"""Derivatives of expressions, and smooth stand-ins for their kinks and walls."""
+"""Derivatives of expressions, and the conditions that bound their support."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pmlik.algebra.expression import MINUS_INFINITY, ONE, ZERO, Expr, call, substitute, symbol, walk
+from pmlik.algebra.expression import MINUS_INFINITY, ONE, ZERO, Expr, call, walk
 from pmlik.algebra.operations import PIECEWISE_CONSTANT
-
-SMOOTHING = symbol("smoothing")
 
 
 def _gamma_density(a: Expr, x: Expr) -> Expr:
@@ -115,26 +113,6 @@ def gradient(output: Expr, inputs: Sequence[Expr]) -> list[Expr]:
     return [adjoints.get(node, ZERO) for node in inputs]
 
 
-def round_kinks(logp: Expr) -> Expr:
-    """Replace each term -|r| of a log density by -sqrt(r² + SMOOTHING²), whatever r's units."""
-    kinks = [node for node in walk([logp]) if node.op == "absolute" and node.varies]
-    rounded = {
-        kink: call("sqrt", kink.args[0] ** 2 + (SMOOTHING / slope) ** 2)
-        for kink, slope in zip(kinks, gradient(logp, kinks), strict=True)
-        if slope is not ZERO and kink not in walk([slope])
-    }
-    # Inside a mixture the slope is not constant, but the factor beside the kink is still its scale.
-    for node in walk([logp]):
-        if (
-            node.op in ("mul", "div")
-            and node.args[0] in kinks
-            and node.args[0] not in rounded
-            and node.args[1].positive
-        ):
-            rounded[node] = call("sqrt", call(node.op, node.args[0].args[0], node.args[1]) ** 2 + SMOOTHING**2)
-    return substitute(logp, rounded) if rounded else logp
-
-
 def _conjuncts(condition: Expr, holds: bool = True) -> list[Expr]:
     if condition.op == "not":
         return _conjuncts(condition.args[0], not holds)
@@ -145,14 +123,14 @@ def _conjuncts(condition: Expr, holds: bool = True) -> list[Expr]:
     return [condition if holds else call("not", condition)]
 
 
-def split_walls(logp: Expr) -> tuple[Expr, list[Expr]]:
+def split_support(logp: Expr) -> tuple[Expr, list[Expr]]:
     """Separate a log density from the conditions outside which it is -inf."""
     if logp.op == "where" and MINUS_INFINITY in logp.args[1:]:
         condition, a, b = logp.args
-        inner, walls = split_walls(a if b is MINUS_INFINITY else b)
-        return inner, _conjuncts(condition, b is MINUS_INFINITY) + walls
+        inner, conditions = split_support(a if b is MINUS_INFINITY else b)
+        return inner, _conjuncts(condition, b is MINUS_INFINITY) + conditions
     if logp.op in ("add", "sub"):
-        left, left_walls = split_walls(logp.args[0])
-        right, right_walls = split_walls(logp.args[1]) if logp.op == "add" else (logp.args[1], [])
-        return call(logp.op, left, right), left_walls + right_walls
+        left, left_conditions = split_support(logp.args[0])
+        right, right_conditions = split_support(logp.args[1]) if logp.op == "add" else (logp.args[1], [])
+        return call(logp.op, left, right), left_conditions + right_conditions
     return logp, []

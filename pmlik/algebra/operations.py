@@ -10,8 +10,8 @@ from scipy import special
 
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "gt": ">", "ge": ">=", "eq": "=="}
 LOGICAL = frozenset({"gt", "ge", "eq", "and", "or", "not", "isinf", "isnan"})
-# `hold` passes a value through as if it were constant; `wall` is 0 where true and -inf elsewhere.
-PIECEWISE_CONSTANT = LOGICAL | {"hold", "wall", "sign", "floor", "ceil", "trunc"}
+# `hold` passes a value through as if it were constant; `log_indicator` is 0 where true and -inf elsewhere.
+PIECEWISE_CONSTANT = LOGICAL | {"hold", "log_indicator", "sign", "floor", "ceil", "trunc"}
 
 
 def _softplus(x: Any) -> Any:
@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "or": np.logical_or,
     "not": np.logical_not,
     "hold": lambda x: x,
-    "wall": lambda inside: np.where(inside, 0.0, -np.inf),
+    "log_indicator": lambda inside: np.where(inside, 0.0, -np.inf),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),  # three times the speed of SciPy's expit
     "softplus": _softplus,
     "log1mexp": _log1mexp,

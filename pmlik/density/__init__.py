@@ -1,1 +1,1 @@
-"""The one interface that every algorithm sees, and its sources: a family's rows, or a PyMC graph."""
+"""A posterior as parts that compose, and its two sources: a family's rows, or a PyMC graph."""

@@ -1,65 +1,85 @@
-"""Curvature from values alone, for densities that have no exact second derivatives."""
+"""Derivatives by central differences, for functions that have no exact ones."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from pmlik.density.target import Local
 
-class Local(NamedTuple):
-    """A log density near a point, in the coordinates of a basis. ``precision`` is minus the Hessian."""
+type Function = Callable[[np.ndarray], np.ndarray]
 
-    value: float
-    gradient: np.ndarray
-    precision: np.ndarray
-
-    def plus(self, other: "Local", power: float) -> "Local":
-        return Local(
-            self.value + power * other.value,
-            self.gradient + power * other.gradient,
-            self.precision + power * other.precision,
-        )
-
-
-_STEP = 0.01  # of a standard deviation
-_MOST_UNITLESS = 0.02
+_STEP = 0.01  # of a standard deviation: truncation and rounding errors are then both near 1e-9
+_LONGEST_UNITLESS = 0.02  # a log or a logit may have a huge sd, and still bend within a unit
+_MOST_BEND = 0.01  # in log density; a step over which the function bends more is too long for a parabola
+_RELATIVE_ROUNDING = 1e-6  # of the value, which a bend must exceed to be believed
+_MOST_SHORTENINGS = 12
+_SHORTENING = (1e-3, 0.5)  # the range of the factor that shortens a step
+_SHORTENING_WHERE_UNDEFINED = 0.1
 
 
 def _steps(basis: np.ndarray, unitless: np.ndarray) -> np.ndarray:
-    return _STEP / np.maximum(1, np.abs(basis[unitless]).max(axis=0, initial=0) * _STEP / _MOST_UNITLESS)
+    return _STEP / np.maximum(1, np.abs(basis[unitless]).max(axis=0, initial=0) * _STEP / _LONGEST_UNITLESS)
 
 
-def difference_curvature(
-    value: Callable[[np.ndarray], np.ndarray], point: np.ndarray, basis: np.ndarray, unitless: np.ndarray
-) -> Local:
-    """Central differences, of fourth order in the gradient and the diagonal."""
-    count = basis.shape[1]
+class _Stencil(NamedTuple):
+    """The value at a point, and its changes one and two steps each way along every direction."""
+
+    value: float
+    steps: np.ndarray
+    up: np.ndarray
+    down: np.ndarray
+    far_up: np.ndarray
+    far_down: np.ndarray
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return (8 * (self.up - self.down) - (self.far_up - self.far_down)) / 12 / self.steps
+
+
+def _stencil(function: Function, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray) -> _Stencil:
+    """With steps shortened until the function is nearly a parabola along each."""
     steps = _steps(basis, unitless)
-    with np.errstate(all="ignore"):
-        for _ in range(12):
-            moves = (basis * steps).T
-            found = value(point + np.concatenate([0 * moves[:1], moves, -moves, 2 * moves, -2 * moves]))
-            up, down, far_up, far_down = (found[1:] - found[0]).reshape(4, count)
-            bend = np.abs(far_up + far_down)
-            too_long = ~(bend < 0.01 + 1e-6 * abs(found[0]))
-            if not too_long.any() or not np.isfinite(found[0]):
-                break
-            steps[too_long] *= np.where(np.isfinite(bend), _STEP * 2 / np.sqrt(bend), 0.1)[too_long].clip(1e-3, 0.5)
-        hessian = np.diag((16 * (up + down) - (far_up + far_down)) / 12)
-        i, j = np.tril_indices(count, -1)
-        if len(i):
-            both = moves[i] + moves[j]
-            sums = (value(point + np.concatenate([0 * both[:1], both, -both]))[1:] - found[0]).reshape(2, -1).sum(0)
-            hessian[i, j] = hessian[j, i] = (sums - (up + down)[i] - (up + down)[j]) / 2
-        gradient = (8 * (up - down) - (far_up - far_down)) / 12
-        return Local(found[0], gradient / steps, -hessian / np.outer(steps, steps))
+    for _ in range(_MOST_SHORTENINGS):
+        moves = (basis * steps).T
+        found = function(point + np.concatenate([0 * moves[:1], moves, -moves, 2 * moves, -2 * moves]))
+        stencil = _Stencil(found[0], steps, *(found[1:] - found[0]).reshape(4, len(steps)))
+        bend = np.abs(stencil.far_up + stencil.far_down)
+        too_long = ~(bend < _MOST_BEND + _RELATIVE_ROUNDING * abs(found[0]))
+        if not too_long.any() or not np.isfinite(found[0]):
+            break
+        factors = np.where(np.isfinite(bend), 2 * _STEP / np.sqrt(bend), _SHORTENING_WHERE_UNDEFINED)
+        steps = np.where(too_long, steps * factors.clip(*_SHORTENING), steps)
+    return stencil
 
 
+@np.errstate(all="ignore")
+def difference_curvature(function: Function, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray) -> Local:
+    """Of fourth order in the gradient and the diagonal, and of second order off it."""
+    stencil = _stencil(function, point, basis, unitless)
+    moves, bends = (basis * stencil.steps).T, stencil.up + stencil.down
+    hessian = np.diag((16 * bends - (stencil.far_up + stencil.far_down)) / 12)
+    i, j = np.tril_indices(len(moves), -1)
+    if len(i):
+        both = moves[i] + moves[j]
+        # The point itself goes first, as a marginal likelihood starts every inner search from the first one's.
+        changes = function(point + np.concatenate([0 * both[:1], both, -both]))[1:] - stencil.value
+        hessian[i, j] = hessian[j, i] = (changes.reshape(2, -1).sum(axis=0) - bends[i] - bends[j]) / 2
+    return Local(stencil.value, stencil.gradient, -hessian / np.outer(stencil.steps, stencil.steps))
+
+
+@np.errstate(all="ignore")
 def difference_gradient(
-    value: Callable[[np.ndarray], np.ndarray], point: np.ndarray, basis: np.ndarray, unitless: np.ndarray
-) -> np.ndarray:
+    function: Function, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The value, and the gradient in the coordinates. ``basis`` spans them all, and sets the steps."""
+    stencil = _stencil(function, point, basis, unitless)
+    return stencil.value, np.linalg.solve(basis.T, stencil.gradient)
+
+
+def difference_slopes(function: Function, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray) -> np.ndarray:
+    """The slope along each direction (rows) from one short step each way, of a function with any outputs."""
     steps = _steps(basis, unitless) / 10
+    moves = (basis * steps).T
     with np.errstate(invalid="ignore"):
-        return np.subtract(*np.split(value(point + np.vstack([(basis * steps).T, -(basis * steps).T])), 2)) / (
-            2 * steps
-        )
+        return (np.subtract(*np.split(function(point + np.vstack([moves, -moves])), 2)).T / (2 * steps)).T

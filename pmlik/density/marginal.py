@@ -1,109 +1,162 @@
-"""Integrating latent effects out by Laplace's method, which is exact where they are Gaussian."""
+"""`Marginal`: a likelihood with a block of latent effects integrated out, for either source."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from pmlik.algebra.matrices import cholesky, solve_lower, solve_transposed
-from pmlik.parallel import CHUNK, chunks, parallel_map
+from pmlik.density.conditional_modes import ConditionalModes, Sparsity, conditional_modes
+from pmlik.density.differences import difference_curvature, difference_gradient
+from pmlik.density.likelihood import Likelihood, Units
+from pmlik.density.posterior import Posterior
+from pmlik.density.space import Space
+from pmlik.density.target import Cost, Local, Target
+from pmlik.density.traits import Traits
+from pmlik.parallel import chunks
+from pmlik.parameters import Values, Variable
 
-# From batches of points and effects to the joint log density, and its gradient and precision in the effects.
-type Conditional = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+_MOST_EFFECTS_AT_ONCE = 4_000_000  # over all points, which bounds the memory of a large batch
+
+
+class Rule(StrEnum):
+    """How the integral over a block is taken. A stored estimate names its rule by these values."""
+
+    LAPLACE = "laplace"  # exact where the block is Gaussian
+    MAXIMUM = "maximum"  # no integral: the joint mode on the natural scale, as pm.find_MAP seeks it
+
+    def integrate(self, modes: ConditionalModes) -> np.ndarray:
+        if self is Rule.MAXIMUM:
+            return modes.value
+        return modes.value + (modes.effects.shape[1] * np.log(2 * np.pi) - modes.log_det) / 2
+
+
+class Expanded(NamedTuple):
+    """A ``target`` of the parameters' coordinates and then the effects', and the ``effects`` at its points.
+
+    The effects' coordinates are close to independent standard normals, so the marginal's modes serve for
+    the target too. Where they cannot be made so, the target is ``unstandardised``, with modes of its own.
+    """
+
+    target: Target
+    effects: Callable[[np.ndarray], np.ndarray | None] = lambda points: None
+    unstandardised: Posterior | None = None
+
+
+class Block(Protocol):
+    """Latent effects, in whatever coordinates suit their integral."""
+
+    @property
+    def start(self) -> np.ndarray: ...
+
+    @property
+    def sparsity(self) -> Sparsity: ...
+
+    @property
+    def outer(self) -> tuple[np.ndarray, np.ndarray]:
+        """A `Target.basis` and `Target.unitless` for the inner coordinates that are not in the block."""
+
+    def conditional(self, points: np.ndarray, own: np.ndarray, jacobian: bool) -> tuple[np.ndarray, ...]:
+        """log p(data, block | point), with its gradient and its precision's entries in the block.
+
+        It is a density of the block's ``own`` coordinates if ``jacobian``, and otherwise of the effects.
+        """
+
+    def effects(self, points: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """The block as `Likelihood.pointwise` takes it."""
+
+    def on(self, joint: Any) -> Self:
+        """The same effects in a subset of the data."""
+
+    def under(self, priors: Any) -> tuple[Space, Traits]:
+        """`Likelihood.under` for the marginal."""
+
+    def expand(self, posterior: Posterior, anchor: np.ndarray) -> Expanded:
+        """The marginal posterior with the block brought back, in coordinates that suit points near the anchor."""
 
 
 @dataclass(frozen=True)
-class Sparsity:
-    """Where a precision matrix's entries lie. With ``block``, they run block by block down the diagonal."""
+class Marginal(Likelihood):
+    """``joint`` is the likelihood given the effects. Where none are given, they are at their conditional modes.
 
-    rows: np.ndarray
-    columns: np.ndarray
-    size: int
-    block: int | None = None
+    Derivatives are differences of the value, and kinks in the data's density are never rounded further.
+    """
 
-    @cached_property
-    def diagonal(self) -> np.ndarray:
-        return self.rows == self.columns
+    joint: Likelihood
+    block: Block
+    rule: Rule = Rule.LAPLACE
 
-    @cached_property
-    def _template(self) -> sparse.csc_array:
-        return sparse.csc_array((np.arange(len(self.rows)) + 1.0, (self.rows, self.columns)), (self.size,) * 2)
+    def _modes(self, points: np.ndarray) -> ConditionalModes:
+        conditional: Any = partial(self.block.conditional, jacobian=self.rule is not Rule.MAXIMUM)
+        return conditional_modes(conditional, self.block.sparsity, points, self.block.start, self.cost.entries)
 
-    def solve(self, entries: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Solutions and log determinants, NaN where a matrix is not positive definite."""
-        if self.block == 1:
-            return vectors / entries, np.log(entries).sum(axis=1)
-        if self.block:
-            lower = cholesky(entries.reshape(len(entries), -1, self.block, self.block))
-            solution = solve_transposed(lower, solve_lower(lower, vectors.reshape(lower.shape[:-1])))
-            return solution.reshape(vectors.shape), 2 * np.log(lower.diagonal(0, -2, -1)).sum(axis=(1, 2))
-        solutions, logs = np.full(vectors.shape, np.nan), np.full(len(vectors), np.nan)
-        matrix, order = self._template.copy(), self._template.data.astype(int) - 1
-        for at in np.flatnonzero(np.isfinite(entries).all(axis=1)):
-            matrix.data = entries[at, order]
-            try:
-                factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-            except RuntimeError:
-                continue
-            solutions[at], logs[at] = factors.solve(vectors[at]), np.log(factors.U.diagonal()).sum()
-        return solutions, logs
+    def modes(self, points: np.ndarray) -> np.ndarray:
+        """The effects at their conditional modes."""
+        return self.block.effects(points, self._modes(points).effects)
 
+    def value(self, points: np.ndarray, smoothing: float = 0.0) -> np.ndarray:
+        parts = chunks(len(points), len(self.block.start), _MOST_EFFECTS_AT_ONCE)
+        with np.errstate(invalid="ignore"):
+            return np.concatenate([self.rule.integrate(self._modes(points[part])) for part in parts])
 
-def _ascent(sparsity: Sparsity, entries: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's step, damped where the density is not concave; the log determinant is NaN there."""
-    step, log_det = sparsity.solve(entries, gradient)
-    bent = np.isnan(log_det) & np.isfinite(entries).all(axis=1)
-    for damping in 10.0 ** np.arange(6):
-        if not bent.any():
-            break
-        damped = entries[bent] + sparsity.diagonal * (np.abs(entries[bent]) + 1) * 2 * damping
-        step[bent], definite = sparsity.solve(damped, gradient[bent])
-        bent[bent] = np.isnan(definite)
-    return step, log_det
+    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+        return difference_gradient(self.value, point, *self.block.outer)
 
+    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
+        return difference_curvature(self.value, point, basis, self.block.outer[1])
 
-def _conditional_modes(
-    conditional: Conditional, sparsity: Sparsity, points: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each point: the effects at their mode, the log density there, and its log determinant."""
-    effects = np.tile(start, (len(points), 1))
-    with np.errstate(all="ignore"):
-        value, gradient, entries = conditional(points, effects)
-        log_det, previous = np.full(len(points), np.nan), np.full(len(points), np.inf)
-        reach, active = np.ones(len(points)), np.flatnonzero(np.isfinite(value))
-        for _ in range(200):
-            if not len(active):
-                break
-            step, log_det[active] = _ascent(sparsity, entries[active], gradient[active])
-            decrement = (step * gradient[active]).sum(axis=1)
-            # The determinant is first order in the error, so go on until rounding stops the progress.
-            going = (decrement > 1e-19) & ((decrement > 1e-9) | (decrement < 0.1 * previous[active]))
-            previous[active] = decrement
-            active, step, decrement = active[going], step[going], decrement[going]
-            if not len(active):
-                break
-            trial = effects[active] + reach[active, None] * step
-            found = conditional(points[active], trial)
-            better = (found[0] >= value[active]) | ((decrement < 1e-4) & np.isfinite(found[0]))
-            for store, new in zip((effects, value, gradient, entries), (trial, *found), strict=True):
-                store[active[better]] = new[better]
-            reach[active] = np.where(better, np.minimum(3 * reach[active], 1), reach[active] / 3)
-        else:
-            log_det[active] = np.nan
-    return effects, value, log_det
+    def pointwise(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        return self.joint.pointwise(points, self.modes(points) if effects is None else effects)
+
+    def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        return self.joint.derived_values(points, self.modes(points) if effects is None else effects)
+
+    def units(self, by: str | None, dim: str | None) -> Units:
+        units = self.joint.units(by, dim)
+        return replace(units, subset=partial(self._subset, units), saturates=by == "rows")
+
+    def _subset(self, units: Units, counts: np.ndarray) -> Self:
+        joint = units.subset(counts)
+        return replace(self, joint=joint, block=self.block.on(joint))
+
+    def under(self, priors: Any) -> tuple[Space, Traits]:
+        return self.block.under(priors)
+
+    def observed(self) -> Mapping[Variable, np.ndarray]:
+        return self.joint.observed()
+
+    @property
+    def derived(self) -> Sequence[Variable]:
+        return self.joint.derived
+
+    @property
+    def n(self) -> int:
+        return self.joint.n
+
+    @property
+    def trials(self) -> float:
+        return self.joint.trials
+
+    @property
+    def cost(self) -> Cost:
+        return self.joint.cost
 
 
-def modes_from_first(
-    conditional: Conditional, sparsity: Sparsity, points: np.ndarray, start: np.ndarray, cost: int
-) -> tuple[np.ndarray, ...]:
-    """`_conditional_modes` in chunks, started from the first point's effects, as the rest are usually near."""
-    first = _conditional_modes(conditional, sparsity, points[:1], start)
-    start = first[0][0] if np.isfinite(first[2][0]) else start
-    rest = parallel_map(
-        lambda part: _conditional_modes(conditional, sparsity, points[1:][part], start),
-        chunks(len(points) - 1, cost, 2 * CHUNK),
-    )
-    return tuple(np.concatenate(each) for each in zip(first, *rest, strict=True))
+def rule_of(posterior: Posterior) -> Rule | None:
+    """How its latent effects are integrated out; None if it has none."""
+    return posterior.likelihood.rule if isinstance(posterior.likelihood, Marginal) else None
+
+
+def with_rule(posterior: Posterior, rule: Rule | None) -> Posterior:
+    if rule is None or not isinstance(posterior.likelihood, Marginal):
+        return posterior
+    return replace(posterior, likelihood=replace(posterior.likelihood, rule=rule))
+
+
+def expand(posterior: Posterior, anchor: np.ndarray) -> Expanded:
+    """What a sampler explores: the parameters, and after them any latent effects."""
+    if isinstance(posterior.likelihood, Marginal):
+        return posterior.likelihood.block.expand(posterior, anchor)
+    return Expanded(posterior)

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pmlik.errors import FitError, listing
-from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import tails
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
 
 MAP_GAP = 0.25  # posterior sds
-LAPLACE_SD_RATIO = 1.15
+LAPLACE_SD_RATIO = 1.15  # past this, a 95% interval covers under 91%
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +30,6 @@ class Comparison:
     @cached_property
     def table(self) -> pd.DataFrame:
         """``low`` and ``high`` bound the central posterior interval. ``map_gap`` is (MAP − mean) / sd."""
-        normal_quantile(self.prob)
         draws, columns = self.posterior.labelled, dict[str, Any]()
         for name, fit in self.estimates.items():
             columns[name] = np.nan if isinstance(fit, FitError) else fit.params.to_numpy()
@@ -38,8 +38,8 @@ class Comparison:
         approximate = np.full((2, 1), np.nan) if isinstance(self.laplace, FitError) else self.laplace.labelled
         columns |= {"laplace": approximate.mean(axis=0), "laplace_sd": approximate.std(axis=0, ddof=1)}
         columns |= {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
-        columns["low"], columns["high"] = np.quantile(draws, [(1 - self.prob) / 2, (1 + self.prob) / 2], axis=0)
-        labels = self.posterior.density.labels
+        columns["low"], columns["high"] = np.quantile(draws, tails(self.prob), axis=0)
+        labels = self.posterior.labels
         table = pd.DataFrame({name: np.broadcast_to(value, len(labels)) for name, value in columns.items()}, labels)
         gaps = {"map_gap": "map"} | ({"joint_gap": "joint_mode"} if "joint_mode" in table else {})
         return table.assign(**{gap: (table[name] - table["mean"]) / table["sd"] for gap, name in gaps.items()})
@@ -52,8 +52,9 @@ class Comparison:
             fit = self.estimates[kind.lower()]
             found[kind] = np.nan if isinstance(fit, FitError) else fit.normal_intervals(self.prob).to_numpy()
         for kind, draws in (("Laplace", self.laplace), ("posterior", self.posterior)):
-            tails = [(1 - self.prob) / 2, (1 + self.prob) / 2]
-            found[kind] = np.nan if isinstance(draws, FitError) else np.quantile(draws.labelled, tails, axis=0).T
+            found[kind] = (
+                np.nan if isinstance(draws, FitError) else np.quantile(draws.labelled, tails(self.prob), axis=0).T
+            )
         return {
             kind: pd.DataFrame(ends, table.index, ["low", "high"]).assign(centre=table[centre])
             for (kind, ends), centre in zip(found.items(), ("mle", "map", "laplace", "mean"), strict=True)

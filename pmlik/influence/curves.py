@@ -6,7 +6,7 @@ import pandas as pd
 from pmlik.errors import FitError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.sampling.weights import array_stats
-from pmlik.influence.marginals import Marginal
+from pmlik.influence.marginals import MarginalPrior
 
 
 def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
@@ -17,7 +17,7 @@ def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
     return curve if curve is not None and len(curve) > 3 and np.isfinite(curve.index).all() else None
 
 
-def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: Marginal | None) -> pd.DataFrame:
+def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: MarginalPrior | None) -> pd.DataFrame:
     """The likelihood is the profile, scaled to unit area on the grid. A missing curve is NaN."""
     from scipy.interpolate import PchipInterpolator
 

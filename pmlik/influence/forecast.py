@@ -1,18 +1,18 @@
 """The n at which the prior stops mattering, forecast past the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pmlik.density.base import Density
-from pmlik.density.differences import difference_gradient
+from pmlik.density.differences import difference_slopes
+from pmlik.density.marginal import rule_of
+from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
+from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.newton import climb
 from pmlik.inference.modes.search import find_modes
-from pmlik.inference.modes.verify import Mode
-from pmlik.influence.measures import labels_under
 
 RANGE = 0.9
 NOT_IDENTIFIED = "the data does not identify it, so the prior's share of the answer never shrinks"
@@ -62,15 +62,15 @@ def _fading(
 class Forecast:
     """Shift and weight if the likelihood's information grew by each of ``factors``.
 
-    ``grow`` gives the density with that much more data, where its information is not simply in
+    ``grow`` gives the posterior with that much more data, where its information is not simply in
     proportion. The curves are exact for a Gaussian likelihood and prior, which is what any regular
     model has become by the time its prior has faded.
     """
 
-    density: Density
-    reference: Density
+    posterior: Posterior
+    reference: Posterior
     mode: Mode
-    grow: Callable[[float], Density] | None
+    grow: Callable[[float], Posterior] | None
     seed: int
 
     @cached_property
@@ -80,47 +80,48 @@ class Forecast:
     @cached_property
     def _centre(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Where the likelihood is centred, a basis there, and the labels whose prior excludes that."""
-        density, flat = self.density, self.density.flat(list(self.density.priors)).replace(jacobian=False)
+        posterior, space = self.posterior, self.posterior.space
+        flat = replace(posterior.flat(list(posterior.top_level)), jacobian=False)
         try:
             best = find_modes(flat, sharp=False).best
         except FitError:  # along a ridge, the prior still chooses the place
-            return (climb(density.replace(power=1e4), self.mode.point, self.mode.basis).point, self.mode.basis, [])
+            return (climb(replace(posterior, power=1e4), self.mode.point, self.mode.basis).point, self.mode.basis, [])
         if not best.interior:  # an edge is an accident of this sample
             return self.mode.point, self.mode.basis, []
-        point = density.unconstrain(flat.natural(best.point[None]))[0]
+        point = space.unconstrain(flat.space.natural(best.point[None]))[0]
         if np.isfinite(point).all():
-            spread = density.unconstrain(flat.natural(best.point + 1e-4 * best.basis.T)) - point
+            spread = space.unconstrain(flat.space.natural(best.point + 1e-4 * best.basis.T)) - point
             return point, spread.T / 1e-4, []
-        outside = [name for name, index in density.coordinates.items() if not np.isfinite(point[index]).all()]
-        return self.mode.point, self.mode.basis, labels_under(density, outside)
+        outside = [name for name, index in space.index.items() if not np.isfinite(point[index]).all()]
+        return self.mode.point, self.mode.basis, posterior.parameters.under(outside)
 
     @property
     def excluded(self) -> Sequence[str]:
         return self._centre[2]
 
     def _log_ratio(self, points: np.ndarray) -> np.ndarray:
-        ours = self.density.replace(power=0, jacobian=False).value(points)
-        theirs = self.reference.replace(power=0, jacobian=False)
-        return ours - theirs.value(theirs.unconstrain(self.density.natural(points)))
+        ours = replace(self.posterior.prior_alone, jacobian=False).value(points)
+        theirs = replace(self.reference.prior_alone, jacobian=False)
+        return ours - theirs.value(theirs.space.unconstrain(self.posterior.space.natural(points)))
 
-    def _information(self, point: np.ndarray, density: Density) -> list[np.ndarray]:
+    def _information(self, point: np.ndarray) -> list[np.ndarray]:
         """The likelihood's curvature now, or after each growth if that is not in proportion."""
-        grown = [self.grow(factor) for factor in self.factors] if self.grow else [density]
-        prior = self._curvature(density.replace(power=0), point)
+        grown = [self.grow(factor) for factor in self.factors] if self.grow else [self.posterior]
+        prior = self._curvature(self.posterior.prior_alone, point)
         return [self._curvature(each, point) - prior for each in grown]
 
-    def _curvature(self, density: Density, point: np.ndarray) -> np.ndarray:
-        return density.replace(smoothing=self.mode.smoothing).curvature(point, self._centre[1]).precision
+    def _curvature(self, posterior: Posterior, point: np.ndarray) -> np.ndarray:
+        return posterior.smoothed(self.mode.smoothing).curvature(point, self._centre[1]).precision
 
     def _curves(self, point: np.ndarray, *informations: list[np.ndarray]) -> list[np.ndarray]:
-        basis, prior = self._centre[1], self._curvature(self.density.replace(power=0), point)
-        pull = difference_gradient(self._log_ratio, point, basis, self.density.unitless)
-        slopes, factors = self.density.label_slopes(point) @ basis, np.ones(1) if self.grow else self.factors
+        basis, prior = self._centre[1], self._curvature(self.posterior.prior_alone, point)
+        pull = difference_slopes(self._log_ratio, point, basis, self.posterior.unitless)
+        slopes, factors = self.posterior.parameters.slopes(point) @ basis, np.ones(1) if self.grow else self.factors
         return [np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown]) for grown in informations]
 
     @cached_property
     def _central(self) -> list[np.ndarray]:
-        return self._information(self._centre[0], self.density)
+        return self._information(self._centre[0])
 
     @cached_property
     def expected(self) -> np.ndarray:
@@ -137,11 +138,12 @@ class Forecast:
         from scipy.stats import qmc
 
         centre, basis, _ = self._centre
-        count = 16 if self.grow else 32 if self.density.latent or len(centre) > 30 else 128
+        count = 16 if self.grow else 32 if rule_of(self.posterior) or len(centre) > 30 else 128
         points = centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
-        is_settled = self.density.n > 20_000 and not self.density.latent  # the centre is too well known to matter
+        is_settled = self.posterior.likelihood.n > 20_000 and not rule_of(
+            self.posterior
+        )  # the centre is too well known to matter
         curves = [
-            self._curves(point, self._central, *([] if is_settled else [self._information(point, self.density)]))
-            for point in points
+            self._curves(point, self._central, *([] if is_settled else [self._information(point)])) for point in points
         ]
         return np.moveaxis(np.array(curves), 0, 2)

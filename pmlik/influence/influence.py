@@ -8,34 +8,33 @@ import numpy as np
 import pandas as pd
 
 from pmlik.errors import FitError
-from pmlik.inference.estimate import Estimate
 from pmlik.inference.summary import Summary
-from pmlik.influence.marginals import Marginal
-from pmlik.influence.measures import Measures, labels_under
+from pmlik.influence.marginals import MarginalPrior
+from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import verdict
 
 MEASURES = ["worth", "weight", "shift", "sensitivity", "contraction", "conflict_p"]
 _DETAILS = ["shift_mcse", "sensitivity_mcse", "contraction_mcse", "pareto_k"]
 
 
-def add_contraction(found: Measures, marginals: Sequence[Marginal | None]) -> None:
+def add_contraction(found: Measures, marginals: Sequence[MarginalPrior | None]) -> None:
     assert found.draws
     squares = (found.draws.labelled - found.columns["mean"]) ** 2 / [m.variance if m else np.nan for m in marginals]
     found.columns["contraction"] = 1 - squares.mean(axis=0)
     found.columns["contraction_mcse"] = squares.std(axis=0) / np.sqrt(max(found.draws.efficiency * len(squares), 1))
 
 
-def add_conflict(found: Measures, marginals: Sequence[Marginal | None]) -> None:
-    labels, density = np.array(found.labels), found.density
-    assert density
-    defaults = labels_under(density, [name for name, prior in density.priors.items() if prior and prior.default])
+def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> None:
+    assert found.draws and found.mle
+    labels, posterior = np.array(found.labels), found.draws.posterior
+    defaults = posterior.parameters.under(name for name, term in posterior.top_level.items() if term.default)
     found.undefined("conflict_p", defaults, "a default prior has already seen the data")
     improper = [label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults]
     found.undefined("conflict_p", improper, "the prior is improper")
     wanted = ~np.isin(labels, [*defaults, *improper])
     if not wanted.any():
         return
-    mle = Estimate.attempt("MLE", density)
+    mle = found.mle.attempt()
     if isinstance(mle, FitError):
         found.undefined("conflict_p", labels[wanted], "there is no MLE")
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from pmlik.density.base import Density
+from pmlik.density.posterior import Posterior
 from pmlik.domains import Circle, Domain
 from pmlik.parameters import Values, Variable
 from pmlik.priors.prior import Prior
@@ -15,7 +15,7 @@ _CELLS = 300
 
 
 @dataclass(frozen=True)
-class Marginal:
+class MarginalPrior:
     """A prior as the masses of cells along the unconstrained scale of ``domain``."""
 
     domain: Domain
@@ -50,7 +50,7 @@ class Marginal:
         return float(mass[density <= np.interp(centre, grid, blurred) * (1 + 1e-6)].sum() / mass.sum())
 
 
-def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> Marginal:
+def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> MarginalPrior:
     """Quadrature: first on a grid that spans every scale, and then where that found the mass."""
 
     def entry(values: object) -> float:
@@ -78,28 +78,27 @@ def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> 
         edges = domain.unconstrain(support.constrain(edges))
         usable = np.flatnonzero(np.isfinite(np.diff(edges)) & (np.diff(edges) > 0))
     variance = float(masses @ (values - masses @ values) ** 2)
-    return Marginal(domain, edges[np.r_[usable, usable[-1] + 1]], masses[usable], variance)
+    return MarginalPrior(domain, edges[np.r_[usable, usable[-1] + 1]], masses[usable], variance)
 
 
-def _from_draws(draws: np.ndarray, domain: Domain) -> Marginal | None:
+def _from_draws(draws: np.ndarray, domain: Domain) -> MarginalPrior | None:
     with np.errstate(all="ignore"):
         free = domain.unconstrain(draws)
     free = free[np.isfinite(free)]
     if len(free) < 100 or not np.ptp(free):
         return None
     edges = np.unique(np.quantile(free, special.ndtr(np.linspace(-3.7, 3.7, 40))))
-    return Marginal(domain, edges, np.histogram(free, edges)[0] / len(free), float(draws.var()))
+    return MarginalPrior(domain, edges, np.histogram(free, edges)[0] / len(free), float(draws.var()))
 
 
-def marginal_priors(density: Density, draw: Callable[[], Values]) -> list[Marginal | None]:
+def marginal_priors(posterior: Posterior, draw: Callable[[], Values]) -> list[MarginalPrior | None]:
     """One for each label; None for an improper prior. ``draw`` samples the priors that have no simple density."""
-    found: list[Marginal | None] = []
+    found: list[MarginalPrior | None] = []
     draws: Values | None = None
-    for variable in density.variables:
-        prior, own = density.priors.get(variable.name), variable.domain
+    for variable in posterior.space.variables:
+        term, own = posterior.top_level.get(variable.name), posterior.space.domain_of(variable)
+        prior = term.prior if term else None
         domain = Domain() if isinstance(own, Circle) else Domain(own.low, own.high)
-        if prior and not density.declared and not prior.joint and not any(map(np.ndim, prior.support)):
-            domain = Domain(*map(float, prior.support))
         count = len(variable.labels)
         if prior and prior.flat and np.isinf(domain.high - domain.low):
             found += [None] * count

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pmlik.density.base import Density
+from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
+from pmlik.inference.maximiser import Maximiser
+from pmlik.inference.modes.mode import Mode, NoMaximum
 from pmlik.inference.modes.search import Search
-from pmlik.inference.modes.verify import Mode, NoMaximum
 from pmlik.inference.progress import Progress
-from pmlik.inference.sampling import choice as sampling
 from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.choice import modes_if_any, sample
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.sampling.propriety import posterior_modes, tail_slopes
+from pmlik.inference.sampling.job import Job
+from pmlik.inference.sampling.propriety import posterior_modes, tail_falls
 
 DRAWS, CHAINS = 1300, 4  # about 4,000 effective; held fixed, as power-scaling depends on it
 _POWERS = (0.99, 1.01)
@@ -29,7 +31,7 @@ class Measures:
     reasons: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     draws: Draws | None = None
     search: Search | None = None
-    density: Density | None = None
+    mle: Maximiser | None = None
 
     def undefined(self, column: str, labels: Iterable[str], reason: str) -> None:
         values = self.columns.setdefault(column, np.full(len(self.labels), np.nan))
@@ -41,18 +43,9 @@ class Measures:
         return "; ".join(dict.fromkeys(self.reasons[label]))
 
 
-def labels_under(density: Density, names: Iterable[str]) -> list[str]:
-    """The labels that the named priors are on."""
-    coordinates = [at for name in names for at in np.ravel(density.coordinates.get(name, []))]
-    if not coordinates:
-        return []
-    uses = density.coordinates_used()[:, coordinates].any(axis=1)
-    return [label for label, used in zip(density.labels, uses, strict=True) if used]
-
-
-def flat_reference(density: Density) -> Density:
+def flat_reference(posterior: Posterior) -> Posterior:
     """Flat over each domain, except where the likelihood levels off and that would be improper."""
-    return density.flat([name for name in density.priors if name not in density.levelling()])
+    return posterior.flat([name for name in posterior.top_level if name not in posterior.traits.levelling])
 
 
 def prior_share(slopes: np.ndarray, prior_precision: np.ndarray) -> np.ndarray:
@@ -61,27 +54,26 @@ def prior_share(slopes: np.ndarray, prior_precision: np.ndarray) -> np.ndarray:
         return ((slopes @ prior_precision) * slopes).sum(axis=-1) / (slopes**2).sum(axis=-1)
 
 
-def _weight(found: Measures, density: Density, mode: Mode | None, cut: list[str]) -> None:
+def _weight(found: Measures, posterior: Posterior, mode: Mode | None, cut: list[str]) -> None:
     if mode is None:
         found.undefined("weight", found.labels, "the posterior has no mode; name a hierarchy's effects with latent=")
         return
-    precision = density.replace(power=0).curvature(mode.point, mode.basis).precision
-    share = prior_share(density.label_slopes(mode.point) @ mode.basis, precision)
+    precision = posterior.prior_alone.curvature(mode.point, mode.basis).precision
+    share = prior_share(posterior.parameters.slopes(mode.point) @ mode.basis, precision)
     found.columns["weight"] = share.clip(0, 1)
     found.undefined("weight", np.array(found.labels)[share < -1e-4], "the prior curves the wrong way at the mode")
-    kinked = [
-        name for name, prior in density.priors.items() if prior and prior.name in ("Laplace", "AsymmetricLaplace")
-    ]
-    found.undefined("weight", labels_under(density, kinked), "the prior has a kink")
-    found.undefined("weight", labels_under(density, cut), "the prior cuts off the posterior")
+    kinked = [name for name, term in posterior.top_level.items() if term.kinked]
+    found.undefined("weight", posterior.parameters.under(kinked), "the prior has a kink")
+    found.undefined("weight", posterior.parameters.under(cut), "the prior cuts off the posterior")
 
 
-def cut_off(density: Density, reference: Density, mode: Mode, rng: np.random.Generator) -> list[str]:
+def cut_off(posterior: Posterior, reference: Posterior, mode: Mode, rng: np.random.Generator) -> list[str]:
     """The priors whose support leaves out some of the reference posterior, judged by a wide Laplace fit."""
-    bounded = {n: p for n, p in density.priors.items() if p and not p.default and np.isfinite(p.support).any()}
+    priors = {name: term.prior for name, term in posterior.top_level.items()}
+    bounded = {n: p for n, p in priors.items() if p and not p.default and np.isfinite(p.support).any()}
     if not bounded:
         return []
-    natural = reference.natural(mode.point + rng.standard_t(30, (4000, reference.size)) @ mode.basis.T)
+    natural = reference.space.natural(mode.point + rng.standard_t(30, (4000, len(mode.point))) @ mode.basis.T)
     outside = {name: (natural[name] < p.support[0]) | (natural[name] > p.support[1]) for name, p in bounded.items()}
     return [name for name, rows in outside.items() if rows.any()]
 
@@ -90,10 +82,12 @@ def _total(log_priors: dict[str, np.ndarray], count: int) -> np.ndarray:
     return sum((value.reshape(count, -1).sum(axis=1) for value in log_priors.values()), np.zeros(count))
 
 
-def _log_ratios(draws: Draws, reference: Density) -> dict[str, np.ndarray]:
+def _log_ratios(draws: Draws, reference: Posterior) -> dict[str, np.ndarray]:
     """log(reference / prior) at each draw, prior by prior."""
     count = len(draws.points)
-    theirs = reference.log_priors(reference.unconstrain(draws.density.natural(draws.points)))
+    theirs = reference.log_priors(
+        reference.space.unconstrain(draws.posterior.space.natural(draws.points)), draws.effects
+    )
     with np.errstate(invalid="ignore"):
         ratios = {
             n: _total({n: theirs.get(n, 0 * own)}, count) - _total({n: own}, count)
@@ -103,7 +97,7 @@ def _log_ratios(draws: Draws, reference: Density) -> dict[str, np.ndarray]:
 
 
 def _shift(
-    found: Measures, reference: Density, search: Search | None, cut: list[str], rng: np.random.Generator
+    found: Measures, reference: Posterior, search: Search | None, cut: list[str], rng: np.random.Generator
 ) -> None:
     draws = found.draws
     assert draws
@@ -116,7 +110,7 @@ def _shift(
         shift = ((1 - weight) * scores).mean(axis=0)
         noise = (scores - weight * (scores + shift)).var(axis=0) / effective
     else:
-        other = sampling.sample(reference, search, DRAWS, CHAINS, rng, Progress(""))
+        other = sample(reference, search, Job(DRAWS, CHAINS, rng, Progress("")))
         shift = (draws.labelled.mean(axis=0) - other.labelled.mean(axis=0)) / sd
         noise = 1 / effective + (other.labelled.std(axis=0) / sd) ** 2 / max(other.efficiency * len(scores), 1)
         if other.efficiency * len(scores) < 100:
@@ -161,35 +155,37 @@ def _sensitivity(found: Measures, errors: bool) -> None:
         found.columns["sensitivity_mcse"] = spread / np.sqrt(2 * CHAINS)
 
 
-def _reference_modes(reference: Density) -> Search | None:
+def _reference_modes(reference: Posterior) -> Search | None:
     """Raises `FitError` unless the reference posterior has a mean."""
     try:
-        search = posterior_modes(reference) if reference.declared else sampling.modes_if_any(reference)
+        search = posterior_modes(reference) if reference.traits.decides_propriety else modes_if_any(reference)
     except NoMaximum as failure:
-        raise FitError(f"it has no mode ({failure.cause or 'not converged'})") from None
-    if search and any(slope > -1.25 for slope in tail_slopes(reference, search.best).values()):
+        raise FitError(f"it has no mode ({failure.cause})") from None
+    if search and any(fall < 1.25 for fall in tail_falls(reference, search.best).values()):
         raise FitError("there is too little data for its mean to exist")
     return search
 
 
-def measure(density: Density, reference: Density, rng: np.random.Generator, errors: bool = True) -> Measures:
+def measure(
+    posterior: Posterior, reference: Posterior, mle: Maximiser, rng: np.random.Generator, errors: bool = True
+) -> Measures:
     """Both densities include their Jacobians. Raises `FitError` only if the posterior itself cannot be had."""
-    found = Measures(density.labels, search=sampling.modes_if_any(density), density=density)
-    found.draws = sampling.sample(density, found.search, DRAWS, CHAINS, rng, Progress(""))
+    found = Measures(posterior.parameters.labels, search=modes_if_any(posterior), mle=mle)
+    found.draws = sample(posterior, found.search, Job(DRAWS, CHAINS, rng, Progress("")))
     cut: list[str] = []
     try:
         search = _reference_modes(reference)
-        cut = cut_off(density, reference, search.best, rng) if search else []
+        cut = cut_off(posterior, reference, search.best, rng) if search else []
         _shift(found, reference, search, cut, rng)
-        shared = [n for n in density.levelling() if reference.priors[n] is density.priors[n]]
+        shared = [n for n in posterior.traits.levelling if reference.top_level[n].prior is posterior.top_level[n].prior]
         found.undefined(
-            "shift", labels_under(density, shared), "its likelihood levels off, so the reference keeps its prior"
+            "shift", posterior.parameters.under(shared), "its likelihood levels off, so the reference keeps its prior"
         )
     except FitError as failure:
         found.undefined("shift", found.labels, f"the reference posterior cannot be used: {str(failure).split('. ')[0]}")
-    _weight(found, density, found.search.best if found.search else None, cut)
+    _weight(found, posterior, found.search.best if found.search else None, cut)
     _sensitivity(found, errors)
     with np.errstate(divide="ignore"):
-        found.columns["worth"] = density.trials * found.columns["weight"] / (1 - found.columns["weight"])
+        found.columns["worth"] = posterior.likelihood.trials * found.columns["weight"] / (1 - found.columns["weight"])
     found.columns |= {"mean": found.draws.labelled.mean(axis=0), "sd": found.draws.labelled.std(axis=0, ddof=1)}
     return found

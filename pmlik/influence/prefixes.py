@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.base import Density
+from pmlik.density.likelihood import Units
+from pmlik.density.marginal import rule_of
+from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError, InputError, unknown
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.progress import Progress
 from pmlik.influence.forecast import Forecast
 from pmlik.influence.influence import add_contraction
-from pmlik.influence.marginals import Marginal
+from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures, measure
 from pmlik.influence.washout import Washout
 from pmlik.parallel import run_all
@@ -42,25 +45,26 @@ def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
 
 @dataclass(frozen=True)
 class _Growth:
-    density: Density
-    reference: Density
-    marginals: Sequence[Marginal | None]
-    by: str | None
-    dim: str | None
+    posterior: Posterior
+    reference: Posterior
+    marginals: Sequence[MarginalPrior | None]
+    units: Units
 
-    def whole(self, rng: np.random.Generator) -> Measures:
-        found = measure(self.density, self.reference, rng, errors=False)
+    def whole(self, mle: Maximiser, rng: np.random.Generator) -> Measures:
+        found = measure(self.posterior, self.reference, mle, rng, errors=False)
         add_contraction(found, self.marginals)
         return found
 
     def prefix(self, counts: np.ndarray, rng: np.random.Generator, keep: bool) -> Measures:
         """A prefix that cannot be fitted gives its reason, and never stops the run."""
         try:
-            subset = self.density.subset(counts, self.by, self.dim)
-            found = measure(subset, self.reference.on_data_of(subset), rng, errors=False)
+            subset = self.posterior.on(self.units.subset(counts))
+            found = measure(
+                subset, self.reference.on(subset.likelihood), Maximiser.of("MLE", subset), rng, errors=False
+            )
             add_contraction(found, self.marginals)
         except FitError as failure:
-            found = Measures(self.density.labels)
+            found = Measures(self.posterior.parameters.labels)
             found.undefined("posterior", found.labels, str(failure).split(". ")[0])
             return found
         assert found.draws
@@ -68,14 +72,15 @@ class _Growth:
             found.reasons[label] += [problem.split(". ")[0] for problem in found.draws.problems]
         return found if keep else Measures(found.labels, found.columns, found.reasons)
 
-    def grown(self, factor: float) -> Density:
-        return self.density.subset(self.density.units(self.by, self.dim) * factor, self.by, self.dim)
+    def grown(self, factor: float) -> Posterior:
+        return self.posterior.on(self.units.subset(self.units.frequencies * factor))
 
 
 def run_washout(
-    density: Density,
-    reference: Density,
-    marginals: Sequence[Marginal | None],
+    posterior: Posterior,
+    reference: Posterior,
+    mle: Maximiser,
+    marginals: Sequence[MarginalPrior | None],
     rng: np.random.Generator,
     *,
     sizes: Any,
@@ -90,20 +95,23 @@ def run_washout(
         raise unknown("value of by", by, ("rows", "groups"))
     if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
         raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
-    is_grouped = density.latent and density.declared
-    unit = by or ("groups" if is_grouped else "rows")
-    growth, frequencies = (_Growth(density, reference, marginals, by, dim), density.units(by, dim).astype(np.int64))
+    units = posterior.likelihood.units(by, dim)
+    growth, unit, frequencies = (
+        _Growth(posterior, reference, marginals, units),
+        units.name,
+        units.frequencies.astype(int),
+    )
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
-    sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * density.size, total // 4)), unit)
-    partial, count = sizes[sizes < total], (orderings or (3 if density.latent else 5)) if shuffle else 1
+    sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * posterior.space.size, total // 4)), unit)
+    partial, count = sizes[sizes < total], (orderings or (3 if rule_of(posterior) else 5)) if shuffle else 1
     prefixes = [counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)]
     tasks = [
         (counts, seed, at < len(partial))
         for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))
     ]
     with Progress("Washout", progressbar, len(tasks) + 1) as progress:
-        whole = growth.whole(rng)
+        whole = growth.whole(mle, rng)
         progress.advance()
         found = []
         for result in run_all(growth.prefix, tasks, executor):
@@ -111,7 +119,7 @@ def run_washout(
             progress.advance()
     last = [whole] * int(sizes[-1] == total)
     points = [[*found[at * len(partial) : (at + 1) * len(partial)], *last] for at in range(count)]
-    grow = growth.grown if density.latent and unit == "rows" and (is_grouped or by == "rows") else None
+    grow = growth.grown if units.saturates else None
     seed = int(rng.integers(2**31))
-    outlook = Forecast(density, reference, whole.search.best, grow, seed) if whole.search else None
+    outlook = Forecast(posterior, reference, whole.search.best, grow, seed) if whole.search else None
     return Washout(sizes, points, whole, marginals, outlook, total, unit)

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmlik.density.base import Density
 from pmlik.errors import FitError, InputError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import tails
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
 from pmlik.influence import forecast as forecasts
 from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate
-from pmlik.influence.marginals import Marginal
+from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT, verdict
 from pmlik.parameters import match
@@ -51,7 +52,7 @@ class Washout:
     sizes: np.ndarray
     points: Sequence[Sequence[Measures]]
     whole: Measures
-    marginals: Sequence[Marginal | None]
+    marginals: Sequence[MarginalPrior | None]
     outlook: forecasts.Forecast | None
     size: int
     unit: str
@@ -95,23 +96,23 @@ class Washout:
         return xr.Dataset(data, {"n": self.size * factors, "parameter": labels}).isel(n=factors > 0.999)
 
     @cached_property
-    def _fitted(self) -> dict[int, tuple[Draws, Estimate | FitError, Density]]:
-        """The first ordering's draws, MLE and density at each size that could be fitted."""
+    def _fitted(self) -> dict[int, tuple[Draws, Estimate | FitError]]:
+        """The first ordering's draws and MLE at each size that could be fitted."""
         return {
-            int(n): (found.draws, Estimate.attempt("MLE", found.density), found.density)
+            int(n): (found.draws, found.mle.attempt())
             for n, found in zip(self.sizes, self.points[0], strict=True)
-            if found.draws and found.density
+            if found.draws and found.mle
         }
 
     @cached_property
     def estimates(self) -> xr.Dataset:
         """The first ordering's MLE, MAP, posterior mean and 95% interval, over (n, parameter)."""
         labels, rows = self.whole.labels, np.full((len(self.sizes), 6, len(self.whole.labels)), np.nan)
-        for n, (draws, mle, density) in self._fitted.items():
-            row, mode = rows[np.searchsorted(self.sizes, n)], Estimate.attempt("MAP", density)
+        for n, (draws, mle) in self._fitted.items():
+            row, mode = rows[np.searchsorted(self.sizes, n)], Maximiser.of("MAP", draws.posterior).attempt()
             row[:2] = np.nan if isinstance(mle, FitError) else (mle.params, mle.se)
             row[2] = np.nan if isinstance(mode, FitError) else mode.params
-            row[3:] = draws.labelled.mean(axis=0), *np.quantile(draws.labelled, [0.025, 0.975], axis=0)
+            row[3:] = draws.labelled.mean(axis=0), *np.quantile(draws.labelled, tails(0.95), axis=0)
         names = ("mle", "mle_se", "map", "mean", "low", "high")
         data = {name: (("n", "parameter"), rows[:, at]) for at, name in enumerate(names)}
         return xr.Dataset(data, {"n": self.sizes, "parameter": labels})
@@ -122,7 +123,7 @@ class Washout:
         at = self.whole.labels.index(label)
         return {
             n: overlay(label, draws.labelled[:, at], mle, self.marginals[at])
-            for n, (draws, mle, _) in self._fitted.items()
+            for n, (draws, mle) in self._fitted.items()
         }
 
     def _measured(self, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -158,8 +159,8 @@ class Washout:
             return n, n, n, forecasts.NEEDS_GROUPS if outlook.grow else forecasts.NOT_IDENTIFIED
         if not with_range:
             return n, np.nan, np.nan, "forecast"
-        tails = [(1 - forecasts.RANGE) / 2, (1 + forecasts.RANGE) / 2]
-        ends = np.quantile([self._ahead(at, each, limits) for each in outlook.redrawn], tails, 1, method="inverted_cdf")
+        crossings = [self._ahead(at, each, limits) for each in outlook.redrawn]
+        ends = np.quantile(crossings, tails(forecasts.RANGE), axis=1, method="inverted_cdf")
         return n, float(np.clip(ends.min(), self.size, n)), max(ends.max(), n), "forecast"
 
     def _table(self, limits: tuple[float, float], with_range: bool) -> pd.DataFrame:

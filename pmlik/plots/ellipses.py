@@ -20,7 +20,7 @@ _MOST_COLUMNS = 4
 def _moments(model: Model, fit: Estimate) -> tuple[np.ndarray, np.ndarray]:
     """Means over (component, column) and covariances over (component, column, column), fixed or fitted."""
     design = built(model).design
-    values = design.family.report({**design.fixed, **fit.density.natural(fit.search.best.point[None])})
+    values = design.family.report({**design.fixed, **fit.posterior.space.natural(fit.mode.point[None])})
     count = len(design.response)
     return values["mu"].reshape(-1, count), values["cov"].reshape(-1, count, count)
 

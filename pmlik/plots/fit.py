@@ -51,7 +51,7 @@ def draw_histogram(axes: Axes, data: Observed, edges: np.ndarray) -> str:
 
 def _on_grid(model: Model, fit: Estimate, grid: Any, **options: Any) -> tuple[Model, np.ndarray]:
     """The model with ``grid`` as its data, and the likelihood of each of those rows."""
-    table = built(model).density.likelihood.rows.table
+    table = built(model).data.rows.rows.table
     if any((table[name] != table[name][0]).any() for name in ("trials", "low", "high") if name in table):
         raise InputError("The rows differ in trials or truncation, so they share no distribution to draw.")
     if "trials" in table:

@@ -67,13 +67,13 @@ def built(model: Model) -> Built:
 def estimate_of(model: Model, fit: Estimate | None) -> Estimate:
     if fit is None:
         return model.find_MLE()
-    if not isinstance(fit, Estimate) or fit.density.labels != model.source.density.labels:
+    if not isinstance(fit, Estimate) or list(fit.params.index) != model.source.mle.posterior.parameters.labels:
         raise InputError("fit must come from this model's find_MLE or find_MAP; draws go to plot_predictive.")
     return fit
 
 
 def _of_built(source: Built) -> Observed:
-    design, table = source.design, source.density.likelihood.rows.table
+    design, table = source.design, source.data.rows.rows.table
     family, endless = design.family, np.full(len(table["weight"]), np.inf)
     lower, upper = table.get("lower", -endless), table.get("upper", endless)
     return Observed(
@@ -93,7 +93,7 @@ def observed(model: Model) -> Observed:
     """The response; of a wrapped model, its first observed variable with all entries pooled."""
     if isinstance(model.source, Built):
         return _of_built(model.source)
-    for variable, data in model.source.density.observed().items():
+    for variable, data in model.source.posterior.likelihood.observed().items():
         y, name = data.ravel(), variable.name
         exact, discrete = np.zeros(len(y), dtype=bool), y.dtype.kind != "f"
         outcomes = (0, 1) if discrete and np.isin(y, (0, 1)).all() else ()

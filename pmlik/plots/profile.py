@@ -2,26 +2,18 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pmlik.errors import FitError, InputError
-from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.errors import InputError
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import normal_quantile
+from pmlik.landscape import profile_drops
 from pmlik.plots.canvas import COLOURS, GREY, finish, literal, mark, panels, styled
 from pmlik.plots.selection import Names, choose
 
 _NAMES = {"MLE": "log-likelihood", "MAP": "log-posterior"}
-
-
-def profile_curve(fit: Estimate, label: str, points: int = 41) -> pd.Series:
-    """The profile as a drop from its peak, at finite values."""
-    curve = fit.profile(label, points=points)
-    curve = curve[np.isfinite(curve.index)] - curve.max()
-    if len(curve) < 3:
-        raise FitError(f"The profile of {label} cannot be traced away from the {fit.kind}.")
-    return curve
 
 
 def pulls(fits: Sequence[Estimate]) -> pd.Series:
@@ -55,7 +47,7 @@ def plot_profile(fits: Estimate | Sequence[Estimate], var_names: Names = None, p
     figure, axes = panels(len(labels), height=2.3)
     for each, label in zip(axes, labels, strict=True):
         for fit in fits:
-            each.plot(profile_curve(fit, label, 25), color=COLOURS[fit.kind], label=_NAMES[fit.kind])
+            each.plot(profile_drops(fit, label, 25), color=COLOURS[fit.kind], label=_NAMES[fit.kind])
             mark(each, fit.kind, fit.params[label], 0)
         draw_cutoff(each, prob)
         each.set(title=literal(label), ylabel="drop from the peak")

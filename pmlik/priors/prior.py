@@ -2,32 +2,37 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
 
+from pmlik.algebra.calculus import gradient, split_support
 from pmlik.algebra.expression import symbol
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.translate import translate
-from pmlik.domains import Domain
+from pmlik.domains import REAL, Domain
+from pmlik.internals import default_transform, support_point
+from pmlik.pickling import ByValue
 
-# Log-concave on every domain that they suit, so they cannot add a mode to a log-concave likelihood.
-_LOG_CONCAVE = frozenset(
-    "Beta Dirichlet Exponential Flat Gamma HalfFlat HalfNormal LKJCorr Laplace Logistic MvNormal Normal "  # noqa: SIM905
-    "TruncatedNormal Uniform".split()
-)
+# The priors of a whole vector, each with the arguments under which it is log-concave.
+_JOINT: dict[str, Callable[..., bool]] = {
+    "Dirichlet": lambda a: bool(np.all(a >= 1)),
+    "LKJCorr": lambda eta: bool(eta >= 1),
+    "MvNormal": lambda **_: True,
+    "MvStudentT": lambda **_: False,
+}
+# From a prior's centre and the ends of its support, so as to meet its shape at any scale.
+_OFFSETS = np.outer([-1, 1], np.geomspace(1e-15, 1e15, 91)).ravel()
 _WHOLE_LINE = (-math.inf, math.inf)
 
 
 def support_of(dist: Any) -> tuple[Any, Any]:
     """The ends of a PyMC distribution's support, which its default transform knows."""
-    transform = _default_transform(dist.owner.op, dist)
+    transform = default_transform(dist)
     if hasattr(transform, "args_fn"):
         low, high = transform.args_fn(*dist.owner.inputs)
         return -math.inf if low is None else low, math.inf if high is None else high
@@ -47,6 +52,10 @@ class Form:
     keywords: tuple[str, ...]
     truncation: tuple[float, float] = _WHOLE_LINE
     opaque: Any = None
+
+    @property
+    def flat(self) -> bool:
+        return self.name in ("Flat", "HalfFlat")
 
     def distribution(self, **arguments: Any) -> Any:
         dist = getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
@@ -74,12 +83,22 @@ def _log_density(form: Form) -> Program:
     return compile_program([form.express(pm.logp, {"value": symbol("value")}, interior=False).item()])
 
 
+@cache
+def _second_derivative(form: Form, domain: Domain) -> tuple[Program, bool]:
+    """Of the log density in the domain's coordinate, and whether it changes with that."""
+    coordinate = symbol("coordinate", varies=True)
+    logp = split_support(form.express(pm.logp, {"value": domain.constrain(coordinate)}).item())[0]
+    [second] = gradient(gradient(logp, [coordinate])[0], [coordinate])
+    return compile_program([second]), second.varies
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
     """One parameter's prior.
 
     ``opaque`` holds a PyMC distribution that has no description by name and numbers. A ``centred``
     prior is on the linear predictor at the covariate means, rather than on the intercept itself.
+    A default's ``scaled_from`` stands for the rows that set its numbers.
     """
 
     name: str
@@ -88,6 +107,11 @@ class Prior:
     centred: bool = False
     truncation: tuple[float, float] = _WHOLE_LINE
     opaque: Any = None
+    scaled_from: object = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        return stated if self.opaque is None else stated | {"opaque": ByValue(self.opaque)}
 
     @cached_property
     def form(self) -> Form:
@@ -95,18 +119,40 @@ class Prior:
 
     @property
     def flat(self) -> bool:
-        return self.name in ("Flat", "HalfFlat")
+        return self.form.flat
 
     @property
-    def log_concave(self) -> bool:
-        return self.default or self.name in _LOG_CONCAVE
+    def may_narrow(self) -> bool:
+        """Whether its support may be less than its parameter's domain. A default's is, only if it is cut."""
+        return self.name != "Flat" and (not self.default or self.truncation != _WHOLE_LINE)
+
+    def is_log_concave(self, domain: Domain) -> bool:
+        """Whether it is so in the value, or in the value's coordinate in its domain."""
+        if self.flat:
+            return True
+        if self.opaque is not None:  # it may have parts narrower than any grid
+            return False
+        if self.joint:
+            return _JOINT[self.name](**self.arguments)
+        scales = [REAL] if domain.joint or domain == REAL else [domain, REAL]
+        return any(map(self._is_concave_in, scales))
+
+    def _is_concave_in(self, domain: Domain) -> bool:
+        second_derivative, varies = _second_derivative(self.form, domain)
+        grid: Any = 0.0
+        with np.errstate(all="ignore"):
+            if varies:
+                centre, (low, high) = self.centre, self.support
+                grid = np.concatenate([np.add.outer(_OFFSETS, end + 0 * centre) for end in (low, centre, high)])
+                grid = domain.unconstrain(np.where((low < grid) & (grid < high), grid, np.nan))
+            return not np.any(second_derivative({**self.arguments, "coordinate": grid})[0] > 0)
 
     @property
     def joint(self) -> bool:
         """Whether it is a density of a whole vector, rather than of each entry."""
         if self.opaque is not None:
             return self.opaque.ndim > 0
-        return self.name in ("Dirichlet", "LKJCorr", "MvNormal", "MvStudentT")
+        return self.name in _JOINT
 
     @cached_property
     def _marks(self) -> list[Any]:

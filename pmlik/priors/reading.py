@@ -11,11 +11,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.printing import str_for_dist
-from pymc.pytensorf import rvs_in_graph
 
 from pmlik.algebra.translate import translate
 from pmlik.domains import Correlations, Simplex
 from pmlik.errors import InputError, unknown
+from pmlik.internals import rvs_in_graph
 from pmlik.parameters import Variable, labels_of, match
 from pmlik.priors.prior import FLAT, Prior
 

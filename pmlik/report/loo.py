@@ -31,36 +31,36 @@ class Loo:
     good_k: float
 
 
-def _pointwise(draws: Draws, points: np.ndarray) -> np.ndarray:
-    return np.hstack([v.reshape(len(points), -1) for v in draws.density.pointwise(points).values()])
+def _pointwise(draws: Draws, chosen: np.ndarray) -> np.ndarray:
+    return np.hstack([values.reshape(len(chosen), -1) for values in draws.pointwise(chosen).values()])
 
 
-def _scan(draws: Draws, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The log-likelihood of some rows at every point, and the log predictive density of all rows."""
-    n = _pointwise(draws, points[:1]).shape[1]
+def _scan(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The log-likelihood of some rows at the chosen draws, and the log predictive density of all rows."""
+    n = _pointwise(draws, chosen[:1]).shape[1]
     if n < 2:
         raise InputError("The likelihood does not split into observations that could be left out.")
     rows = np.sort(rng.choice(n, min(n, MOST_ROWS), replace=False))
     kept, total = [], np.full(n, -np.inf)
-    for part in chunks(len(points), n, max(_VALUES, 8 * n)):
-        values = _pointwise(draws, points[part])
+    for part in chunks(len(chosen), n, max(_VALUES, 8 * n)):
+        values = _pointwise(draws, chosen[part])
         kept.append(values[:, rows])
         peak = values.max(axis=0)
         values -= peak
         total = np.logaddexp(total, peak + np.log(np.exp(values, out=values).sum(axis=0)))
-    return np.concatenate(kept), total - np.log(len(points))
+    return np.concatenate(kept), total - np.log(len(chosen))
 
 
 def cross_validate(draws: Draws, seed: int) -> Loo:
     """Past `MOST_ROWS`, the fit is still summed over all rows, and only its penalty comes from a sample."""
     import arviz as az
 
-    n, total = draws.density.n, len(draws.points)
-    if not draws.density.in_memory:
+    n, total = draws.posterior.likelihood.n, len(draws.points)
+    if not draws.posterior.likelihood.in_memory:
         raise InputError("Leaving out each row in turn needs the data in memory.")
     limits.require(n, MOST_OBSERVATIONS, "observations to leave out", "Check a sample of the rows.")
     step = max(total // max(_VALUES // n, _LEAST_DRAWS), 1)
-    values, fit = _scan(draws, draws.points[::step], np.random.default_rng(seed))
+    values, fit = _scan(draws, np.arange(0, total, step), np.random.default_rng(seed))
     tree = xr.DataTree.from_dict({"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})})
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the report words these itself
         try:

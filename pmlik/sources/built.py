@@ -1,6 +1,5 @@
 """A model from `iid`, `regression` or `mixture`: a design, its rows and its priors."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,73 +9,35 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmlik.density.base import defined
-from pmlik.density.rows.density import RowDensity
-from pmlik.density.rows.grouped import GroupedLikelihood
-from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.density.rows.multilevel import MultilevelDensity
-from pmlik.density.rows.prior_terms import PriorTerms
-from pmlik.density.rows.starts import Guess
-from pmlik.design import inputs, partitions
+from pmlik.density.posterior import Posterior
+from pmlik.density.rows.defaults import default_priors
+from pmlik.density.rows.priors import RowPriors
+from pmlik.density.target import defined
+from pmlik.density.traits import Kinks
+from pmlik.design import inputs
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
-from pmlik.design.rows import Rows
 from pmlik.domains import Ordered
-from pmlik.errors import InputError, listing, warn
+from pmlik.errors import InputError, listing
+from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.sampling import draws as trees
+from pmlik.inference.maximiser import Maximiser
 from pmlik.parallel import chunks
 from pmlik.parameters import Values, batch_size, read_point
+from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import resolve
 from pmlik.sources import describe, export, prediction
+from pmlik.sources.data import Data
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.source import Fit, Source, tally
 
-
-@dataclass(frozen=True)
-class Data:
-    """Checked rows, the frame that they came from, and the account of what was left out."""
-
-    frame: Any
-    guess: Guess
-    given: int
-    dropped: Mapping[str, int]
-
-    @classmethod
-    def read(cls, design: Design, frame: Any) -> "Data":
-        rows: Rows
-        if partitions.is_dask(frame):
-            design = design if design.learnt else partitions.learn(design, frame)
-            rows = found = partitions.PartitionedRows(design, frame)
-            given, dropped, count = found.given, found.dropped, len(found)
-        else:
-            design, table, kept, dropped = design.read(frame)
-            rows, given, count = Rows(table), len(frame), int(kept.sum())
-            frame = frame if count == given else frame[kept]
-        if not count:
-            raise InputError(f"The data has no usable rows{f' ({_reasons(dropped)})' if dropped else ''}.")
-        data = cls(frame, Guess((GroupedLikelihood if design.groups else RowLikelihood)(design, rows)), given, dropped)
-        if any(reason.startswith("missing") for reason in dropped):
-            warn(data.omission)
-        return data
-
-    @property
-    def design(self) -> Design:
-        return self.guess.design
-
-    @property
-    def omission(self) -> str:
-        left_out = self.given - len(self.guess.likelihood.rows)
-        return f"Dropped {left_out:,} of {self.given:,} rows ({_reasons(self.dropped)})." if left_out else ""
-
-
-def _reasons(dropped: Mapping[str, int]) -> str:
-    return listing(f"{reason}: {count:,}" for reason, count in Counter(dropped).most_common())
+_FURTHEST_UNITLESS = 300  # stands for an edge of the domain, where only coordinates can be taken
+_ENTRIES_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
-class Built:
+class Built(CachesStayBehind):
     """``centres`` holds the covariate means at which each centred default prior was set."""
 
     data: Data
@@ -87,29 +48,39 @@ class Built:
     @classmethod
     def build(cls, design: Design, data: Any, priors: Any, **options: Any) -> Self:
         read = Data.read(*inputs.gather(design, data, options))
-        built = cls(read, *read.guess.priors()).with_priors(priors)
+        built = cls(read, *default_priors(read.given_effects.guess)).with_priors(priors)
         built._check_possible()
         return built
 
     def _check_possible(self) -> None:
         """A user's family may allow less than the support that it states."""
-        density = self.density
-        if density.family.start is None and density.in_memory and not density.walled and not density.family.quadratic:
-            impossible = density.likelihood.pointwise(density.natural(density.start[None]))[0] == -np.inf
-            y = pd.Series(density.likelihood.rows.table["y"], self.data.frame.index, name=self.design.response[0])
-            frames.refuse(y, impossible, f"the {density.family.name} family gives it no probability")
+        family, rows = self.design.family, self.data.rows.rows
+        if family.start or family.quadratic or not rows.in_memory:
+            return
+        flat = self.mle.posterior
+        if flat.traits.kinks is not Kinks.POSSIBLE:  # where the support moves, another start may allow it
+            impossible = self.data.given_effects.at_natural(flat.space.natural(flat.start[None]))[0] == -np.inf
+            y = pd.Series(rows.table["y"], self.data.frame.index, name=self.design.response[0])
+            frames.refuse(y, impossible, f"the {family.name} family gives it no probability")
 
     @property
     def design(self) -> Design:
-        return self.data.guess.design
+        return self.data.design
+
+    @property
+    def mle(self) -> Maximiser:
+        return self.data.mle
 
     @cached_property
-    def density(self) -> RowDensity:
-        guess, prior = self.data.guess, PriorTerms(self.design.layout, self.priors, self._shear())
-        return (MultilevelDensity if self.design.groups else RowDensity)(guess.likelihood, prior, guess)
+    def _terms(self) -> RowPriors:
+        return RowPriors(self.design.layout, self.priors, self._shear())
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior.of(self.data.likelihood, self._terms)
 
     def _shear(self) -> np.ndarray | None:
-        layout, slots = self.design.layout, self.data.guess.likelihood.slots
+        layout, slots = self.design.layout, self.data.rows.slots
         shear = None
         for predictor in self.design.predictors:
             name = predictor.intercept if predictor.has_intercept else str(self.design.family.baseline)
@@ -121,7 +92,7 @@ class Built:
         return shear
 
     def pymc(self) -> Any:
-        return export.export(self.density)
+        return export.export(self.data.rows, self._terms, self.posterior)
 
     def with_data(self, data: Any, **options: Any) -> Self:
         changed = replace(self, data=Data.read(*inputs.gather(self.design, data, options)))
@@ -134,23 +105,23 @@ class Built:
         return replace(self, priors={**self.priors, **resolve(priors, self.design.layout.variables)})
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any:
-        density = self.density
-        likelihood, flat = density.likelihood, density.flat()
-        values, batch = read_point(point, density.variables)
+        flat, rows, likelihood = self.mle.posterior, self.data.rows, self.data.given_effects
+        values, batch = read_point(point, flat.space.variables)
         with np.errstate(all="ignore"):
-            natural = density.unreport(values)
-        if pointwise and density.latent:
+            natural = flat.space.unreport(values)
+        if pointwise and self.design.groups:
             raise InputError("With group effects integrated out, the likelihood does not split by row.")
         if pointwise:
-            return density.repeated(defined(likelihood.pointwise(natural))).reshape(*batch, -1)
-        if density.latent or not density.in_memory:
-            points = flat.unconstrain(natural)
-            return flat.value(np.where(flat.unitless, points.clip(-300, 300), points)).reshape(batch)[()]
-        small = likelihood if likelihood.reduced is likelihood.rows else likelihood.on(likelihood.reduced)
+            return rows.repeated(defined(likelihood.at_natural(natural))).reshape(*batch, -1)
+        if self.design.groups or not likelihood.in_memory:
+            points = flat.space.unconstrain(natural)
+            points = np.where(flat.unitless, points.clip(-_FURTHEST_UNITLESS, _FURTHEST_UNITLESS), points)
+            return flat.value(points).reshape(batch)[()]
+        fewest = likelihood if rows.reduced is rows.rows else likelihood.on(rows.reduced)
         totals = [
-            defined(small.pointwise({name: value[part] for name, value in natural.items()}))
-            @ small.rows.table["weight"]
-            for part in chunks(int(np.prod(batch)), len(small.rows), 4_000_000)
+            defined(fewest.at_natural({name: value[part] for name, value in natural.items()}))
+            @ rows.reduced.table["weight"]
+            for part in chunks(int(np.prod(batch)), len(rows.reduced), 4 * _ENTRIES_AT_ONCE)
         ]
         return np.concatenate(totals).reshape(batch)[()]
 
@@ -158,10 +129,10 @@ class Built:
         return describe.equations(self.design)
 
     def data_notes(self) -> list[str]:
-        return [*describe.data_notes(self.design, self.density.likelihood.rows), *filter(None, [self.data.omission])]
+        return [*describe.data_notes(self.design, self.data.rows.rows), *filter(None, [self.data.omission])]
 
     def observations(self) -> pd.DataFrame:
-        rows, family = self.density.likelihood.rows, self.design.family
+        rows, family = self.data.rows.rows, self.design.family
         table = rows.responses()
         columns = list(np.atleast_2d(table["y"]))
         if self.design.levels and not family.multivariate:  # codes depend on the order of the levels
@@ -170,12 +141,10 @@ class Built:
         return tally(columns, table["weight"], family.values.discrete)
 
     def edges_of(self, null: Source) -> list[str] | None:
-        return (
-            boundary_parameters(self.density.likelihood, null.density.likelihood) if isinstance(null, Built) else None
-        )
+        return boundary_parameters(self.data.rows, null.data.rows) if isinstance(null, Built) else None
 
     def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
-        layout, shear, draws = self.design.layout, self.density.prior.shear, {}
+        layout, shear, draws = self.design.layout, self._terms.shear, {}
         for variable in layout.variables:
             prior, shape = export.proper_form(variable, self.priors[variable.name]), (count, *variable.shape)
             if prior.name == "LKJCorr":
@@ -196,47 +165,38 @@ class Built:
     def predict(
         self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
     ) -> pd.DataFrame:
-        if (
-            data is None
-            and not any(v is not None for v in options.values())
-            and self.design.columns(with_response=False)
-        ):
-            design, frame = (
-                self.design,
-                self.data.frame if self.density.in_memory else self.density.likelihood.rows.table,
-            )
+        rows, has_options = self.data.rows.rows, any(option is not None for option in options.values())
+        if data is None and not has_options and self.design.columns(with_response=False):
+            design, frame = self.design, self.data.frame if rows.in_memory else rows.table
         else:
             design, frame = inputs.for_prediction(self.design, data, options)
-        return prediction.predict(self.density, design, frame, fit, kind, prob, rng)
+        return prediction.predict(self.data, design, frame, fit, kind, prob, rng)
 
     def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:
-        density = self.density
         if draws is None:
             values = self.prior_draws(rng, count)
-            if improper := [v.name for v in density.variables if v.name not in values]:
+            if improper := [v.name for v in self.posterior.space.variables if v.name not in values]:
                 raise InputError(f"The prior on {listing(improper)} is improper, so nothing can be drawn from it.")
             for group in self.design.groups:
                 values[group.variable.name] = prediction.draw_effects(
                     self.design, group, values, len(group.levels), rng
                 )
         else:
-            values = prediction.posterior_values(draws, [*density.variables, *density.derived])
-        y = np.concatenate(
-            [p.responses(rng) for p in prediction.Forecaster.on_training_rows(density, values).parts()], axis=1
-        )
-        return trees.dataset(density.observed(), {self.design.name: y}, 1 if draws is None else draws.sizes["chain"])
+            values = prediction.posterior_values(draws, self.data.variables)
+        parts = prediction.Forecaster.on_training_rows(self.data, values).parts()
+        y, observed = np.concatenate([part.responses(rng) for part in parts], axis=1), self.data.likelihood.observed()
+        return dataset(observed, {self.design.name: y}, 1 if draws is None else draws.sizes["chain"])
 
     def membership(self, fit: Fit) -> xr.Dataset:
-        density = self.density
+        family, rows = self.design.family, self.data.rows
         if isinstance(fit, Estimate):
-            values = fit.density.values(fit.search.best.point[None])
+            natural = fit.posterior.space.natural(fit.mode.point[None])
         else:
-            values = prediction.posterior_values(fit["posterior"].dataset, list(density.variables))
-        natural, sample = density.unreport(values), density.likelihood.sample_of(density.likelihood.rows.table)
-        count, means = batch_size(natural), dict[str, Any]()
-        for part in chunks(count, len(sample.weight), 1_000_000):
+            natural = family.unreport(prediction.posterior_values(fit["posterior"].dataset, self.data.variables))
+        sample, count, means = rows.sample_of(rows.rows.table), batch_size(natural), dict[str, Any]()
+        for part in chunks(count, len(sample.weight), _ENTRIES_AT_ONCE):
             own = {name: value[part] for name, value in natural.items()}
-            for name, found in density.family.memberships(sample, own, self.design.fixed).items():
+            for name, found in family.memberships(sample, own, self.design.fixed).items():
                 means[name] = means.get(name, 0) + found.sum(axis=1).T / count
-        coords = {"row": self.data.frame.index.to_numpy(), "component": range(len(density.family.part_names))}
+        coords = {"row": self.data.frame.index.to_numpy(), "component": range(len(family.part_names))}
         return xr.Dataset({name: (list(coords), mean) for name, mean in means.items()}, coords)

@@ -10,7 +10,9 @@ from pymc.logprob.transforms import Transform
 
 from pmlik.algebra.expression import symbols
 from pmlik.algebra.translate import to_pytensor
-from pmlik.density.rows.density import RowDensity
+from pmlik.density.posterior import Posterior
+from pmlik.density.rows.data import RowData
+from pmlik.density.rows.priors import RowPriors
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.rows import split
@@ -81,18 +83,18 @@ def proper_form(variable: Variable, prior: Prior) -> Prior:
 
 
 class _Exporter:
-    def __init__(self, density: RowDensity, model: Any) -> None:
-        self.density, self.design, self.model = density, density.design, model
-        self.table = {name: density.repeated(array) for name, array in density.likelihood.rows.table.items()}
+    def __init__(self, data: RowData, priors: RowPriors, posterior: Posterior, model: Any) -> None:
+        self.design, self.priors, self.posterior, self.model = data.design, priors, posterior, model
+        self.table, self.n = data.expanded(), data.rows.n
         self.values: dict[str, Any] = {name: pt.as_tensor(value) for name, value in self.design.fixed.items()}
-        self.start = {name: value[0] for name, value in density.natural(density.start[None]).items()}
+        self.start = {name: value[0] for name, value in posterior.space.natural(posterior.start[None]).items()}
 
     def parameters(self) -> None:
         """Centred priors come last, as they depend on the slopes."""
-        priors, variables = self.density.priors, self.design.layout.variables
+        priors, variables = self.priors.stated, self.design.layout.variables
         for variable in sorted(variables, key=lambda variable: priors[variable.name].centred):
             self.values[variable.name] = self._parameter(variable, proper_form(variable, priors[variable.name]))
-        for variable in self.density.variables:
+        for variable in self.posterior.space.variables:
             if variable.name not in self.values:
                 pm.Deterministic(
                     variable.name, covariance(self.values["sd"], self.values["corr"]), dims=list(variable.coords)
@@ -114,7 +116,7 @@ class _Exporter:
 
     def _centre(self, variable: Variable) -> Any:
         """What the slopes add to a centred variable at the covariate means."""
-        shear, layout = self.density.prior.shear, self.design.layout
+        shear, layout = self.priors.shear, self.design.layout
         assert shear is not None
         rows = shear[layout.index[variable.name].ravel()[: 1 if variable.domain.joint else None]]
         slopes = [v for v in layout.variables if v is not variable and rows[:, layout.index[v.name]].any()]
@@ -133,7 +135,7 @@ class _Exporter:
 
     def predictor(self, predictor: Predictor) -> Any:
         table, width = self.table, predictor.width
-        eta = pt.zeros((self.density.n, width)) + np.reshape(table.get(f"offset:{predictor.parameter}", 0.0), (-1, 1))
+        eta = pt.zeros((self.n, width)) + np.reshape(table.get(f"offset:{predictor.parameter}", 0.0), (-1, 1))
         if predictor.coefficients:
             coefficients = pt.concatenate([self.values[v.name].reshape((-1, width)) for v in predictor.coefficients])
             matrix = table[f"X:{predictor.parameter}"].T
@@ -141,11 +143,11 @@ class _Exporter:
         for group in predictor.groups:
             effects = self._effects(group).reshape((len(group.levels), width, -1))[table[f"group:{group.key}"]]
             eta += (effects * table[f"Z:{group.key}"].T[:, None, :]).sum(axis=-1)
-        eta = pt.specify_shape(eta, (self.density.n, width))
+        eta = pt.specify_shape(eta, (self.n, width))
         return predictor.link.inverse(eta if predictor.outcomes else eta[:, 0])
 
     def observe(self) -> None:
-        family, [(variable, y)] = self.design.family, self.density.observed().items()
+        family, [(variable, y)] = self.design.family, self.posterior.likelihood.observed().items()
         arguments = {p.parameter: self.predictor(p) for p in self.design.predictors}
         arguments |= {name: self.values[name] for name in family.domains if name not in arguments}
         arguments |= {"n": self.table["trials"].astype(np.int64)} if family.trials else {}
@@ -182,11 +184,12 @@ def _row_functions(family: Family, names: list[str], table: Table) -> tuple[Call
     return logp, random
 
 
-def export(density: RowDensity) -> Any:
-    variables = [*density.layout.variables, *density.variables, *density.derived, *density.observed()]
+def export(data: RowData, priors: RowPriors, posterior: Posterior) -> Any:
+    likelihood = posterior.likelihood
+    variables = [*data.design.layout.variables, *posterior.space.variables, *likelihood.derived, *likelihood.observed()]
     coords = {dim: along for variable in variables for dim, along in variable.coords.items()}
     with pm.Model(coords=coords, model=None) as model:
-        exporter = _Exporter(density, model)
+        exporter = _Exporter(data, priors, posterior, model)
         exporter.parameters()
         exporter.observe()
     return model

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pmlik.density.rows.likelihood import RowLikelihood
+from pmlik.density.rows.data import RowData
 from pmlik.design.matrices.moments import Moments
 from pmlik.errors import InputError, listing
 from pmlik.families import FAMILIES
@@ -33,7 +33,7 @@ def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key
     return bool((np.linalg.norm(residuals, axis=1) <= 1e-6 * np.linalg.norm(needed, axis=1)).all())
 
 
-def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]:
+def boundary_parameters(large: RowData, small: RowData) -> list[str]:
     """Raises `InputError` where the smaller model is not nested in the larger."""
     big, little = large.design, small.design
     big.family.require_testable_against(little.family)
@@ -55,7 +55,7 @@ def boundary_parameters(large: RowLikelihood, small: RowLikelihood) -> list[str]
     return [*(edges or []), *(f"the sd of {effect}" for effect in sorted(effects[0] - effects[1]))]
 
 
-def _nests(large: RowLikelihood, small: RowLikelihood, key: str) -> bool:
+def _nests(large: RowData, small: RowData, key: str) -> bool:
     table = dict(large.rows.table)
     if large.design.family.baseline:  # cutpoints supply the constant
         table[f"X:{key}"] = np.vstack([table[f"X:{key}"], np.ones(len(table["weight"]))])

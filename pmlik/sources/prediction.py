@@ -10,7 +10,7 @@ import pandas as pd
 import pytensor.tensor as pt
 import xarray as xr
 
-from pmlik.density.rows.density import RowDensity
+from pmlik.density.marginal import expand
 from pmlik.density.rows.kernel import evaluator
 from pmlik.density.rows.slots import Slots
 from pmlik.design.columns.frames import levels_of
@@ -22,11 +22,14 @@ from pmlik.domains import Correlations
 from pmlik.errors import InputError
 from pmlik.families.family import Family
 from pmlik.families.simulation import simulate
-from pmlik.inference.estimate import Estimate, normal_quantile
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import normal_quantile, tails
 from pmlik.parallel import chunks, parallel_map
 from pmlik.parameters import Values, Variable, batch_size
+from pmlik.sources.data import Data
 
 _DRAWS = 4000
+_PROBE = 1e-4  # in sds, for the slope of a mean
 
 
 @cache
@@ -58,17 +61,17 @@ def posterior_values(draws: xr.Dataset, variables: list[Variable]) -> Values:
 
 def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:
     """The estimate, followed by draws from its asymptotic normal distribution."""
-    mode = fit.search.best
-    density = fit.density.expand(mode.point)
-    z = rng.standard_normal((_DRAWS + 1, density.size)) * (np.arange(_DRAWS + 1) > 0)[:, None]
-    z[:, : len(mode.point)] = mode.point + z[:, : len(mode.point)] @ _basis(fit).T
-    return density.values(z, derived=True)
+    posterior, centre = fit.posterior, fit.mode.point
+    joint = expand(posterior, centre)
+    z = rng.standard_normal((_DRAWS + 1, len(joint.target.start)))
+    z[0] = 0
+    z[:, : len(centre)] = points = centre + z[:, : len(centre)] @ _basis(fit).T
+    return posterior.space.reported(points) | posterior.derived_values(points, joint.effects(z))
 
 
 def _basis(fit: Estimate) -> np.ndarray:
     """A parameter at its limit stays there."""
-    mode = fit.search.best
-    return mode.basis * ((mode.running == 0) & ~mode.undetermined)[:, None]
+    return fit.mode.basis * ~fit.mode.at_limit[:, None]
 
 
 def draw_effects(design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -84,32 +87,24 @@ def draw_effects(design: Design, group: GroupTerm, natural: Values, count: int, 
 class Forecaster:
     """A batch of parameter values applied to a table of rows."""
 
-    density: RowDensity
+    data: Data
     table: Table
     slots: Slots
     natural: Values
     effects: np.ndarray | None
 
     @classmethod
-    def on_training_rows(cls, density: RowDensity, values: Values) -> "Forecaster":
-        table = {name: density.repeated(array) for name, array in density.likelihood.rows.table.items()}
-        effects = [values[v.name].reshape(len(values[v.name]), -1) for v in density.derived]
-        return cls(
-            density, table, density.likelihood.slots, density.unreport(values), np.hstack(effects) if effects else None
-        )
+    def on_training_rows(cls, data: Data, values: Values) -> "Forecaster":
+        effects = [values[v.name].reshape(len(values[v.name]), -1) for v in data.likelihood.derived]
+        natural = data.design.family.unreport(values)
+        return cls(data, data.rows.expanded(), data.rows.slots, natural, np.hstack(effects) if effects else None)
 
     @classmethod
     def on_new_rows(
-        cls,
-        density: RowDensity,
-        design: Design,
-        frame: pd.DataFrame,
-        values: Values,
-        rng: np.random.Generator,
-        central: bool,
+        cls, data: Data, design: Design, frame: pd.DataFrame, values: Values, rng: np.random.Generator, central: bool
     ) -> "Forecaster":
         """Groups that the model has not seen are drawn from the population; if ``central``, the first draw is 0."""
-        natural, effects, predictors = density.unreport(values), [], []
+        natural, effects, predictors = design.family.unreport(values), [], []
         for predictor in design.predictors:
             groups = []
             for group in predictor.groups:
@@ -125,7 +120,7 @@ class Forecaster:
                 groups.append(replace(group, levels=(*group.levels, *new)))
             predictors.append(replace(predictor, groups=tuple(groups)))
         design = replace(design, predictors=tuple(predictors))
-        return cls(density, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None)
+        return cls(data, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -137,13 +132,13 @@ class Forecaster:
     def evaluate(self, build: Callable[..., Any]) -> np.ndarray:
         """Over (draw, row) and then the result's own axes."""
         inputs = self.table | self.slots.natural_inputs(self.table, self.natural, self.effects)
-        return evaluator(self.density.likelihood.signature, build)(inputs, self.shape)
+        return evaluator(self.data.rows.signature, build)(inputs, self.shape)
 
     def means(self) -> np.ndarray:
-        return self.evaluate(_mean(self.density.family, len(self.density.design.levels)))
+        return self.evaluate(_mean(self.data.design.family, len(self.data.design.levels)))
 
     def responses(self, rng: np.random.Generator) -> np.ndarray:
-        family, count = self.density.family, self.shape[0] * self.shape[1]
+        family, count = self.data.design.family, self.shape[0] * self.shape[1]
         parameters = {name: self.evaluate(_parameter(name)) for name in (*family.domains, *["n"] * family.trials)}
         flat = {name: value.reshape(count, *value.shape[2:]) for name, value in parameters.items()}
         ends = (
@@ -155,36 +150,35 @@ class Forecaster:
 
 
 def _from_draws(forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator) -> np.ndarray:
-    family, tails = forecaster.density.family, [(1 - prob) / 2, (1 + prob) / 2]
+    family = forecaster.data.design.family
     has_mean = kind == "mean" or family.mean is not None
 
     def summarise(task: tuple[Forecaster, np.random.Generator]) -> np.ndarray:
         part, own = task
         means = part.means() if has_mean else np.full(part.shape, np.nan)
         spread = means if kind == "mean" else part.responses(own)
-        ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails, axis=-1, method="inverted_cdf")
+        ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails(prob), axis=-1, method="inverted_cdf")
         return np.stack([means[0] if central else means.mean(axis=0), *ends], axis=-1)
 
     parts = list(forecaster.parts())
     return np.concatenate(parallel_map(summarise, zip(parts, rng.spawn(len(parts)), strict=True), kind == "mean"))
 
 
-def _from_curvature(fit: Estimate, table: Table, prob: float) -> np.ndarray:
+def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.ndarray:
     """The mean at the two ends of the confidence ellipsoid in each row's steepest direction.
 
     Where the mean is a function of one linear predictor, this is the usual interval on the link scale.
     """
-    density: Any = fit.density
-    slots, point, reach = density.likelihood.slots, fit.search.best.point, normal_quantile(prob)
-    mean = evaluator(density.likelihood.signature, _mean(density.family, 0), natural=False)
-    points = density.box.inward(point + 1e-4 * np.vstack([0 * point, _basis(fit).T]))
+    slots, point, reach = data.rows.slots, fit.mode.point, normal_quantile(prob)
+    mean = evaluator(data.rows.signature, _mean(data.design.family, 0), natural=False)
+    points = point + _PROBE * np.vstack([0 * point, _basis(fit).T])
 
     def summarise(rows: slice) -> np.ndarray:
         own = take(table, rows)
         inputs, count = slots.inputs(own, points), len(own["weight"])
         values = mean(own | inputs, (len(points), count))
         slopes = values[1:] - values[0]
-        direction = slopes / np.linalg.norm(slopes, axis=0).clip(1e-300) * reach / 1e-4
+        direction = slopes / np.linalg.norm(slopes, axis=0).clip(1e-300) * reach / _PROBE
         ends = {name: v[0] + np.outer([-1, 1], ((v[1:] - v[0]) * direction).sum(axis=0)) for name, v in inputs.items()}
         return np.vstack([values[0], mean(own | ends, (2, count))]).T
 
@@ -192,21 +186,22 @@ def _from_curvature(fit: Estimate, table: Table, prob: float) -> np.ndarray:
 
 
 def predict(
-    density: RowDensity, design: Design, frame: pd.DataFrame, fit: Any, kind: str, prob: float, rng: np.random.Generator
+    data: Data, design: Design, frame: pd.DataFrame, fit: Any, kind: str, prob: float, rng: np.random.Generator
 ) -> pd.DataFrame:
-    family, is_estimate = density.family, isinstance(fit, Estimate)
+    family, is_estimate = design.family, isinstance(fit, Estimate)
     outcomes = design.levels if family.support == "category" or family.multivariate else ()
     if kind == "response" and family.support == "category":
         raise InputError("Categories have no interval. Use kind='mean', which gives the probability of each.")
     if not len(frame):
         raise InputError("There are no rows to predict.")
-    if is_estimate and kind == "mean" and not (outcomes or density.latent or fit.density.box.intervals):
-        found = _from_curvature(fit, design.encode_new(frame), prob)
+    if is_estimate and kind == "mean" and not (outcomes or design.groups or fit.posterior.space.box.intervals):
+        found = _from_curvature(data, fit, design.encode_new(frame), prob)
     else:
-        variables = [*density.variables, *density.derived]
-        values = estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, variables)
+        values = (
+            estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, data.variables)
+        )
         found = _from_draws(
-            Forecaster.on_new_rows(density, design, frame, values, rng, is_estimate), kind, prob, is_estimate, rng
+            Forecaster.on_new_rows(data, design, frame, values, rng, is_estimate), kind, prob, is_estimate, rng
         )
     index = (
         pd.MultiIndex.from_product([frame.index, outcomes], names=[frame.index.name, "outcome"])
@@ -214,15 +209,15 @@ def predict(
         else frame.index
     )
     table = pd.DataFrame(found.reshape(-1, 3), index, ["mean", "low", "high"])
-    if is_estimate and _lacks_errors(fit, density):
+    if is_estimate and _lacks_errors(fit, design):
         table[["low", "high"]] = np.nan
     return table
 
 
-def _lacks_errors(fit: Estimate, density: RowDensity) -> bool:
+def _lacks_errors(fit: Estimate, design: Design) -> bool:
     """Curvature gives no interval at a kink, or where a coefficient or the only parameter is at its limit."""
     missing = fit.se.index[fit.se.isna()]
-    coefficients = [label for p in density.design.predictors for v in p.coefficients for label in v.labels]
+    coefficients = [label for p in design.predictors for v in p.coefficients for label in v.labels]
     return bool(
-        missing.isin(coefficients).any() or fit.se.isna().all() or (fit.search.best.wider is not None and len(missing))
+        missing.isin(coefficients).any() or fit.se.isna().all() or (fit.mode.wider is not None and len(missing))
     )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmlik.density.base import Density
+from pmlik.density.posterior import Posterior
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.maximiser import Maximiser
 from pmlik.parameters import Values
 
 type Fit = Estimate | xr.DataTree
@@ -26,7 +27,12 @@ class Source(Protocol):
     def predict_options(self) -> tuple[str, ...]: ...
 
     @property
-    def density(self) -> Density: ...
+    def posterior(self) -> Posterior:
+        """With no Jacobian."""
+
+    @property
+    def mle(self) -> Maximiser:
+        """Its posterior has flat priors, so it also serves whatever does not depend on them."""
 
     @property
     def priors(self) -> Mapping[str, Any]: ...

@@ -8,23 +8,26 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from pymc.distributions.moments.means import mean
-from pymc.distributions.transforms import _default_transform
-from pymc.model import fgraph
+from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.printing import str_for_dist, str_for_potential_or_deterministic
-from pymc.pytensorf import toposort_replace
-from pymc.util import get_transformed_name
 
-from pmlik.density.base import Density, defined
-from pmlik.density.graph.density import GraphDensity
-from pmlik.density.graph.latent import LatentDensity
-from pmlik.density.graph.parts import Parts
-from pmlik.density.graph.terms import Terms, in_order_of
+from pmlik.density.graph.compiled import CompiledModel
+from pmlik.density.graph.latent import LatentVariables
+from pmlik.density.graph.likelihood import GraphLikelihood
+from pmlik.density.graph.priors import GraphPriors
+from pmlik.density.graph.terms import in_order_of
+from pmlik.density.marginal import Marginal
+from pmlik.density.posterior import Posterior
+from pmlik.density.target import defined
 from pmlik.errors import InputError, listing
+from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.sampling import draws as trees
+from pmlik.inference.intervals.central import tails
+from pmlik.inference.maximiser import Maximiser
+from pmlik.internals import default_transform, get_transformed_name, mean, model_free_rv, toposort_replace
 from pmlik.parameters import Values, match, read_point
+from pmlik.pickling import ByValue
 from pmlik.priors.prior import resized
 from pmlik.priors.reading import read_prior
 from pmlik.sources.prediction import estimate_values
@@ -48,16 +51,25 @@ class Wrapped:
         if not isinstance(model, pm.Model):
             raise InputError(f"wrap takes a pm.Model, not {type(model).__name__}.")
         self._model, self._latent, self._potentials, self._flat = _copy(model), latent, potentials, flat
-        self._terms = Terms(self._model, latent, potentials)
+        self._compiled = CompiledModel(self._model, latent, potentials)
+        self._terms = self._compiled.terms
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Wrapped, (ByValue(self._model), self._latent, self._potentials, self._flat)
 
     @cached_property
-    def density(self) -> Density:
-        joint = GraphDensity(Parts(self._terms)).flat(self._flat)
-        return LatentDensity(joint) if self._terms.latent else joint
+    def posterior(self) -> Posterior:
+        joint, latent = GraphLikelihood(self._compiled), {rv.name for rv in self._terms.latent}
+        priors = GraphPriors(self._compiled, frozenset(self._terms.priors.keys() - latent), self._flat)
+        return Posterior.of(Marginal(joint, LatentVariables(joint)) if latent else joint, priors)
+
+    @cached_property
+    def mle(self) -> Maximiser:
+        return Maximiser.of("MLE", self.posterior)
 
     @property
     def priors(self) -> dict[str, Any]:
-        described = self.density.priors
+        described = {name: term.prior for name, term in self.posterior.top_level.items()}
         return {
             rv.name: described.get(rv.name) or self._text(self._model[rv.name]).split(" ~ ", 1)[-1]
             for rv in self._terms.top
@@ -88,7 +100,7 @@ class Wrapped:
         return model
 
     def with_priors(self, priors: Any) -> Self:
-        names = list(self.density.priors)
+        names = list(self.posterior.top_level)
         given = dict.fromkeys(names, priors) if isinstance(priors, str) else priors
         read = {match(name, names): read_prior(prior, name) for name, prior in given.items()}
         flat = (self._flat - read.keys()) | {name for name, prior in read.items() if prior.flat}
@@ -101,31 +113,31 @@ class Wrapped:
         model = _copy(self._model)
         initial = {rv.name: value for rv, value in model.rvs_to_initial_values.items() if rv.name not in priors}
         model.rvs_to_initial_values.update(dict.fromkeys(model.rvs_to_initial_values))
-        graph, memo = fgraph.fgraph_from_model(model)
+        graph, memo = fgraph_from_model(model)
         replacements = []
         for name, prior in priors.items():
             if name not in self._terms.variables:
                 raise InputError(f"{name} is a Potential, which can only be made flat.")
             old, dist = memo[model[name]], resized(prior.distribution(), self._terms.variables[name].shape)
-            is_default = type(old.owner.op.transform) is type(_default_transform(model[name].owner.op, model[name]))
-            transform = _default_transform(dist.owner.op, dist) if is_default else old.owner.op.transform
+            is_default = type(old.owner.op.transform) is type(default_transform(model[name]))
+            transform = default_transform(dist) if is_default else old.owner.op.transform
             value = (transform.forward(dist, *dist.owner.inputs) if transform else dist).type()
             value.name = get_transformed_name(name, transform) if transform else name
-            replacements.append((old, fgraph.model_free_rv(dist, value, transform, name, *old.owner.op.dims)))
+            replacements.append((old, model_free_rv(dist, value, transform, name, *old.owner.op.dims)))
         toposort_replace(graph, replacements)
         with pm.Model(model=None):
-            changed = fgraph.model_from_fgraph(graph, mutate_fgraph=True)
+            changed = model_from_fgraph(graph, mutate_fgraph=True)
         for name, value in initial.items():
             changed.set_initval(changed[name], value)
         return in_order_of(model, changed)
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any:
-        flat = self.density.flat()
-        values, batch = read_point(point, flat.variables)
-        points = flat.unconstrain(values)
+        flat = self.mle.posterior
+        values, batch = read_point(point, flat.space.variables)
+        points = flat.space.unconstrain(values)
         if not pointwise:
             return flat.value(points).reshape(batch)[()]
-        if flat.latent:
+        if self._terms.latent:
             raise InputError("With latent variables integrated out, the likelihood does not split by row.")
         return defined(np.hstack([v.reshape(len(v), -1) for v in flat.pointwise(points).values()])).reshape(*batch, -1)
 
@@ -141,7 +153,7 @@ class Wrapped:
         return [self._text(variable) for variable in shown] + ([f"integrated out: {listing(latent)}"] if latent else [])
 
     def data_notes(self) -> list[str]:
-        notes = [f"{self.density.n:,} observations, in {listing(self._terms.likelihood)}."]
+        notes = [f"{self.posterior.likelihood.n:,} observations, in {listing(self._terms.likelihood)}."]
         return notes + [f"The missing values {rv.name} are integrated out." for rv in self._terms.dropped]
 
     def observations(self) -> pd.DataFrame:
@@ -192,16 +204,16 @@ class Wrapped:
                 raise InputError(f"PyMC has no mean for {observed.name}. Use kind='response'.") from None
             names = []
         if isinstance(fit, Estimate):
-            if fit.density.latent:
+            if self._terms.latent:
                 raise InputError("With latent variables, predict from sample(), which has their uncertainty.")
-            draws = trees.dataset([*fit.density.variables], estimate_values(fit, rng), 1)
+            draws = dataset(fit.posterior.space.variables, estimate_values(fit, rng), 1)
         else:
             draws = fit["posterior"].to_dataset()
         asked = names + [observed.name] * (kind == "response")
         found = self._simulate(model, draws, asked, rng)
         arrays = [np.reshape(v.values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for v in found[asked].values()]
         means, spread = arrays[0], arrays[-1]
-        low, high = np.quantile(spread, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="inverted_cdf")
+        low, high = np.quantile(spread, tails(prob), axis=0, method="inverted_cdf")
         if isinstance(fit, Estimate) and fit.se.isna().any():
             low = high = np.nan * low
         return pd.DataFrame(

@@ -19,7 +19,7 @@ from pmlik.storage.results import describe_result, restore_result
 from pmlik.storage.trees import checksummed
 from pmlik.writing import replacing
 
-FORMAT = 1
+FORMAT = 2
 _OWN = "pmlik"  # the group that holds all but the first tree
 _MALFORMED = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, ArithmeticError)
 
@@ -102,7 +102,7 @@ def _assemble(model: Model, results: Mapping[str, Any]) -> xr.DataTree:
     for at, (name, result) in enumerate(results.items()):
         with _about(f"The result {name!r} cannot be stored"):
             place = "/" if name == first else f"/{_OWN}/result_{at}"
-            encoded[name] = values.encode(describe_result(result, place, groups), arrays)
+            encoded[name] = values.encode(describe_result(result, model, place, groups), arrays)
     text = json.dumps(manifest | {"results": list(encoded.items())}, allow_nan=False)
     arrays["manifest"] = np.frombuffer(text.encode(), np.uint8)
     stored = {name: _compressed(array) for name, array in arrays.items()}

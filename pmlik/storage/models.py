@@ -14,7 +14,8 @@ from pmlik.families.mixture import mixture_of
 from pmlik.model import Model
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import parse
-from pmlik.sources.built import Built, Data
+from pmlik.sources.built import Built
+from pmlik.sources.data import Data
 from pmlik.storage import statement
 from pmlik.storage.formulas import require_documented
 from pmlik.storage.tables import Description, describe_table, restore_table
@@ -52,7 +53,7 @@ def describe_model(model: Model) -> Description:
         "predictors": [_describe_predictor(predictor) for predictor in design.predictors],
         "options": design.roles,
         "fixed": {name: value.tolist() for name, value in design.fixed.items()},
-        "priors": {name: _describe_prior(p, built.centres.get(name)) for name, p in built.priors.items()},
+        "priors": {name: _describe_prior(p, built.centres.get(name), data) for name, p in built.priors.items()},
         "data": describe_table(data.frame),
         "rows_given": data.given,
         "rows_dropped": data.dropped,
@@ -66,22 +67,24 @@ def restore_model(stored: Description) -> Model:
     data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
     priors = {name: stored["priors"][name] for name in data.design.layout.index}
     centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
-    return Model(Built(data, {name: _restore_prior(prior) for name, prior in priors.items()}, centres))
+    return Model(Built(data, {name: _restore_prior(prior, data) for name, prior in priors.items()}, centres))
 
 
-def _describe_prior(prior: Prior, centre: np.ndarray | None) -> Description:
+def _describe_prior(prior: Prior, centre: np.ndarray | None, data: Data) -> Description:
     return {
         "text": prior.text(),
         "default": prior.default,
+        "from_these_rows": prior.scaled_from is data.rows.token,
         "truncation": list(prior.truncation),
         "centred": prior.centred,
         "centre": None if centre is None else centre.tolist(),
     }
 
 
-def _restore_prior(stored: Description) -> Prior:
+def _restore_prior(stored: Description, data: Data) -> Prior:
     low, high = map(float, stored["truncation"])
-    return replace(parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high))
+    prior = replace(parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high))
+    return replace(prior, scaled_from=data.rows.token) if stored.get("from_these_rows") else prior
 
 
 def _describe_encoding(encoder: Encoder) -> Description:

@@ -113,16 +113,15 @@ def _remarks(built: Built, inherited: bool) -> list[str]:
         remarks.append(f"# family is your own pmlik.Family, {design.family.base.name!r}.")
     if inherited:
         remarks += [
-            "# The model came from with_data. Here its levels, its transforms and any prior at the",
-            "# covariate means are set from data instead of the first data. pmlik.save keeps them.",
+            "# The model came from with_data, or from an older release. Here its levels, its transforms and",
+            "# any prior at the covariate means are set afresh from data. pmlik.save keeps them.",
         ]
     return remarks
 
 
 def _is_inherited(built: Built) -> bool:
     """Whether the defaults or the encoding were learnt from other data than the model now holds."""
-    defaults = built.data.guess.priors()[0]
-    if any(prior.default and repr(prior) != repr(defaults[name]) for name, prior in built.priors.items()):
+    if any(prior.default and prior.scaled_from is not built.data.rows.token for prior in built.priors.values()):
         return True
     if is_dask(built.data.frame):
         return False

@@ -153,7 +153,7 @@ def test_a_ridge_is_refused(combine):
         wrap(lambda: pm.Normal("y", combine(pm.Normal("a"), pm.Normal("b")), 1, observed=X + 2)).find_MLE()
 
 
-def test_kinks_and_walls():
+def test_kinks_and_edges_of_the_support():
     quantile = wrap(lambda: pm.AsymmetricLaplace("y", q=0.7, mu=pm.Flat("mu"), b=pm.HalfFlat("b"), observed=X))
     assert quantile.find_MLE().params["mu"] == pytest.approx(np.sort(X)[56], abs=1e-9)
     fit = wrap(lambda: pm.Uniform("y", 0, pm.HalfFlat("upper"), observed=[1, 300.5, 20])).find_MLE()

@@ -1,6 +1,7 @@
 """What every family must do."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from pmlik.families import FAMILIES
 from pmlik.parameters import flatten, read_point
 from tests import cases
 from tests.cases import CASES, CENSORABLE, REGRESSIONS
+from tests.contracts import assert_is_a_target, assert_is_pymcs_density
 
 every_family = pytest.mark.parametrize("name", CASES)
 
@@ -23,8 +25,8 @@ def test_the_log_likelihood_is_scipys(name):
     model, expected = cases.iid(name), CASES[name].logp(cases.sample(name))
     assert model.log_likelihood(CASES[name].truth, pointwise=True) == pytest.approx(expected, rel=1e-10)
     assert model.log_likelihood(CASES[name].truth) == pytest.approx(expected.sum(), rel=1e-10)
-    flat = model.source.density.flat()
-    assert flat.value(flat.locate(CASES[name].truth)[None])[0] == pytest.approx(expected.sum(), rel=1e-10)
+    flat = model.source.mle.posterior
+    assert flat.value(flat.space.locate(CASES[name].truth)[None])[0] == pytest.approx(expected.sum(), rel=1e-10)
 
 
 @pytest.mark.parametrize("name", CENSORABLE)
@@ -52,26 +54,17 @@ def models():
 
 @pytest.mark.parametrize("build", list(models()))
 def test_derivatives_match_differences(build):
-    density = build().source.density.replace(jacobian=True)
-    density = density.replace(smoothing=float(density.kinked))
-    point, basis, step = density.start + 0.01 * density.unitless, density.basis, 1e-3
-    moves, local = step * basis.T, density.curvature(point, basis)
-    slopes = (density.value(point + moves) - density.value(point - moves)) / (2 * step)
-    bends = [density.curvature(point - m, basis).gradient - density.curvature(point + m, basis).gradient for m in moves]
-    assert local.value == pytest.approx(density.value(point[None])[0], rel=1e-12)
-    assert local.gradient == pytest.approx(slopes, rel=1e-5, abs=1e-5)
-    assert local.precision == pytest.approx(np.array(bends) / (2 * step), rel=1e-4, abs=1e-4)
-    if not density.kinked:
-        assert density.gradient(point)[1] @ basis == pytest.approx(local.gradient, rel=1e-9, abs=1e-9)
+    assert_is_a_target(replace(build().source.posterior, jacobian=True))
 
 
 @pytest.mark.parametrize("build", list(models()))
 def test_the_pymc_model_has_the_same_posterior(build):
     model = build()
     wrapped = pmlik.wrap(model.pymc)
+    assert_is_pymcs_density(wrapped)
     ours, theirs = model.find_MAP(), wrapped.find_MAP()
     assert theirs.log_likelihood == pytest.approx(ours.log_likelihood, abs=1e-5)
-    assert theirs.search.best.value == pytest.approx(ours.search.best.value, abs=1e-6)
+    assert theirs.mode.value == pytest.approx(ours.mode.value, abs=1e-6)
     found = theirs.derived["estimate"].combine_first(theirs.params)[ours.params.index]
     assert found.to_numpy() == pytest.approx(ours.params.to_numpy(), rel=1e-5, abs=1e-6)
     errors = theirs.derived["se"].combine_first(theirs.se)[ours.params.index]
@@ -82,7 +75,7 @@ def test_the_pymc_model_has_the_same_posterior(build):
 @every_family
 def test_simulated_parameters_are_recovered(name):
     model = cases.iid(name, 3001)
-    fit, variables = model.find_MLE(), model.source.density.variables
+    fit, variables = model.find_MLE(), model.source.posterior.space.variables
     truth = flatten(variables, read_point(CASES[name].truth, variables)[0])[0]
     for label, value in zip(fit.params.index, truth, strict=True):
         low, high = fit.interval(label, prob=0.9999)

@@ -40,8 +40,8 @@ FAR = [
 def test_right_tails(family, at, scipy, limit):
     model, found = censored_at(family, at, limit, np.inf, scipy.median())
     assert found == pytest.approx(log_tail(scipy.logpdf, limit), rel=1e-7)
-    density = model.source.density.flat()
-    assert np.isfinite(density.curvature(density.locate(at), density.basis).precision).all()
+    flat = model.source.mle.posterior
+    assert np.isfinite(flat.curvature(flat.space.locate(at), flat.basis).precision).all()
 
 
 @pytest.mark.parametrize(("family", "at", "scipy", "limit"), [FAR[0], FAR[2], FAR[4]])

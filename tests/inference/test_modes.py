@@ -235,4 +235,4 @@ def test_default_priors_can_conflict_with_new_data():
     heights = model.log_likelihood({"mu": grid[0], "sigma": grid[1]}) + stats.halfcauchy.logpdf(grid[1])
     heights += stats.norm.logpdf(grid[0], stale["mu"], stale["sigma"])
     assert model.find_MAP().params["mu"] == pytest.approx(grid[0][heights.max(axis=1).argmax(), 0], abs=0.05)
-    assert not pmlik.iid(X, "normal").with_data(60 + X[:5]).source.density.one_mode
+    assert not pmlik.iid(X, "normal").with_data(60 + X[:5]).find_MAP().validity.only_maximum

@@ -70,7 +70,7 @@ def test_a_logistic_likelihood_is_laplaces():
 def test_every_family_matches_its_wrapped_pymc_model(name):
     model = cases.regression(name, "y ~ x + (1|site)")
     ours, theirs = model.find_MAP(), wrapped(model).find_MAP()
-    assert theirs.search.best.value == pytest.approx(ours.search.best.value, abs=1e-5)
+    assert theirs.mode.value == pytest.approx(ours.mode.value, abs=1e-5)
     assert theirs.params[ours.params.index].to_numpy() == pytest.approx(ours.params.to_numpy(), rel=1e-3, abs=1e-4)
 
 
@@ -122,17 +122,6 @@ def test_the_joint_density_is_pymcs(formula):
         sd = theirs[name].std(["chain", "draw"])
         assert (abs(values.mean(["chain", "draw"]) - theirs[name].mean(["chain", "draw"])) < 0.2 * sd).all(), name
         assert (abs(values.std(["chain", "draw"]) / sd - 1) < 0.15).all(), name
-
-
-def test_the_joint_gradient_matches_differences():
-    top = pmlik.regression(
-        "hit ~ x + (1 + x|g) + (1|h)", FRAME, "bernoulli", priors={"x": "Uniform(0, 3)"}
-    ).source.density
-    density = top.replace(jacobian=True).expand(top.start)
-    point, moves = density.start + 0.3 * RNG.normal(size=density.size), 1e-5 * np.eye(density.size)
-    value, gradient = density.gradient(point)
-    assert value == pytest.approx(density.value(point[None])[0])
-    assert gradient == pytest.approx((density.value(point + moves) - density.value(point - moves)) / 2e-5, abs=1e-5)
 
 
 def test_compare_shows_the_joint_mode():

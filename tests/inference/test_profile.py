@@ -6,6 +6,7 @@ from scipy import optimize, stats
 
 import pmlik
 from pmlik.inference.modes import search
+from pmlik.inference.modes.exploration import Exploration
 from tests import cases
 
 CUT = stats.chi2.ppf(0.95, 1)
@@ -77,9 +78,12 @@ def test_a_second_maximum_within_the_cut_widens_the_interval():
 
 
 def test_a_better_maximum_is_noticed(monkeypatch):
-    monkeypatch.setattr(
-        search, "climb_from_all_starts", lambda density, given: ([search.climb(density, given[0], density.basis)], [])
-    )
+    def from_the_hint_alone(posterior, hints):
+        found = Exploration(posterior)
+        found.climb_from(hints)
+        return found
+
+    monkeypatch.setattr(search, "explore", from_the_hint_alone)
     fit = pmlik.iid([-2, -2.1, 2, 2.1, 2.2], "cauchy", fixed={"beta": 1}).find_MLE(initvals={"alpha": -2})
     with pytest.raises(pmlik.FitError, match="better maximum"):
         fit.interval("alpha", 0.9999)

@@ -66,8 +66,8 @@ def test_row_order_changes_nothing(name, seed):
 @given(REGULAR, seeds, st.floats(-8, 8))
 def test_the_start_changes_nothing(name, seed, distance):
     model = pmlik.iid(draw(name, seed), name)
-    density = model.source.density
-    start = dict(zip(density.labels, density.labelled(density.start[None] + distance)[0], strict=True))
+    posterior = model.source.posterior
+    start = dict(zip(posterior.parameters.labels, posterior.parameters.at(posterior.start + distance), strict=True))
     assert_same(model.find_MLE(initvals=start), model.find_MLE())
 
 

@@ -61,7 +61,7 @@ def test_a_conflict_between_heavy_tails_makes_two_modes(wrapped):
 
 
 def test_modes_that_cannot_be_weighed_are_refused(monkeypatch):
-    monkeypatch.setattr(independence, "sample", lambda *_: None)
+    monkeypatch.setattr(independence, "sample", lambda *_, **__: None)
     with pytest.raises(pmlik.FitError, match=r"several modes.*alpha = -4\.8"):
         pmlik.iid([-5.0, 5], "cauchy", fixed={"beta": 1}).sample()
 

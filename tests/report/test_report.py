@@ -35,7 +35,7 @@ def test_the_verdict_comes_first_and_names_the_prior_that_matters(written):
     assert report.answer.verdicts[0].label == "<b>"
     assert "Prior and data disagree about <b>." in words(path)
     assert "Dropped 1 of 300 rows" in words(path)
-    assert report.washout.size == report.comparison.posterior.density.n == 299
+    assert report.washout.size == report.comparison.posterior.posterior.likelihood.n == 299
     assert skipped(path) == []
 
 

@@ -14,7 +14,7 @@ def rebuilt(model, data, **names):
 def test_the_source_builds_the_same_model(model, frame):
     again = rebuilt(model, frame)
     assert repr(again) == repr(model)
-    ours, theirs = model.source.density, again.source.density
+    ours, theirs = model.source.posterior, again.source.posterior
     assert theirs.value(ours.start[None]) == pytest.approx(ours.value(ours.start[None]), rel=1e-12)
 
 
@@ -48,3 +48,14 @@ def test_a_wrapped_model_is_a_comment(frame):
     source = recipe(pmlik.wrap(pmlik.iid(frame["y"], "normal").pymc))
     assert "pmlik.wrap" in source
     assert all(line.startswith("#") for line in source.splitlines())
+
+
+def test_writing_a_recipe_changes_no_later_fit(frame):
+    def checks(model):
+        return model.with_priors({}).find_MAP().validity
+
+    model = pmlik.iid(frame["y"], "normal")
+    before = checks(model)
+    recipe(model)
+    assert before.only_maximum
+    assert checks(model) == before

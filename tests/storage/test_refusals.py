@@ -138,8 +138,8 @@ def test_an_edited_description(change, message, simple, path):
 def test_a_newer_format(simple, path):
     pmlik.save(simple, path)
     with h5py.File(path, "r+") as file:
-        file.attrs["pmlik_format"] = 2
-    with pytest.raises(pmlik.InputError, match=r"format 2.*Upgrade pmlik"):
+        file.attrs["pmlik_format"] = 3
+    with pytest.raises(pmlik.InputError, match=r"format 3.*Upgrade pmlik"):
         pmlik.load(path)
 
 

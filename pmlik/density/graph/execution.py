@@ -9,39 +9,29 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.utils import MethodNotDefined
-from pytensor.link.utils import fgraph_to_python
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
-from pytensor.tensor.rewriting import blockwise, subtensor
 
 from pmlik.algebra.matrices import solve_lower
 from pmlik.algebra.operations import function
 from pmlik.algebra.translate import operation_name
-from pmlik.density.differences import Local, difference_curvature
+from pmlik.density.differences import difference_curvature, difference_gradient
 from pmlik.density.graph.fusion import Formula, fuse
+from pmlik.density.target import Local
+from pmlik.internals import LOWERINGS, fgraph_to_python, inline_ofg_node, local_check_parameter_to_ninf_switch
 from pmlik.parallel import chunks, parallel_map
 
 # The first would probe for a C compiler; the second takes seconds on a Hessian and gains nothing.
 _LEFT_OUT = ("cxx_only", "local_greedy_distributor")
-# Turn the loops that vectorisation leaves into array operations.
-_LOWERINGS = [
-    blockwise.local_useless_blockwise,
-    blockwise.local_useless_unbatched_blockwise,
-    blockwise.local_blockwise_reshape,
-    blockwise.local_blockwise_alloc,
-    subtensor.local_blockwise_of_subtensor,
-    subtensor.local_blockwise_inc_subtensor,
-]
+_PRODUCT_ENTRIES = 1_000_000  # at a time; each batch of Hessian products repeats the value and the gradient
 
 
 def _evaluate(formula: Formula, *args: np.ndarray) -> Any:
@@ -123,7 +113,7 @@ def prepared(outputs: Sequence[Any]) -> list[Any]:
 
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     graph = FunctionGraph(list(inputs), list(outputs), clone=True)
-    EquilibriumGraphRewriter(_LOWERINGS, max_use_ratio=10).rewrite(graph)
+    EquilibriumGraphRewriter(LOWERINGS, max_use_ratio=10).rewrite(graph)
     MergeOptimizer().rewrite(graph)
     return fgraph_to_python(graph, _convert)
 
@@ -193,10 +183,25 @@ class Compiled:
         parts = chunks(len(points), self._cost)
         return np.concatenate(parallel_map(lambda part: run(points[part], *others)[0], parts))
 
+    @cached_property
+    def _gradient(self) -> Callable[..., Any]:
+        assert self._derivatives
+        return to_numpy([self._point, *self._others], [self._logp, self._derivatives[0]])
+
+    def gradient(
+        self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any
+    ) -> tuple[float, np.ndarray]:
+        """``basis`` and ``unitless`` set the steps where there are only differences to go by."""
+        if not self._derivatives:
+            return difference_gradient(lambda points: self.values(points, *others), point, basis, unitless)
+        with np.errstate(all="ignore"):
+            value, gradient = self._gradient(point, *others)
+        return float(value), gradient
+
     def curvature(self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any) -> Local:
         if not self._derivatives:
             return difference_curvature(lambda points: self.values(points, *others), point, basis, unitless)
-        run, parts = self._along_basis, chunks(basis.shape[1], self._cost, 1_000_000)
+        run, parts = self._along_basis, chunks(basis.shape[1], self._cost, _PRODUCT_ENTRIES)
         found = parallel_map(lambda part: run(point, basis.T[part], *others), parts)
         products = [np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)]
         hessian = np.concatenate(products) @ basis

@@ -1,132 +1,117 @@
-"""A wrapped model with some of its variables integrated out."""
+"""A wrapped model's latent variables as the `Block` that its estimates integrate out."""
 
-from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.base import Density, defined
-from pmlik.density.graph.density import GraphDensity
-from pmlik.density.marginal import Sparsity, modes_from_first
+from pmlik.density.conditional_modes import Sparsity
+from pmlik.density.graph.likelihood import GraphLikelihood
+from pmlik.density.graph.priors import GraphPriors
+from pmlik.density.graph.space import GraphSpace
+from pmlik.density.marginal import Expanded, Marginal
+from pmlik.density.posterior import Posterior
+from pmlik.density.traits import Kinks, Plateaus, Traits
 from pmlik.errors import InputError
-from pmlik.parameters import Values, Variable
+
+_OFF_THE_START = 0.1  # where no entry of the precision is zero by symmetry
 
 
-class LatentDensity(Density):
-    """The leading coordinates of a `GraphDensity`, with the rest integrated out."""
+class _Colouring(NamedTuple):
+    """Effects of one colour share no row of the precision, so one Hessian product gives all of their columns."""
 
-    declared, latent, integrated = False, True, True
+    sparsity: Sparsity
+    colours: np.ndarray
 
-    def __init__(self, joint: GraphDensity) -> None:
-        terms = joint.terms
-        self.joint, self.variables, self.n = joint, joint.variables, joint.n
-        self.coordinates = {rv.name: terms.index[rv.name] for rv in terms.top}
-        self.size = sum(index.size for index in self.coordinates.values())
-        self.start, self.unitless = joint.start[: self.size], joint.unitless[: self.size]
-        self.basis = joint.basis[: self.size, : self.size]
-        self.cost, self._names = joint.cost, [rv.name for rv in terms.latent]
-
-    @property
-    def priors(self) -> dict[str, Any]:  # type: ignore[override]
-        return self.joint.priors
-
-    @property
-    def derived(self) -> list[Variable]:  # type: ignore[override]
-        return self.joint.derived
-
-    def _products(self, points: np.ndarray, direction: np.ndarray) -> list[np.ndarray]:
-        """The value, gradient and Hessian product of the likelihood and the latent variables' priors."""
-        joint, no_width = self.joint, np.asarray(0.0)
-        rows, prior = (joint.parts.likelihood(False, bool(joint.weights)).along_one, joint.parts.prior(False).along_one)
-        if rows is None or prior is None:
-            raise InputError("Latent variables can be integrated out only where PyTensor has second derivatives.")
-        switches = joint.replace(jacobian=self.integrated).switches(self._names)
-        pairs = zip(
-            rows(points, direction, no_width, *joint.weights),
-            prior(points, direction, no_width, *switches),
-            strict=True,
-        )
-        return [a + b for a, b in pairs]
-
-    @cached_property
-    def _structure(self) -> tuple[Sparsity, np.ndarray]:
-        """The effects' precision pattern, and a colouring under which one product gives many columns."""
-        count = self.joint.size - self.size
-        limits.require(count, limits.LATENT_EFFECTS, "latent effects", "Use a regression with group terms.")
-        probe = self.joint.start + 0.1 * np.random.default_rng(0).normal(size=self.joint.size)
-        columns = [
-            self._products(probe[None], unit)[2][0, self.size :] for unit in np.eye(count, self.joint.size, self.size)
-        ]
-        linked = (np.array(columns) != 0) | np.eye(count, dtype=bool)
+    @classmethod
+    def of(cls, linked: np.ndarray) -> "_Colouring":
+        count = len(linked)
         colours, covered = np.zeros(count, dtype=int), list[np.ndarray]()
         for at in range(count):
             colours[at] = next((c for c, rows in enumerate(covered) if not (rows & linked[at]).any()), len(covered))
-            covered += [np.zeros(count, dtype=bool)] if colours[at] == len(covered) else []
+            if colours[at] == len(covered):
+                covered.append(np.zeros(count, dtype=bool))
             covered[colours[at]] |= linked[at]
-        rows, columns_ = np.nonzero(linked)
-        return Sparsity(rows, columns_, count, 1 if len(rows) == count else None), colours
+        rows, columns = np.nonzero(linked)
+        return cls(Sparsity(rows, columns, count, 1 if len(rows) == count else None), colours)
 
-    def _conditional(self, points: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sparsity, colours = self._structure
-        whole, entries = np.hstack([points, effects]), np.empty((len(points), len(sparsity.rows)))
+
+@dataclass(frozen=True, eq=False)
+class LatentVariables:
+    """They are the trailing coordinates of the ``joint``. A subset of the data keeps the pattern of the ``whole``."""
+
+    joint: GraphLikelihood
+    whole: "LatentVariables | None" = None
+
+    def on(self, joint: GraphLikelihood) -> "LatentVariables":
+        return LatentVariables(joint, self.whole or self)
+
+    @cached_property
+    def _space(self) -> GraphSpace:
+        terms = self.joint.model.terms
+        size = sum(terms.index[rv.name].size for rv in terms.top)
+        return GraphSpace(self.joint.model, terms.start[:size], self.joint.n)
+
+    @cached_property
+    def _own_priors(self) -> GraphPriors:
+        return GraphPriors(self.joint.model, frozenset(rv.name for rv in self.joint.model.terms.latent))
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.joint.model.terms.start[self._space.size :]
+
+    @property
+    def outer(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._space.basis, self._space.unitless
+
+    def under(self, priors: GraphPriors) -> tuple[GraphSpace, Traits]:
+        kinks = Kinks.LIKELY if any(term.kinked for term in priors.terms.values()) else Kinks.NONE
+        return self._space, Traits(Plateaus.noisy(self.joint.n), kinks=kinks)
+
+    def _products(self, points: np.ndarray, direction: np.ndarray, jacobian: bool) -> list[np.ndarray]:
+        """The value, gradient and Hessian product of the likelihood and the latent variables' priors."""
+        rows, prior = self.joint.compiled(0.0).along_one, self.joint.model.prior(False).along_one
+        if rows is None or prior is None:
+            raise InputError("Latent variables can be integrated out only where PyTensor has second derivatives.")
+        no_width = np.asarray(0.0)
+        of_rows = rows(points, direction, no_width, *self.joint.weights)
+        of_prior = prior(points, direction, no_width, *self._own_priors.switches(jacobian))
+        return [a + b for a, b in zip(of_rows, of_prior, strict=True)]
+
+    @cached_property
+    def _colouring(self) -> _Colouring:
+        if self.whole:
+            return self.whole._colouring
+        start, size, count = self.joint.model.terms.start, self._space.size, len(self.start)
+        limits.require(count, limits.LATENT_EFFECTS, "latent effects", "Use a regression with group terms.")
+        probe = start + _OFF_THE_START * np.random.default_rng(0).normal(size=len(start))
+        columns = [self._products(probe[None], unit, True)[2][0, size:] for unit in np.eye(count, len(start), size)]
+        return _Colouring.of((np.array(columns) != 0) | np.eye(count, dtype=bool))
+
+    @property
+    def sparsity(self) -> Sparsity:
+        return self._colouring.sparsity
+
+    def conditional(self, points: np.ndarray, own: np.ndarray, jacobian: bool) -> tuple[np.ndarray, ...]:
+        (sparsity, colours), size = self._colouring, self._space.size
+        whole, entries = np.hstack([points, own]), np.empty((len(points), len(sparsity.rows)))
         for colour in range(colours.max() + 1):
-            value, gradient, product = self._products(whole, np.r_[np.zeros(self.size), colours == colour])
-            own = colours[sparsity.columns] == colour
-            entries[:, own] = -product[:, self.size + sparsity.rows[own]]
-        return value, gradient[:, self.size :], entries
+            value, gradient, product = self._products(whole, np.r_[np.zeros(size), colours == colour], jacobian)
+            chosen = colours[sparsity.columns] == colour
+            entries[:, chosen] = -product[:, size + sparsity.rows[chosen]]
+        return value, gradient[:, size:], entries
 
-    def _modes(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        return modes_from_first(self._conditional, self._structure[0], points, self.joint.start[self.size :], self.cost)
+    def effects(self, points: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return own
 
-    def _padded(self, points: np.ndarray) -> np.ndarray:
-        return np.hstack([points, np.tile(self.joint.start[self.size :], (len(points), 1))])
-
-    def value(self, points: np.ndarray) -> np.ndarray:
-        among = self.joint.terms.priors.keys() - set(self._names)
-        total = self.joint.replace(jacobian=self.jacobian).log_prior(self._padded(points), among)
-        if self.power:
-            effects, value, log_det = self._modes(points)
-            with np.errstate(invalid="ignore"):
-                total = total + self.power * (
-                    value + self.integrated * (effects.shape[1] * np.log(2 * np.pi) - log_det) / 2
-                )
-        return defined(total)
-
-    def natural(self, points: np.ndarray) -> Values:
-        return self.joint.values(self._padded(points))
-
-    def unconstrain(self, natural: Values) -> np.ndarray:
-        return self.joint.unconstrain(natural)[:, : self.size]
-
-    def values(self, points: np.ndarray, derived: bool = False) -> Values:
-        return self.joint.values(np.hstack([points, self._modes(points)[0]]), True) if derived else self.natural(points)
-
-    def log_priors(self, points: np.ndarray) -> Values:
-        return self.joint.log_priors(self._padded(points))
-
-    def flat(self, names: Collection[str] | None = None) -> Self:
-        return self.replace(joint=self.joint.flat(names))
-
-    def pointwise(self, points: np.ndarray) -> Values:
-        return self.joint.pointwise(np.hstack([points, self._modes(points)[0]]))
-
-    def observed(self) -> Mapping[Variable, np.ndarray]:
-        return self.joint.observed()
-
-    def units(self, by: str | None, dim: str | None) -> np.ndarray:
-        return self.joint.units(by, dim)
-
-    def subset(self, counts: np.ndarray, by: str | None, dim: str | None) -> Self:
-        joint = self.joint.subset(counts, by, dim)
-        return self.replace(joint=joint, n=joint.n, _structure=self._structure)
-
-    def on_data_of(self, other: Self) -> Self:
-        return self.replace(joint=self.joint.on_data_of(other.joint), n=other.n, _structure=self._structure)
-
-    def expand(self, mode: np.ndarray) -> Density:
-        return self.joint.replace(jacobian=True, start=np.r_[mode, np.nan_to_num(self._modes(mode[None])[0][0])])
-
-    def maximised(self) -> Self:
-        return self.replace(integrated=False)
+    def expand(self, posterior: Posterior, anchor: np.ndarray) -> Expanded:
+        """The model as the user wrote it, which is a `Posterior` with modes of its own."""
+        priors = posterior.priors
+        assert isinstance(priors, GraphPriors)
+        priors = replace(priors, names=priors.names | self._own_priors.names)
+        start = np.r_[anchor, np.nan_to_num(Marginal(self.joint, self).modes(anchor[None])[0])]
+        space, traits = GraphSpace(self.joint.model, start, self.joint.n), self.joint.under(priors)[1]
+        joint = replace(posterior, likelihood=self.joint, priors=priors, space=space, traits=traits)
+        return Expanded(joint, lambda points: points[:, len(anchor) :], joint)

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from pmlik.density.graph.execution import batched
 from pmlik.errors import InputError, listing
+from pmlik.internals import make_initial_point_expression
 from pmlik.parameters import Variable, match
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import from_pymc
 
 _UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations")
+_LEAST_DATA = 3  # entries; a smaller constant is more likely a prior's argument
 
 
 def _check_potentials(model: Any, given: Mapping[str, str]) -> dict[str, str]:
@@ -175,10 +176,10 @@ class Terms:
     def arrays(self) -> list[np.ndarray]:
         """The responses and predictors in the likelihood."""
         constants = [v.data for v in ancestors(self.likelihood.values()) if isinstance(v, pt.TensorConstant)]
-        numbers = [each.astype(float) for each in constants if each.size > 2]
+        numbers = [each.astype(float) for each in constants if each.size >= _LEAST_DATA]
         return [each for each in numbers if np.isfinite(each).all() and np.ptp(each)]
 
-    def parents(self, rv: Any) -> bool:
+    def _has_free_parents(self, rv: Any) -> bool:
         return bool(set(self.free) & set(ancestors(rv.owner.inputs)))
 
     @cached_property
@@ -186,7 +187,7 @@ class Terms:
         """The priors that influence is measured for. An array with free parents is a lower level."""
         found: dict[str, Prior | None] = {}
         for rv in self.top:
-            if not self.parents(rv):
+            if not self._has_free_parents(rv):
                 found[rv.name] = from_pymc(rv)
             elif rv.ndim == 0:
                 found[rv.name] = None

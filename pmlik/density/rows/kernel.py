@@ -6,16 +6,18 @@ A kernel knows nothing of the data, the formula or the priors, so each is built 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pytensor.tensor as pt
 
 from pmlik.algebra import calculus
 from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import ZERO, Expr, call, symbol, symbols
+from pmlik.algebra.expression import ZERO, Expr, call, constant, symbol, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.terms import expand, recombine
 from pmlik.algebra.translate import translate
+from pmlik.density.kinks import round_kinks
 from pmlik.density.rows.sums import Sums
 from pmlik.design.design import Design
 from pmlik.design.rows import Pattern
@@ -23,7 +25,17 @@ from pmlik.families.censoring import log_row
 from pmlik.families.family import Family
 from pmlik.families.links import Link
 
-BARRIER = symbol("barrier")
+SMOOTHING, BARRIER = symbol("smoothing"), symbol("barrier")
+_MOST_ENTRYWISE = 12  # scalars; with more, Hessian-vector products are cheaper than a formula for every entry
+
+
+class RowFormula(NamedTuple):
+    """A row's log-likelihood, the same with its kinks rounded, and the symbols of the parameters."""
+
+    exact: Expr
+    rounded: Expr
+    linear: tuple[Expr, ...]
+    scalars: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -71,15 +83,19 @@ class Signature:
     def _datum(self, name: str) -> Expr:
         return symbol(name, positive=self.family.support in ("positive", "unit"))
 
-    def log_row(self, pattern: Pattern, natural: bool) -> tuple[Expr, list[Expr], list[Expr]]:
+    def log_row(self, pattern: Pattern, natural: bool) -> RowFormula:
         arguments, linear, scalars = self.parameters(natural)
+        varying = [name for name, value in arguments.items() if any(constant(e).varies for e in np.ravel(value))]
 
         def build(**given: Any) -> Any:
-            ends = {name: given.pop(f"limit {name}") for name in pattern}
-            return log_row(self.family, given.pop("the value"), ends, given)
+            ends, width = {name: given.pop(f"limit {name}") for name in pattern}, given.pop("the width")
+            exact = log_row(self.family, given.pop("the value"), ends, given)
+            return pt.stack([exact, round_kinks(exact, [given[name] for name in varying], width)])
 
-        data = {"the value": self.response()} | {f"limit {name}": self._datum(name) for name in pattern}
-        return translate(build, arguments | data, interior=not natural).item(), linear, scalars
+        data = {"the value": self.response(), "the width": SMOOTHING}
+        data |= {f"limit {name}": self._datum(name) for name in pattern}
+        exact, rounded = translate(build, arguments | data, interior=not natural).flat
+        return RowFormula(exact, rounded, tuple(linear), tuple(scalars))
 
 
 def _names(nodes: Sequence[Expr]) -> list[str]:
@@ -89,20 +105,20 @@ def _names(nodes: Sequence[Expr]) -> list[str]:
 class Kernel:
     """Compiled sums of a row's log-likelihood. Symbols are listed linear first, then scalar."""
 
-    def __init__(self, logp: Expr, linear: tuple[Expr, ...], scalars: tuple[Expr, ...], smooth: bool) -> None:
-        self._source = (logp, linear, scalars, smooth)
-        self.linear, self.scalars = _names(linear), _names(scalars)
-        self._symbols = [*linear, *scalars]
+    def __init__(self, formula: RowFormula, smooth: bool) -> None:
+        self._source = (formula, smooth)
+        self.linear, self.scalars = _names(formula.linear), _names(formula.scalars)
+        self._symbols = [*formula.linear, *formula.scalars]
         self._constant = frozenset([*self.scalars, "smoothing", "barrier"])
-        inner, conditions = calculus.split_walls(logp)
+        inner, conditions = calculus.split_support(formula.rounded if smooth else formula.exact)
         # Conditions on the data alone were checked when it was read.
-        walls = [condition for condition in conditions if condition.varies]
-        movable = [w for w in walls if w.op in ("gt", "ge") and (w.inputs - self._constant)]
-        rounded = calculus.round_kinks(inner)
-        self.kinked, self.walled = rounded is not inner, bool(movable)
+        conditions = [condition for condition in conditions if condition.varies]
+        margins = [c.args[0] - c.args[1] for c in conditions if c.op in ("gt", "ge") and c.inputs - self._constant]
+        self.kinked, self.has_moving_support = formula.rounded is not formula.exact, bool(margins)
         if smooth:
-            inner = rounded + BARRIER * sum((call("log", w.args[0] - w.args[1]) for w in movable), ZERO)
-        terms, self._value = expand([inner, inner + sum(call("wall", w) for w in walls)], self._constant)
+            inner += BARRIER * sum((call("log", margin) for margin in margins), ZERO)
+        indicator = sum(call("log_indicator", condition) for condition in conditions)
+        terms, self._value = expand([inner, inner + indicator], self._constant)
         self._first = gradient(recombine(terms), self._symbols)
 
     def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[Any, ...]]:
@@ -143,8 +159,8 @@ class Kernel:
 
     @property
     def wide(self) -> bool:
-        """With many scalars, Hessian-vector products are cheaper than a formula for every entry."""
-        return not self.linear and len(self.scalars) > 12
+        """Whether its curvature comes from `products`."""
+        return not self.linear and len(self.scalars) > _MOST_ENTRYWISE
 
     @cached_property
     def products(self) -> Program:
@@ -154,7 +170,7 @@ class Kernel:
 
     @cached_property
     def rows(self) -> Program:
-        return compile_program([self._source[0]])
+        return compile_program([self._source[0].exact])
 
 
 @lru_cache(maxsize=256)
@@ -165,14 +181,13 @@ def _kernel(*source: Any) -> Kernel:
 
 @lru_cache(maxsize=256)
 def kernel(signature: Signature, pattern: Pattern, smooth: bool = False) -> Kernel:
-    logp, linear, scalars = signature.log_row(pattern, natural=False)
-    return _kernel(logp, tuple(linear), tuple(scalars), smooth)
+    return _kernel(signature.log_row(pattern, natural=False), smooth)
 
 
 @lru_cache(maxsize=256)
 def guarded(signature: Signature, pattern: Pattern) -> Program:
     """Each row's log-likelihood at natural values, on or beyond the edges of their domains."""
-    return compile_program([signature.log_row(pattern, natural=True)[0]])
+    return compile_program([signature.log_row(pattern, natural=True).exact])
 
 
 @lru_cache(maxsize=256)

@@ -1,185 +1,187 @@
-"""The log-likelihood of a design's rows, in the coordinates of the family's own domains."""
+"""The `Likelihood` of a design's rows: a sum over blocks of them, given any group effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from pmlik.density.differences import Local
+from pmlik.density.likelihood import Likelihood, Units
 from pmlik.density.rows.blocks import Evaluator
-from pmlik.density.rows.kernel import Signature, guarded, kernel
-from pmlik.density.rows.slots import Slots
+from pmlik.density.rows.data import RowData
+from pmlik.density.rows.guess import Guess
+from pmlik.density.rows.kernel import Kernel, guarded, kernel
+from pmlik.density.rows.priors import RowPriors
+from pmlik.density.rows.space import RowSpace
 from pmlik.density.rows.sums import row_inputs
-from pmlik.design.columns.response import Table
-from pmlik.design.design import Design
-from pmlik.design.matrices.moments import Moments, stand_ins_by_cell
-from pmlik.design.rows import TILE_ROWS, Rows, distinct
-from pmlik.families.sample import Sample
+from pmlik.density.rows.traits import traits_of
+from pmlik.density.target import Cost, Local
+from pmlik.density.traits import Traits
+from pmlik.design.rows import TILE_ROWS, Pattern, Rows, take
+from pmlik.errors import InputError
 from pmlik.parallel import CHUNK, chunks, parallel_map
-from pmlik.parameters import Values, batch_size
+from pmlik.parameters import Values, Variable, batch_size, match
+from pmlik.pickling import CachesStayBehind
+
+_LEAST_TILED = 17  # points; fewer gain nothing from rows that stay in the cache
+_LEAST_SPLIT = 64  # points; fewer leave the threads to the blocks of rows
+_LEAST_TASK_ENTRIES, _LEAST_TASK_POINTS = 16 * CHUNK, 24  # a thread's task must outweigh handing it over
+_LEAST_THREADED_TASKS = 9
+# A search explores on a 16th of the rows, within these bounds, if that makes it 3 times as cheap.
+_THINNING, _THINNED_ROWS, _LEAST_SAVING = 16, (2500, 40_000), 3
+_NEARLY_DEPENDENT = 1e-2  # the share of a direction that the others leave, under which products lose digits
 
 
-@dataclass(frozen=True)
-class _Stacker:
-    """Lays some of a table's arrays on top of each other, with the response on its working scale."""
-
-    keys: tuple[str, ...]
-    working: Callable[[Any], Any]
-
-    def __call__(self, table: Table) -> np.ndarray:
-        arrays = [np.atleast_2d(self.working(table[k]) if k == "y" else table[k]) for k in self.keys]
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-class RowLikelihood:
-    """A sum over blocks of rows, after reducing them to sufficient ones where the family allows."""
-
-    latent = False
-
-    def __init__(self, design: Design, rows: Rows) -> None:
-        self.design, self.rows = design, rows
-        self.signature, self.slots = Signature.of(design), Slots(design)
-        self._evaluators: dict[bool, dict[Any, Any]] = {}
+@dataclass(frozen=True, eq=False)
+class RowLikelihood(CachesStayBehind, Likelihood):
+    data: RowData
 
     @cached_property
-    def _is_quadratic(self) -> bool:
-        design = self.design
-        on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
-        return design.family.quadratic and on_location and self.rows.patterns == {()}
+    def guess(self) -> Guess:
+        return Guess(self.data)
 
-    @cached_property
-    def _spans(self) -> dict[str, slice]:
-        example = self.rows.example()
-        keys = [key for key in example if key.startswith(("X:", "Z:", "offset:"))] + ["y"] * self._is_quadratic
-        ends = np.cumsum([0, *(len(np.atleast_2d(example[key])) for key in keys)])
-        return {key: slice(ends[at], ends[at + 1]) for at, key in enumerate(keys)}
+    def under(self, priors: RowPriors) -> tuple[RowSpace, Traits]:
+        return RowSpace(self.guess, priors.stated), traits_of(self.guess, list(self.kernels.values()), priors)
+
+    def on(self, rows: Rows) -> "RowLikelihood":
+        return RowLikelihood(RowData(self.data.design, rows))
 
     @property
-    def _stacker(self) -> _Stacker:
-        return _Stacker(tuple(self._spans), self.design.family.working[0])
+    def n(self) -> int:
+        return self.data.rows.n
+
+    @property
+    def trials(self) -> float:
+        sample = self.data.sample
+        return self.n * sample.average(sample.trials + 0 * sample.weight)
+
+    @property
+    def in_memory(self) -> bool:
+        return self.data.rows.in_memory
 
     @cached_property
-    def _moments(self) -> Moments:
-        return self.rows.moments(self._stacker)
+    def kernels(self) -> dict[Pattern, Kernel]:
+        return {pattern: kernel(self.data.signature, pattern) for pattern in self.data.reduced.patterns}
 
     @cached_property
-    def moments(self) -> dict[str, Moments]:
-        """The moments of each design matrix that has columns."""
-        return {key: self._moments[span] for key, span in self._spans.items() if span.stop > span.start}
+    def _smooth_kernels(self) -> dict[Pattern, Kernel]:
+        return {pattern: kernel(self.data.signature, pattern, smooth=True) for pattern in self.kernels}
+
+    def evaluator(self, smoothing: float) -> Evaluator:
+        settings = {"smoothing": np.float64(smoothing), "barrier": np.float64(smoothing / self.n)}
+        return Evaluator(self._smooth_kernels if smoothing else self.kernels, self.data.slots, settings)
 
     @cached_property
-    def reduced(self) -> Rows:
-        """The fewest rows that give exactly the same total."""
-        if not self._is_quadratic or len(self.rows) < 4 * len(self._moments.mean):
-            return self.rows.merged
-        example, keys = self.rows.example(), [key for key in self.rows.example() if key.startswith("group:")]
-        if keys:
-            cells = distinct([example[key] for key in keys])
-            found = cells and stand_ins_by_cell(self._stacker(example), example["weight"], cells[1])
-            if not cells or not found:
-                return self.rows.merged
-            columns, weight = found
-            codes = {key: example[key][cells[0]].repeat(len(weight) // len(cells[0])) for key in keys}
-        else:
-            (columns, weight), codes = self._moments.stand_ins(), {}
-        table = {key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()}
-        return Rows(table | codes | {"y": self.design.family.working[1](table["y"]), "weight": weight})
-
-    @cached_property
-    def sample(self) -> Sample:
-        return self.sample_of(self.reduced.responses())
-
-    def sample_of(self, table: Table) -> Sample:
-        return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
-
-    def evaluator(self, smoothing: float = 0.0) -> Evaluator:
-        smooth = smoothing > 0
-        if smooth not in self._evaluators:
-            self._evaluators[smooth] = {p: kernel(self.signature, p, smooth) for p in self.reduced.patterns}
-        settings = {"smoothing": np.float64(smoothing), "barrier": np.float64(smoothing / self.rows.n)}
-        return Evaluator(self._evaluators[smooth], self.slots, settings)
-
-    @cached_property
-    def cost(self) -> int:
-        if not self.reduced.in_memory:
-            return len(self.reduced)
-        kernels, blocks = self.evaluator().kernels, self.reduced.blocks
-        examples = {block.pattern: block for block in blocks}
+    def cost(self) -> Cost:
+        reduced = self.data.reduced
+        if not reduced.in_memory:
+            return Cost(len(reduced), streamed=True)
+        examples = {block.pattern: block for block in reduced.blocks}
         with np.errstate(all="ignore"):
-            return sum(kernels[block.pattern].value.prepare(examples[block.pattern]).width for block in blocks)
+            widths = {pattern: self.kernels[pattern].value.prepare(block).width for pattern, block in examples.items()}
+        return Cost(sum(widths[block.pattern] for block in reduced.blocks))
 
-    def values(self, points: np.ndarray, smoothing: float = 0.0, effects: np.ndarray | None = None) -> np.ndarray:
-        evaluator = self.evaluator(smoothing)
-
-        tiled = len(points) > 16 and self.cost > TILE_ROWS
+    def value(self, points: np.ndarray, smoothing: float, effects: np.ndarray | None = None) -> np.ndarray:
+        evaluator, entries = self.evaluator(smoothing), self.cost.entries
+        tiled = len(points) >= _LEAST_TILED and entries > TILE_ROWS
 
         def total(part: slice) -> np.ndarray:
             own = None if effects is None else effects[part]
-            return self.reduced.total(partial(evaluator.values, points[part], own), tiled)
+            return self.data.reduced.total(partial(evaluator.values, points[part], own), tiled)
 
-        if len(points) < 64 or not self.reduced.in_memory:
+        if len(points) < _LEAST_SPLIT or self.cost.streamed:
             return total(slice(None))
-        parts = chunks(len(points), self.cost, max(16 * CHUNK, 24 * self.cost))
+        parts = chunks(len(points), entries, max(_LEAST_TASK_ENTRIES, _LEAST_TASK_POINTS * entries))
         return np.concatenate(parallel_map(total, parts))
 
-    def gradient(self, point: np.ndarray, effects: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
-        total = self.reduced.total(partial(self.evaluator().gradient, point, effects))
-        return total[0], total[1 : 1 + len(point)], total[1 + len(point) :]
+    def gradient(
+        self, point: np.ndarray, smoothing: float, effects: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        """In the point's coordinates, and after them in any group effects."""
+        total = self.data.reduced.total(partial(self.evaluator(smoothing).gradient, point, effects))
+        return total[0], total[1:]
 
-    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float = 0.0) -> Local:
-        evaluator = self.evaluator(smoothing)
+    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
+        evaluator, reduced = self.evaluator(smoothing), self.data.reduced
         if any(each.wide for each in evaluator.kernels.values()):
-            first = self.reduced.total(partial(evaluator.gradient, point, None))
-            hessian = basis.T @ self.reduced.total(partial(evaluator.products, point, basis), tiled=True)
-            return Local(first[0], first[1:] @ basis, -(hessian + hessian.T) / 2)
+            value, gradient = self.gradient(point, smoothing)
+            hessian = basis.T @ reduced.total(partial(evaluator.products, point, basis), tiled=True)
+            return Local(value, gradient @ basis, -(hessian + hessian.T) / 2)
         basis, frames = basis.copy(), []
-        for slot in self.slots.linear:
+        for slot in self.data.slots.linear:
             frame, basis[slot.index] = _frame(basis[slot.index])
             frames.append(frame)
-        total = self.reduced.total(partial(evaluator.curvature, point, frames))
+        total = reduced.total(partial(evaluator.curvature, point, frames))
         return Local(total[0, 0], total[0, 1:] @ basis, -basis.T @ total[1:, 1:] @ basis)
 
-    def pointwise(self, natural: Values) -> np.ndarray:
-        """Each row's log-likelihood, unweighted, at a batch of natural values, whatever they are."""
-        count = batch_size(natural)
-        return self._by_row(
-            count,
-            lambda pattern: guarded(self.signature, pattern),
-            lambda table, part: self.slots.natural_inputs(table, {name: v[part] for name, v in natural.items()}),
-        )
-
-    def interior_pointwise(self, points: np.ndarray, effects: np.ndarray | None = None) -> np.ndarray:
-        """The same, faster, at unconstrained points."""
-        return self._by_row(
+    def pointwise(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        data = self.data
+        by_row = self._by_row(
             len(points),
-            lambda pattern: kernel(self.signature, pattern).rows,
-            lambda table, part: self.slots.inputs(table, points[part], None if effects is None else effects[part]),
+            lambda pattern: kernel(data.signature, pattern).rows,
+            lambda table, part: data.slots.inputs(table, points[part], None if effects is None else effects[part]),
+        )
+        return {data.design.name: data.repeated(by_row)}
+
+    def at_natural(self, natural: Values) -> np.ndarray:
+        """Each row's log-likelihood, unweighted, at a batch of natural values, even on or past their edges."""
+        data = self.data
+        return self._by_row(
+            batch_size(natural),
+            lambda pattern: guarded(data.signature, pattern),
+            lambda table, part: data.slots.natural_inputs(table, {name: v[part] for name, v in natural.items()}),
         )
 
     def _by_row(self, count: int, program_for: Callable[..., Any], inputs: Callable[..., Any]) -> np.ndarray:
-        result = np.empty((count, len(self.rows)))
-        tasks = [(b, program_for(b.pattern), part) for b in self.rows.tiles for part in chunks(count, len(b))]
+        rows = self.data.rows
+        result = np.empty((count, len(rows)))
+        tasks = [(b, program_for(b.pattern), part) for b in rows.tiles for part in chunks(count, len(b))]
 
         def fill(task: Any) -> None:
             block, program, part = task
             result[part, block.rows] = program(row_inputs(block.table) | inputs(block.table, part))[0]
 
-        parallel_map(fill, tasks, worthwhile=len(tasks) > 8)
+        parallel_map(fill, tasks, worthwhile=len(tasks) >= _LEAST_THREADED_TASKS)
         return result
 
-    def derived(self, points: np.ndarray) -> Values:
-        """The latent effects at their conditional modes."""
-        return {}
+    def observed(self) -> Mapping[Variable, np.ndarray]:
+        design, y = self.data.design, self.data.repeated(self.data.rows.table["y"]).T
+        along = "observation" if "row" in (*design.layout.index, design.name) else "row"
+        coords = {along: range(len(y))} | ({"column": range(y.shape[1])} if y.ndim > 1 else {})
+        return {Variable(design.name, coords): y.astype(np.int64) if design.family.values.discrete else y}
 
-    def on(self, rows: Rows) -> "RowLikelihood":
-        return type(self)(self.design, rows)
+    @property
+    def derived(self) -> Sequence[Variable]:
+        return [group.variable for group in self.data.design.groups]
+
+    def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        if effects is None:
+            return {}
+        parts = np.split(effects, np.cumsum([np.prod(variable.shape) for variable in self.derived])[:-1], axis=1)
+        return {v.name: part.reshape(-1, *v.shape) for v, part in zip(self.derived, parts, strict=True)}
+
+    def units(self, by: str | None, dim: str | None) -> Units:
+        groups = self.data.design.groups
+        if not groups and (by == "groups" or dim):
+            raise InputError("This model has no groups or dimensions to choose from: its washout adds rows.")
+        if not groups or by == "rows":
+            return Units("rows", self.data.rows.table["weight"], self._with_weights)
+        by_name = {":".join(group.by): group for group in reversed(groups)}
+        group = by_name[match(dim, by_name, "grouping")] if dim else groups[0]
+        membership = self.data.rows.table[f"group:{group.key}"]
+        return Units("groups", np.ones(membership.max() + 1), partial(self._with_groups, membership))
+
+    def _with_weights(self, weights: np.ndarray) -> "RowLikelihood":
+        return self.on(Rows(take(self.data.rows.table | {"weight": weights.astype(float)}, np.flatnonzero(weights))))
+
+    def _with_groups(self, membership: np.ndarray, counts: np.ndarray) -> "RowLikelihood":
+        return self._with_weights(counts[membership] * self.data.rows.table["weight"])
 
     @cached_property
     def thinned(self) -> "RowLikelihood | None":
-        size = int(np.clip(len(self.reduced) // 16, 2500, 40_000))
-        return self.on(Rows(self.reduced.thinned(size))) if self.cost > 3 * size and not self.latent else None
+        size = int(np.clip(len(self.data.reduced) // _THINNING, *_THINNED_ROWS))
+        return self.on(Rows(self.data.reduced.thinned(size))) if self.cost.entries > _LEAST_SAVING * size else None
 
 
 def _frame(directions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
@@ -188,7 +190,7 @@ def _frame(directions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
     if count < 2:
         return None, directions
     q, r = np.linalg.qr(directions.T)
-    if (np.abs(r.diagonal()) >= 1e-2 * np.abs(r).max(axis=0)[: len(r)]).all():
+    if (np.abs(r.diagonal()) >= _NEARLY_DEPENDENT * np.abs(r).max(axis=0)[: len(r)]).all():
         return None, directions
     padding = max(count - width, 0)
     return np.pad(r.T, ((0, 0), (0, padding))), np.pad(q.T, ((0, padding), (0, 0)))

@@ -6,95 +6,127 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.base import Density
-from pmlik.inference.modes import kinks as rough
-from pmlik.inference.modes.exploration import climb_from_all_starts, heights
-from pmlik.inference.modes.newton import Run, climb, holding
-from pmlik.inference.modes.verify import Mode, NoMaximum, verify
+from pmlik.density.marginal import rule_of
+from pmlik.density.posterior import Posterior
+from pmlik.density.traits import Kinks
+from pmlik.errors import FitError
+from pmlik.inference.modes import kinks
+from pmlik.inference.modes.bases import holding
+from pmlik.inference.modes.exploration import explore
+from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
+from pmlik.inference.modes.newton import Run, climb
+from pmlik.inference.modes.verify import SAME_HEIGHT, verify
 from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
 _FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
+_PROPOSAL_WIDTH = 1.0  # a kink rounded this far has the curvature that suits a sampler's proposal
 
 
 @dataclass(frozen=True)
 class Search:
-    """The modes found, best first, and why the climbs that got higher than them were set aside."""
+    """The ``modes`` found, best first, and why the climbs that got higher than them were ``set_aside``.
+
+    The search tried ``starts`` points, and met local maxima of so many ``heights``, however low.
+    """
 
     modes: Sequence[Mode]
-    set_aside: Sequence[NoMaximum]
-    paths: Sequence[np.ndarray]
-    heights: int = 1  # of all the local maxima met, however low
+    set_aside: Sequence[NoMaximum] = ()
+    starts: int = 0
+    heights: int = 1
 
     @property
     def best(self) -> Mode:
         return self.modes[0]
 
 
-def _with_limits_held(density: Density, mode: Mode) -> Mode:
+def _with_limits_held(posterior: Posterior, mode: Mode) -> Mode:
     """Noise along a plateau leaks into the other parameters, and into their errors if curvature is by differences."""
-    basis = density.basis
-    for at in np.flatnonzero(((mode.running != 0) | mode.undetermined) & density.unitless):
+    is_by_differences = rule_of(posterior) is not None
+    if mode.interior or not (is_by_differences or posterior.traits.plateaus.noise):
+        return mode
+    basis = posterior.basis
+    for at in np.flatnonzero(mode.at_limit & posterior.unitless):
         basis = holding(basis, int(at))
-    run = climb(density, mode.point, basis)
-    basis = np.pad(run.basis, ((0, 0), (0, density.size - basis.shape[1]))) if density.latent else mode.basis
+    run = climb(posterior, mode.point, basis)
+    basis = np.pad(run.basis, ((0, 0), (0, len(basis) - basis.shape[1]))) if is_by_differences else mode.basis
     return replace(mode, run=replace(run, basis=basis, path=mode.run.path)) if run.settled else mode
 
 
-def finish(density: Density, run: Run, sharp: bool = True) -> Mode:
-    """Verify a run on a density that may be smoothed, and then take the smoothing away."""
-    mode = verify(density, run)
-    if (density.latent or not density.declared) and not mode.interior:
-        mode = _with_limits_held(density, mode)
-    if reason := density.collapsed(mode.point):
-        raise NoMaximum(f"The likelihood is unbounded, and at every maximum found {reason}.", "unbounded", mode.value)
-    if not density.smoothing or not sharp:
-        return replace(mode, smoothing=density.smoothing)
-    limit, wider = rough.sharpen(density, mode.run)
-    if not limit.settled:
-        return verify(density, limit)
-    return replace(mode, run=limit, wider=wider, smoothing=density.smoothing)
+def _finish(posterior: Posterior, run: Run, sharp: bool) -> Mode:
+    """Verify a run on a posterior that may be smoothed, and then take the smoothing away."""
+    mode = replace(_with_limits_held(posterior, verify(posterior, run)), smoothing=posterior.smoothing)
+    if reason := posterior.why_spurious(mode.point):
+        raise NoMaximum(
+            f"The likelihood is unbounded, and at every maximum found {reason}.", Cause.UNBOUNDED, mode.value
+        )
+    if not (posterior.smoothing and sharp):
+        return mode
+    limit, wider = kinks.sharpen(posterior, mode.run)
+    return replace(mode, run=limit, wider=wider) if limit.settled else verify(posterior, limit)
 
 
-def _search(density: Density, given: Sequence[np.ndarray], sharp: bool) -> Search:
-    runs, paths = climb_from_all_starts(density, given)
-    modes: list[Mode] = []
-    failures: list[NoMaximum] = []
+def _finish_all(posterior: Posterior, runs: Sequence[Run], sharp: bool) -> tuple[list[Mode], list[NoMaximum]]:
+    modes, failures = list[Mode](), list[NoMaximum]()
     for run in sorted(runs, key=lambda run: -run.value):
         if modes and (len(modes) == _MOST_MODES or run.value < modes[0].value - _FAR_BELOW):
             break
-        is_repeat = any(abs(run.value - other.value) < 1e-4 for others in (modes, failures) for other in others)
-        if not run.converged and (is_repeat or (modes and not run.settled)):
+        heights = [mode.value for mode in modes] + [failure.value for failure in failures]
+        is_repeat = any(abs(run.value - height) < SAME_HEIGHT for height in heights)
+        is_lost_below_a_mode = bool(modes) and not run.settled
+        if not run.converged and (is_repeat or is_lost_below_a_mode):
             continue
         try:
-            modes.append(finish(density, run, sharp))
+            modes.append(_finish(posterior, run, sharp))
         except NoMaximum as failure:
             failures.append(failure)
-    modes.sort(key=lambda mode: -mode.value)
-    if modes and not modes[0].interior:  # of the climbs along one plateau, the shortest has met the least noise
-        level = [m for m in modes if not m.interior and m.value > modes[0].value - modes[0].slack(density)]
-        shortest = min(level, key=lambda mode: np.abs((mode.point - density.start) * mode.running).max())
-        modes = [shortest, *(mode for mode in modes if all(mode is not each for each in level))]
-    higher = [failure for failure in failures if not modes or failure.value > modes[0].value + modes[0].slack(density)]
-    tolerated = ("unbounded", "not converged") if density.always_unbounded else ("unbounded",)
-    if fatal := [failure for failure in higher if not modes or failure.cause not in tolerated]:
-        raise min(fatal, key=lambda failure: failure.cause == "not converged")
-    return Search(modes, higher, paths, heights(runs))
+    return sorted(modes, key=lambda mode: -mode.value), failures
 
 
-def find_modes(density: Density, start: np.ndarray | None = None, sharp: bool = True) -> Search:
-    """Search for the density's maxima. Raises `NoMaximum` if the highest cannot be verified.
+def _once_for_a_plateau(modes: list[Mode], start: np.ndarray) -> list[Mode]:
+    """Of the climbs along the highest plateau, the shortest has met the least noise."""
+    if modes[0].interior:
+        return modes
+    level = [mode for mode in modes if not mode.interior and mode.value > modes[0].value - modes[0].slack]
+    shortest = min(level, key=lambda mode: np.abs((mode.point - start) * mode.running).max())
+    return [shortest, *(mode for mode in modes if all(mode is not each for each in level))]
 
-    Kinks and walls are smoothed for the search, and left so unless ``sharp``.
+
+def _most_telling(failures: Sequence[NoMaximum]) -> NoMaximum:
+    return min(failures, key=lambda failure: failure.cause is Cause.NOT_CONVERGED)
+
+
+def _search(posterior: Posterior, hints: Sequence[np.ndarray], sharp: bool) -> Search:
+    found = explore(posterior, hints)
+    modes, failures = _finish_all(posterior, found.runs, sharp)
+    if not modes:
+        raise _most_telling(failures)
+    modes = _once_for_a_plateau(modes, posterior.start)
+    higher = [failure for failure in failures if failure.value > modes[0].value + modes[0].slack]
+    # The way up a spike is steep, so a climb there may fail before it is seen to be unbounded.
+    tolerated = (Cause.UNBOUNDED, Cause.NOT_CONVERGED) if posterior.traits.always_unbounded else (Cause.UNBOUNDED,)
+    if fatal := [failure for failure in higher if failure.cause not in tolerated]:
+        raise _most_telling(fatal)
+    return Search(modes, higher, found.starts, found.heights)
+
+
+def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: bool = True) -> Search:
+    """Search for the maxima. Raises `NoMaximum` if the highest cannot be verified.
+
+    Kinks and the edges of the support are rounded for the search, and left so unless ``sharp``.
     """
-    limits.require(density.size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
-    density.check_identified()
-    given = [] if start is None else [start]
-    with serial_blas(density.size):
-        if not density.kinked:
+    traits, size = posterior.traits, posterior.space.size
+    limits.require(size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
+    if traits.why_no_estimate and not posterior.jacobian:
+        raise FitError(traits.why_no_estimate)
+    if traits.why_unidentified:
+        raise FitError(traits.why_unidentified)
+    hints = [] if start is None else [start]
+    with serial_blas(size):
+        if traits.kinks is not Kinks.LIKELY:
             try:
-                return _search(density, given, sharp)
+                return _search(posterior, hints, sharp)
             except NoMaximum as failure:
-                if not density.walled or failure.cause != "not converged":
+                if traits.kinks is Kinks.NONE or failure.cause is not Cause.NOT_CONVERGED:
                     raise
-        return _search(density.replace(smoothing=rough.WIDEST if sharp else 1.0), given, sharp)
+        return _search(posterior.smoothed(kinks.FIRST_WIDTH if sharp else _PROPOSAL_WIDTH), hints, sharp)

@@ -1,204 +1,202 @@
-"""Deciding what a climb found: a maximum, a limit on the edge, or nothing that may be reported."""
+"""Deciding what a climb found: a maximum, a limit on the edge, or nothing that may be reported.
 
-from dataclasses import dataclass
+`Verifier.verify` is the whole rule, in the order in which it is applied:
+
+1. The climb must have stopped rising, at a peak that floating point can resolve.
+2. If Newton's method converged, with a curvature that can be believed, it is a maximum.
+3. Otherwise each doubtful coordinate is held further on and further back, and the rest are maximised again.
+   What that costs tells a limit on the edge from a ridge, and both from a maximum.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from pmlik.density.base import Density
-from pmlik.errors import FitError, listing
-from pmlik.inference.modes.newton import Run, climb, conditional_sd, holding
+from pmlik.density.posterior import Posterior
+from pmlik.errors import listing
+from pmlik.inference.modes.bases import conditional_sd, following, holding
+from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
+from pmlik.inference.modes.newton import Run, climb
+from pmlik.inference.modes.steps import value_scale
 
+SAME_HEIGHT = 1e-4  # log densities closer than this are equal; for large ones it grows by `value_scale`
+_CLEARLY_HIGHER = 10  # times that, for a probe to show that the climb stopped short
+_RESTARTS = 3  # from such probes
 
-@dataclass(frozen=True)
-class Mode:
-    """A verified maximum or supremum.
+# Step 1.
+_RESOLUTION = 2e-15  # ten times the spacing of doubles, relative to a coordinate's size
+# A climb that ends unsettled is unbounded if a log or a logit went this far, and the density rose this much.
+_UNBOUNDED_TRAVEL, _UNBOUNDED_RISE = 12, 10
 
-    ``running`` is +1 or -1 for coordinates whose limit is infinite. ``undetermined`` ones have no
-    effect at that limit, and ``pinned`` ones no error. ``wider`` is set at a kink or wall: see `rough.sharpen`.
-    """
+# Step 2. Conditioning is the largest ratio of a coordinate's sd to its sd with the others held.
+_BELIEVED_CONDITIONING = 1e6
 
-    run: Run
-    running: np.ndarray
-    undetermined: np.ndarray
-    pinned: np.ndarray
-    wider: np.ndarray | None = None
-    smoothing: float = 0.0
-
-    @property
-    def point(self) -> np.ndarray:
-        return self.run.point
-
-    @property
-    def value(self) -> float:
-        return self.run.value
-
-    @property
-    def basis(self) -> np.ndarray:
-        return self.run.basis
-
-    @property
-    def interior(self) -> bool:
-        return not self.running.any()
-
-    def slack(self, density: Density) -> float:
-        """How much higher a value may be by rounding alone."""
-        return 1e-4 + (0 if self.interior else plateau_noise(density))
-
-
-def plateau_noise(density: Density) -> float:
-    """PyMC's densities lose digits near their limits, as a negative binomial does for a huge alpha."""
-    return 0.0 if density.declared else min(1e-4 * (10 + density.n), 0.05)
-
-
-class NoMaximum(FitError):
-    """Why a climb ended without a maximum, and how high it got."""
-
-    def __init__(self, message: str, cause: str = "", value: float = -np.inf) -> None:
-        super().__init__(message)
-        self.cause, self.value = cause, value
-
+# Step 3.
+_HOPELESS_CONDITIONING = 1e13  # the curvature is rounding error, whatever the density does nearby
+_TRIAL_STEPS = (0.1, 0.01)  # in sds; over either, the density must fall as its curvature predicts...
+_TOLERATED_ERROR = 0.5  # ...within this share, or the coordinate is doubtful
+_LARGE_UNITLESS_MOVE = 3  # a factor of 20
+_PINNED_RATIO = 1000  # a coordinate whose sd shrinks this much at another's limit is held by that limit
 
 _EXPLANATIONS = {
-    "unbounded": (
+    Cause.UNBOUNDED: (
         "The density is unbounded: it rises without limit as {names} runs to the edge of its domain, so it has no "
         "maximum. The model can fit some rows exactly, or a hierarchy collapses. Use a prior that vanishes there "
         "(such as a LogNormal), fix the parameter, or integrate group effects out with latent=."
     ),
-    "not identified": (
+    Cause.NOT_IDENTIFIED: (
         "Not identified: {names} can change without changing the fit, so no value is the best. "
         "Drop or fix a parameter, use fewer components, or give proper priors and use find_MAP or sample. "
         "If a curve is flat because the start is far off, give initvals."
     ),
-    "not converged": (
+    Cause.NOT_CONVERGED: (
         "Not converged: the search for {names} stopped where the density is still rising or is not smooth. "
         "Give initvals nearer the answer, use stronger priors, or use sample."
+    ),
+    Cause.NO_START: (
+        "Not converged: the density of {names} is zero or undefined at every start tried. "
+        "Give initvals under which all of the data is possible."
     ),
 }
 
 
-def names_of(density: Density, coordinates: np.ndarray) -> list[str]:
-    """The labels that depend on the chosen coordinates."""
-    uses = density.coordinates_used()[:, coordinates]
-    return [label for label, row in zip(density.labels, uses, strict=True) if row.any()] or density.labels
+def _is_unresolved(run: Run) -> bool:
+    """Whether rounding, and not the data, limits the width of the peak."""
+    return bool((conditional_sd(run.basis) < _RESOLUTION * np.abs(run.point)).any())
 
 
-def _failure(density: Density, run: Run, cause: str, coordinates: np.ndarray) -> NoMaximum:
-    return NoMaximum(_EXPLANATIONS[cause].format(names=listing(names_of(density, coordinates))), cause, run.value)
+def _tolerance(run: Run) -> float:
+    return SAME_HEIGHT * value_scale(run.value)
 
 
-def is_unresolved(run: Run) -> bool:
-    """Whether the peak is narrower than floating point can tell apart: rounding, not data, limits it."""
-    return bool((conditional_sd(run.basis) < 2e-15 * np.abs(run.point)).any())
+class _Probes(NamedTuple):
+    """The best that can be done with a coordinate held ``back`` past the start, and ``onwards`` the way it went."""
+
+    side: int
+    back: Run
+    onwards: Run
 
 
-def _unsettled(density: Density, run: Run) -> NoMaximum:
-    travelled = np.abs(run.point - run.path[0]) * density.unitless
-    if is_unresolved(run) or (travelled.max() > 12 and run.value > density.value(run.path[:1])[0] + 10):
-        return _failure(density, run, "unbounded", travelled >= 0.5 * travelled.max())
-    return _failure(density, run, "not converged", np.ones(density.size, dtype=bool))
+@dataclass(frozen=True)
+class Verifier:
+    """``basis`` spans the coordinates that may move."""
 
+    posterior: Posterior
+    basis: np.ndarray
 
-def _suspects(density: Density, run: Run) -> np.ndarray:
-    """The coordinates along whose profile direction the density does not fall as its curvature says."""
-    directions = run.basis @ run.basis.T / run.sd[:, None]
-    regular = np.zeros(density.size, dtype=bool)
-    for length in (0.1, 0.01):
-        drops = run.value - density.value(run.point + length * np.concatenate([directions, -directions]))
-        regular |= (np.abs(drops / (length**2 / 2) - 1) < 0.5).reshape(2, -1).all(axis=0)
-    return (~regular | (run.sd > 1e13 * conditional_sd(run.basis))) & (run.sd > 0)
+    @np.errstate(all="ignore")
+    def verify(self, run: Run, restarts: int = _RESTARTS) -> Mode:
+        """Raises `NoMaximum` unless the run ended at a maximum or at a finite supremum on the edge."""
+        if not np.isfinite(run.value):
+            raise self._failure(run, Cause.NO_START)
+        if not run.settled or _is_unresolved(run):
+            raise self._why_unsettled(run)
 
+        conditioning = run.sd / conditional_sd(run.basis)
+        may_be_noise = self.posterior.unitless & (run.sd > self.posterior.traits.plateaus.widest_sd)
+        if run.converged and conditioning.max() < _BELIEVED_CONDITIONING and not may_be_noise.any():
+            return self._regular(run)
 
-def _level(run: Run) -> float:
-    """Log densities closer than this are the same height."""
-    return 1e-4 * max(1, abs(run.value) / 1000)
+        doubtful = (~self._falls_as_predicted(run) | (conditioning > _HOPELESS_CONDITIONING)) & (run.sd > 0)
+        doubtful |= may_be_noise
+        mode = self._regular(run)
+        for at in np.flatnonzero(doubtful).tolist():
+            probes = self._probe(run, at)
+            higher = max(probes.back, probes.onwards, key=lambda probe: probe.value)
+            noise = self.posterior.traits.plateaus.noise * self.posterior.unitless[at]
+            if higher.value > run.value + _CLEARLY_HIGHER * _tolerance(run) + noise:
+                again = climb(self.posterior, higher.point, self.basis)
+                if not restarts:
+                    raise self._why_unsettled(again)
+                return self.verify(again, restarts - 1)
 
+            level = run.value - _tolerance(run)
+            is_level_back = probes.back.value > level
+            is_level_onwards = probes.onwards.value > level - noise * may_be_noise[at]
+            has_gone_far = abs(run.point[at] - self.posterior.start[at]) > self._large_moves[at]
+            if is_level_onwards and has_gone_far and not is_level_back:
+                mode = self._running(mode, at, probes)
+            elif is_level_onwards and is_level_back:
+                mode = replace(mode, undetermined=mode.undetermined | self._only(at))
+            elif is_level_onwards or is_level_back:  # a ridge
+                raise self._failure(run, Cause.NOT_IDENTIFIED, doubtful)
 
-def _held_at(density: Density, run: Run, at: int, shift: float) -> Run:
-    """The best that can be done with one coordinate moved and held there."""
-    travel, column = run.point - density.start, run.basis @ run.basis[at]
-    guesses = run.point + shift * np.array([np.eye(density.size)[at], column / column[at], travel / travel[at]])
-    guesses = np.vstack([guesses, np.where(np.arange(density.size) == at, guesses[0], density.start)])
-    guesses = guesses[np.isfinite(guesses).all(axis=1)]
-    start, enough = guesses[density.value(guesses).argmax()], run.value - _level(run) / 10
-    return climb(density, start, holding(density.basis, at), stop=lambda _, value: value > enough)
-
-
-def scales(density: Density) -> np.ndarray:
-    """A large move in each coordinate."""
-    return np.where(density.unitless, 3, np.linalg.norm(density.basis, axis=1) * np.sqrt(density.n) / 2)
-
-
-@np.errstate(all="ignore")
-def verify(density: Density, run: Run, restarts: int = 3) -> Mode:
-    """Raises `NoMaximum` unless the run ended at a maximum or at a finite supremum on the edge."""
-    if not np.isfinite(run.value):
-        raise NoMaximum(
-            f"Not converged: the density of {listing(density.labels)} is zero or undefined at every start tried. "
-            "Give initvals under which all of the data is possible."
-        )
-    if not run.settled or is_unresolved(run):
-        raise _unsettled(density, run)
-    mode = Mode(run, np.zeros(density.size), *np.zeros((2, density.size), dtype=bool))
-    conditioning = (run.sd / conditional_sd(run.basis)).max()
-    # Rounding in a wrapped density can raise false peaks on a plateau, where a family's own form has none.
-    is_wide = density.unitless & (run.sd > (1e3 if density.declared else 30))
-    if run.converged and conditioning < 1e6 and not is_wide.any():
+        if not mode.interior:
+            return mode
+        if mode.undetermined.any():
+            return self._with_one_held(mode)
+        if doubtful.any() and not run.converged:
+            raise self._failure(run, Cause.NOT_IDENTIFIED, doubtful)
         return mode
-    suspects = _suspects(density, run) | is_wide
-    if higher := _probe(density, mode, suspects):
-        again = climb(density, higher.point, density.basis)
-        if not restarts:
-            raise _unsettled(density, again)
-        return verify(density, again, restarts - 1)
-    if mode.running.any():
-        return mode
-    if mode.undetermined.any():
-        return _with_one_held(density, mode)
-    if suspects.any() and not run.converged:
-        raise _failure(density, run, "not identified", suspects)
-    return mode
+
+    @property
+    def _large_moves(self) -> np.ndarray:
+        """Half the sd that one observation would leave, for a coordinate that has units."""
+        in_units = np.linalg.norm(self.basis, axis=1) * np.sqrt(self.posterior.likelihood.n) / 2
+        return np.where(self.posterior.unitless, _LARGE_UNITLESS_MOVE, in_units)
+
+    def _only(self, at: int) -> np.ndarray:
+        return np.arange(len(self.basis)) == at
+
+    def _regular(self, run: Run) -> Mode:
+        none = np.zeros(len(run.point), dtype=bool)
+        return Mode(run, np.zeros(len(none)), none, none, self._large_moves, SAME_HEIGHT)
+
+    def _running(self, mode: Mode, at: int, probes: _Probes) -> Mode:
+        pinned = probes.back.converged & (mode.run.sd < probes.back.sd / _PINNED_RATIO)
+        running, slack = mode.running + probes.side * self._only(at), SAME_HEIGHT + self.posterior.traits.plateaus.noise
+        return replace(mode, running=running, pinned=mode.pinned | pinned, slack=slack)
+
+    def _falls_as_predicted(self, run: Run) -> np.ndarray:
+        """For each coordinate, along the line on which the others follow it."""
+        directions = run.basis @ run.basis.T / run.sd[:, None]
+        found = np.zeros(len(run.point), dtype=bool)
+        for step in _TRIAL_STEPS:
+            drops = run.value - self.posterior.value(run.point + step * np.concatenate([directions, -directions]))
+            found |= (np.abs(drops / (step**2 / 2) - 1) < _TOLERATED_ERROR).reshape(2, -1).all(axis=0)
+        return found
+
+    def _probe(self, run: Run, at: int) -> _Probes:
+        travel = run.point[at] - self.posterior.start[at]
+        side, past_the_start = -1 if travel < 0 else 1, abs(travel) + self._large_moves[at]
+        further = 1 if self.posterior.unitless[at] else past_the_start / 4
+        return _Probes(side, self._held(run, at, -side * past_the_start), self._held(run, at, side * further))
+
+    def _held(self, run: Run, at: int, shift: float) -> Run:
+        """Climb with one coordinate moved and held, until that is as good as the run or can go no higher."""
+        start, travel = self.posterior.start, run.point - self.posterior.start
+        guesses = run.point + shift * np.array([self._only(at), following(run.basis, at), travel / travel[at]])
+        guesses = np.vstack([guesses, np.where(self._only(at), guesses[0], start)])
+        guesses = guesses[np.isfinite(guesses).all(axis=1)]
+        best, as_good = guesses[self.posterior.value(guesses).argmax()], run.value - _tolerance(run) / 10
+        return climb(self.posterior, best, holding(self.basis, at), stop=lambda _, value: value > as_good)
+
+    def _with_one_held(self, mode: Mode) -> Mode:
+        """No one coordinate has to be infinite. Either there is a ridge, or any of several may be."""
+        at = int(np.flatnonzero(mode.undetermined)[-1])
+        held = replace(self, basis=holding(self.basis, at))
+        run = climb(self.posterior, self.posterior.start, held.basis)
+        try:
+            found = held.verify(run, restarts=0) if abs(run.value - mode.value) < _tolerance(run) else None
+        except NoMaximum:
+            found = None
+        if found is None or found.interior:
+            raise self._failure(mode.run, Cause.NOT_IDENTIFIED, mode.undetermined)
+        return replace(found, undetermined=found.undetermined | self._only(at), large_moves=self._large_moves)
+
+    def _why_unsettled(self, run: Run) -> NoMaximum:
+        travel = np.abs(run.point - run.path[0]) * self.posterior.unitless
+        has_run_off = travel.max() > _UNBOUNDED_TRAVEL
+        if _is_unresolved(run) or (has_run_off and run.value > self.posterior.value(run.path[:1])[0] + _UNBOUNDED_RISE):
+            return self._failure(run, Cause.UNBOUNDED, travel >= travel.max() / 2)
+        return self._failure(run, Cause.NOT_CONVERGED)
+
+    def _failure(self, run: Run, cause: Cause, coordinates: np.ndarray | None = None) -> NoMaximum:
+        parameters = self.posterior.parameters
+        names = [] if coordinates is None else parameters.depending_on(coordinates)
+        return NoMaximum(_EXPLANATIONS[cause].format(names=listing(names or parameters.labels)), cause, run.value)
 
 
-def _probe(density: Density, mode: Mode, suspects: np.ndarray) -> Run | None:
-    """Hold each suspect further on, and back past the start, and fill the mode in from what that costs.
-
-    A coordinate that has gone far, and loses nothing by going on, is running to its limit. One that
-    loses nothing either way is undetermined, and any other that loses nothing is on a ridge. Returns
-    any probe that beats the mode.
-    """
-    run, travel, scale = mode.run, mode.point - density.start, scales(density)
-    for at in np.flatnonzero(suspects).tolist():
-        side, far = -1 if travel[at] < 0 else 1, abs(travel[at]) + scale[at]
-        back = _held_at(density, run, at, -side * far)
-        onwards = _held_at(density, run, at, side * (1 if density.unitless[at] else far / 4))
-        higher = max(back, onwards, key=lambda probe: probe.value)
-        if higher.value > run.value + 10 * _level(run) + plateau_noise(density) * density.unitless[at]:
-            return higher
-        noise = plateau_noise(density) if density.unitless[at] and run.sd[at] > 30 else 0
-        level_back, level_onwards = (
-            back.value > run.value - _level(run),
-            onwards.value > run.value - _level(run) - noise,
-        )
-        if level_onwards and not level_back and abs(travel[at]) > scale[at]:
-            mode.running[at] = side
-            mode.pinned[:] |= back.converged & (run.sd < back.sd / 1000)
-        elif level_back and level_onwards:
-            mode.undetermined[at] = True
-        elif level_back or level_onwards:
-            raise _failure(density, run, "not identified", suspects)
-    return None
-
-
-def _with_one_held(density: Density, mode: Mode) -> Mode:
-    """No one coordinate has to be infinite. Either there is a ridge, or any of several may be."""
-    at = np.flatnonzero(mode.undetermined)[-1]
-    held = density.replace(basis=holding(density.basis, at))
-    run = climb(held, density.start, held.basis)
-    try:
-        found = verify(held, run, restarts=0) if abs(run.value - mode.value) < _level(run) else None
-    except NoMaximum:
-        found = None
-    if found is None or found.interior:
-        raise _failure(density, mode.run, "not identified", mode.undetermined)
-    found.undetermined[at] = True
-    return found
+def verify(posterior: Posterior, run: Run) -> Mode:
+    return Verifier(posterior, posterior.basis).verify(run)

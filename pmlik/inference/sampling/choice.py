@@ -1,123 +1,109 @@
-"""Choosing a sampler, and saying when its draws should not be trusted."""
+"""Choosing a sampler for a posterior."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.base import Density
+from pmlik.density.marginal import Expanded, expand, rule_of
+from pmlik.density.posterior import Posterior
+from pmlik.density.traits import Modes
 from pmlik.errors import FitError, InputError, listing
+from pmlik.inference.modes.mode import NoMaximum
 from pmlik.inference.modes.search import Search
-from pmlik.inference.modes.verify import NoMaximum
-from pmlik.inference.progress import Progress
-from pmlik.inference.sampling import independence, nuts, weights
+from pmlik.inference.sampling import independence, nuts
+from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Chains, Job
+from pmlik.inference.sampling.proposer import Proposer, masses
 from pmlik.inference.sampling.propriety import flat_names, posterior_modes
 from pmlik.parallel import serial_blas
 
-_MOST_SEARCHED = 60  # coordinates of a wrapped model; past this nutpie's own tuning is the faster
+_LEAST_DRAWS = 4  # for R-hat, which splits each chain
+_MOST_SEARCHED_BLIND = 60  # coordinates; past this, nutpie's own tuning is faster than a search with no guide
+_RIVAL_MASS = 0.005
 
 
-def check_size(density: Density, draws: Any, chains: Any) -> None:
-    for name, count, least in (("draws", draws, 4), ("chains", chains, 1)):
+def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
+    for name, count, least in (("draws", draws, _LEAST_DRAWS), ("chains", chains, 1)):
         if not isinstance(count, int | np.integer) or count < least:
             raise InputError(f"{name} must be a whole number of {least} or more, not {count!r}.")
-    width = density.size + sum(int(np.prod(variable.shape)) for variable in density.derived)
+    width = posterior.space.size + sum(math.prod(variable.shape) for variable in posterior.likelihood.derived)
     limits.require(draws * chains * width, limits.STORED_VALUES, "posterior values", "Use fewer draws or chains.")
 
 
-def modes_if_any(density: Density) -> Search | None:
+def modes_if_any(posterior: Posterior) -> Search | None:
     """A proper posterior may still have no mode, as a centred hierarchy has none."""
-    if not density.declared and density.size > _MOST_SEARCHED:
+    if posterior.traits.modes is Modes.ANYWHERE and posterior.space.size > _MOST_SEARCHED_BLIND:
         return None
     try:
-        return posterior_modes(density)
+        return posterior_modes(posterior)
     except NoMaximum:
-        if density.latent and density.declared:
+        # With its effects integrated out, a known hierarchy does have a mode, so something else is wrong.
+        if rule_of(posterior) and posterior.traits.decides_propriety:
             raise
         return None
 
 
-def _diagnosed(result: Draws) -> Draws:
-    """Holding times bound an independence sampler's autocorrelation, so a long clean run needs no more."""
-    count, labels = len(result.points), np.array(result.density.labels)
-    if result.attrs["method"] == "independence" and result.efficiency * count > 400 * result.chains:
-        return result
-    rhat, ess = weights.convergence(result.labelled, result.chains)
-    problems = []
-    if divergences := int(result.stats["diverging"].sum()):
-        problems.append(
-            f"{divergences} of {count} transitions diverged, so the draws may miss part of the posterior. "
-            "Raise target_accept, use stronger priors, or reparametrise."
-        )
-    if (rhat > 1.01).any():
-        problems.append(
-            f"R-hat is up to {np.nanmax(rhat):.3f} for {listing(labels[rhat > 1.01])}: the chains disagree. "
-            "Use more draws, or stronger priors."
-        )
-    if (low := ~(ess > 100 * result.chains)).any():
-        problems.append(
-            f"The effective sample size is only {ess.min():.0f} for {listing(labels[low])}. Use more draws."
-        )
-    return replace(result, problems=tuple(problems), efficiency=min(float(np.nan_to_num(ess.min())) / count, 1))
-
-
-def _rival_modes(density: Density, search: Search | None) -> str | None:
-    shares = independence.masses(search.modes) if search else np.ones(1)
-    if not search or (shares > 0.005).sum() < 2:
+def _rival_modes(posterior: Posterior, search: Search | None) -> str | None:
+    found = zip(search.modes, masses(search.modes), strict=True) if search else ()
+    rivals = [(mode, mass) for mode, mass in found if mass > _RIVAL_MASS]
+    if len(rivals) < 2:
         return None
     places = []
-    for mode, share in zip(search.modes, shares, strict=True):
-        values = zip(density.labels, density.labelled(mode.point[None])[0], strict=True)
-        where = listing((f"{label} = {value:.4g}" for label, value in values), 4)
-        places += [f"({where}) with about {share:.0%} of the mass"] if share > 0.005 else []
+    for mode, mass in rivals:
+        values = zip(posterior.parameters.labels, posterior.parameters.at(mode.point), strict=True)
+        places.append(f"({listing((f'{k} = {v:.4g}' for k, v in values), 4)}) with about {mass:.0%} of the mass")
     return f"The posterior has several modes, which NUTS cannot weigh against each other: {'; '.join(places)}."
 
 
-def sample(
-    density: Density,
-    search: Search | None,
-    draws: int,
-    chains: int,
-    rng: np.random.Generator,
-    progress: Progress,
-    method: str = "auto",
-    **options: Any,
-) -> Draws:
-    """Sample a density, Jacobian included, whose modes are `modes_if_any`."""
-    top, density = density, density.expand(search.best.point if search else density.start)
-    if density is not top and not density.standard:
-        search = modes_if_any(density)
-        top = density
-    # Mass near an unbounded spike or in a funnel's neck is invisible from the modes.
-    regular = search is not None and (not search.set_aside or density.always_unbounded)
-    if method == "auto" and search and regular and not options:
-        with serial_blas(top.size):
-            result = independence.sample(density, search.modes, draws, chains, rng, progress)
-        if result is not None:
-            return _labelled(_diagnosed(result), top)
-    if density.streamed:
+def _by_nuts(searched: Posterior, joint: Expanded, guide: Search | None, job: Job, settings: nuts.Settings) -> Chains:
+    frame = nuts.Frame(joint.target.start, None)
+    if guide:
+        heaviest = guide.modes[int(masses(guide.modes).argmax())]
+        has_effects = len(frame.centre) > len(heaviest.point)  # they are standardised around the start
+        frame = nuts.Frame(frame.centre if has_effects else heaviest.point, heaviest.basis)
+    compiled = searched.likelihood.compiled_nuts(searched.priors, *frame)
+    return nuts.sample(joint.target, frame, job, settings, compiled)
+
+
+def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, problems: list[str]) -> Draws:
+    is_decided = posterior.traits.decides_propriety
+    if not is_decided and (flat := flat_names(posterior)):
+        problems = [
+            *problems,
+            f"The flat prior on {listing(flat)} is improper, and for a wrapped model pmlik does not verify that the "
+            "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question.",
+        ]
+    attrs = {**chains.attrs, "propriety": "verified" if is_decided else "not verified"}
+    points = posterior.space.canonical(chains.points[:, : posterior.space.size])
+    draws = Draws(posterior, points, job.chains, joint.effects(chains.points), chains.stats, attrs, tuple(problems))
+    return diagnosed(replace(draws, efficiency=chains.efficiency))
+
+
+def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Draws:
+    """Sample a posterior, Jacobian included, whose modes are `modes_if_any`. ``settings`` ask for NUTS."""
+    joint = expand(posterior, search.best.point if search else posterior.start)
+    searched = joint.unstandardised or posterior
+    if searched is not posterior:
+        search = modes_if_any(searched)
+    # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
+    guide = None if search and search.set_aside and not searched.traits.always_unbounded else search
+    if guide and not settings:
+        proposer = Proposer.around(joint.target, searched.space.canonical, guide.modes)
+        with serial_blas(searched.space.size):
+            chains = independence.sample(proposer, job, is_unimodal=searched.traits.modes is Modes.ONE)
+        if chains:
+            return _as_draws(posterior, joint, chains, job, [])
+    if posterior.cost.streamed:
         raise FitError(
             "This posterior is too far from Gaussian for the independence sampler, and NUTS would need "
             "thousands of passes over the Dask data. Use laplace(), stronger priors, or data in memory."
         )
-    rivals = _rival_modes(top, search)
-    if rivals and method == "auto" and not options:
+    rivals = _rival_modes(searched, search)
+    if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
-    mode = search.modes[int(independence.masses(search.modes).argmax())] if search and regular else None
-    result = nuts.sample(density, mode, draws, chains, rng, progress, **options)
-    if result.stats["diverging"].any() and "target_accept" not in options:
-        result = nuts.sample(density, mode, draws, chains, rng, progress, **options, target_accept=0.97)
-    result = _diagnosed(result)
-    return _labelled(replace(result, problems=(*result.problems, *([rivals] if rivals else []))), top)
-
-
-def _labelled(result: Draws, density: Density) -> Draws:
-    unverified = [] if density.declared else flat_names(density)
-    attrs = {**result.attrs, "propriety": "verified" if density.declared else "not verified"}
-    notes = [
-        f"The flat prior on {listing(unverified)} is improper, and for a wrapped model pmlik does not verify that the "
-        "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question."
-    ]
-    return replace(result, attrs=attrs, problems=(*result.problems, *(notes if unverified else ())))
+    chains = _by_nuts(searched, joint, guide, job, settings or nuts.Settings())
+    return _as_draws(posterior, joint, chains, job, [rivals] if rivals else [])

@@ -2,28 +2,41 @@
 
 import numpy as np
 
-from pmlik.density.base import Density
+from pmlik.density.marginal import Expanded, expand, rule_of
+from pmlik.density.posterior import Posterior
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Job
 
-_MOST_SCORED = 1000  # draws whose Pareto k is found, where each costs a pass over many rows
+_COSTLY, _MOST_SCORED = 20_000, 1000  # entries a draw; where each costs more, Pareto k is from this many
+_RIVAL_DROP = 7  # a mode less than this far below may hold a thousandth of the mass
 
 
-def laplace(density: Density, search: Search, draws: int, chains: int, rng: np.random.Generator) -> Draws:
-    """Group effects are drawn from their Gaussian given the other parameters, where the model has one."""
+def gaussian_points(
+    posterior: Posterior, centre: np.ndarray, basis: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[Expanded, np.ndarray, np.ndarray]:
+    """The target that they belong to, standard normal z, and the points.
+
+    Group effects are drawn from their Gaussian given the parameters, where the model has one.
+    """
+    joint = expand(posterior, centre)
+    joint = Expanded(posterior) if joint.unstandardised else joint
+    z = rng.standard_normal((count, len(joint.target.start)))
+    return joint, z, np.hstack([centre + z[:, : len(centre)] @ basis.T, z[:, len(centre) :]])
+
+
+def laplace(posterior: Posterior, search: Search, job: Job) -> Draws:
     mode = search.best
-    joint = density.expand(mode.point)
-    target = joint if joint.standard else density
-    z = rng.standard_normal((draws * chains, target.size))
-    points = np.hstack([mode.point + z[:, : density.size] @ mode.basis.T, z[:, density.size :]])
-    scored = slice(_MOST_SCORED if density.cost > 20_000 or target.latent else None)
-    log_weights = target.value(points[scored]) + (z[scored] ** 2).sum(axis=1) / 2
-    k, efficiency = weights.pareto_k(log_weights), weights.efficiency(log_weights)
-    problems = []
+    joint, z, points = gaussian_points(posterior, mode.point, mode.basis, job.count, job.rng)
+    integrates_at_each_draw = joint.target is posterior and rule_of(posterior) is not None
+    scored = slice(_MOST_SCORED if posterior.cost.entries > _COSTLY or integrates_at_each_draw else None)
+    log_weights = joint.target.value(points[scored]) + (z[scored] ** 2).sum(axis=1) / 2
+    k, problems = weights.pareto_k(log_weights), []
     if not weights.are_reliable(log_weights, k):
         problems.append(f"The Laplace approximation is poor here (Pareto k = {k:.2f}). Use sample().")
-    if len(search.modes) > 1 and mode.value - search.modes[1].value < 7:
+    if any(mode.value - other.value < _RIVAL_DROP for other in search.modes[1:]):
         problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
-    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": efficiency}
-    return Draws(target, target.canonical(points), chains, attrs=attrs, problems=tuple(problems))
+    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)}
+    parameters = posterior.space.canonical(points[:, : len(mode.point)])
+    return Draws(posterior, parameters, job.chains, joint.effects(points), attrs=attrs, problems=tuple(problems))

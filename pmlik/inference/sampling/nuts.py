@@ -1,63 +1,93 @@
 """nutpie's NUTS on whitened coordinates."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmlik.density.base import Density
+from pmlik.density.target import Target
 from pmlik.errors import FitError, InputError
-from pmlik.inference.modes.verify import Mode
-from pmlik.inference.progress import Progress
-from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Chains, Job
+from pmlik.internals import from_pyfunc
 from pmlik.parallel import serial_blas
 
 _STATS = {"logp": "lp", "diverging": "diverging", "energy": "energy", "depth": "tree_depth", "n_steps": "n_steps"}
+_TUNE_IF_WHITENED, _TUNE = 400, 1000
+_TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE = 0.8, 0.97
+_POLL = 0.2  # seconds between looks at the progress, and for Ctrl-C
 
 
-def _python_model(density: Density, centre: np.ndarray, basis: np.ndarray) -> Any:
-    from nutpie.compiled_pyfunc import from_pyfunc
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked for; None leaves it to pmlik."""
+
+    tune: int | None = None
+    target_accept: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
+        if self.tune is not None and not (isinstance(self.tune, int) and self.tune > 0):
+            raise InputError(f"tune must be a whole number above 0, not {self.tune}.")
+
+
+class Frame(NamedTuple):
+    """A point is ``centre + basis @ z``. The basis covers the leading coordinates, and None is the identity."""
+
+    centre: np.ndarray
+    basis: np.ndarray | None
+
+    def points(self, z: np.ndarray) -> np.ndarray:
+        if self.basis is None:
+            return self.centre + z
+        leading, rest = z[..., : len(self.basis)], z[..., len(self.basis) :]
+        return self.centre + np.concatenate([leading @ self.basis.T, rest], axis=-1)
+
+
+def _python_model(target: Target, frame: Frame) -> Any:
+    size, basis = len(frame.centre), frame.basis
+    assert basis is not None
 
     def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):
-            value, gradient = density.gradient(centre + _coloured(z, basis))
+            value, gradient = target.gradient(frame.points(z))
             gradient[: len(basis)] = gradient[: len(basis)] @ basis
         return (float(value), gradient) if np.isfinite(value) else (-np.inf, gradient)
 
     return from_pyfunc(
-        density.size,
+        size,
         lambda: logp,
         lambda *_: lambda z: {"z": z.copy()},
         [np.dtype(float)],
-        [(density.size,)],
+        [(size,)],
         ["z"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
     )
 
 
-def _coloured(z: np.ndarray, basis: np.ndarray | None) -> np.ndarray:
-    """The basis covers the leading coordinates; any others are already standard."""
-    if basis is None:
-        return z
-    return np.concatenate([z[..., : len(basis)] @ basis.T, z[..., len(basis) :]], axis=-1)
-
-
-def _wait(model: Any, total: int, progress: Progress, **settings: Any) -> Any:
+def _trace(model: Any, job: Job, tune: int, **settings: Any) -> Any:
     """nutpie's own loop answers Ctrl-C with a short trace; this one stops and lets it through."""
     import nutpie
 
-    finished, shown = [0], 0
-    progress.extend(total)
+    finished = shown = 0
 
     def count(chains: Any) -> None:
-        finished[0] = sum(chain.finished_draws for chain in chains)
+        nonlocal finished
+        finished = sum(chain.finished_draws for chain in chains)
 
-    sampler = nutpie.sample(model, blocking=False, progress_bar=False, progress_callback=count, **settings)
+    job.progress.extend(job.chains * (job.draws + tune))
+    settings |= {"draws": job.draws, "chains": job.chains, "tune": tune, "seed": int(job.rng.integers(2**62))}
+    sampler = nutpie.sample(
+        model, blocking=False, progress_bar=False, progress_callback=count, save_warmup=False, **settings
+    )
     try:
         while True:
             try:
-                return sampler.wait(timeout=0.2)
+                return sampler.wait(timeout=_POLL)
             except TimeoutError:
-                progress.advance(-shown + (shown := finished[0]))
+                steps = finished - shown
+                job.progress.advance(steps)
+                shown += steps
     except KeyboardInterrupt:
         sampler.cancel()
         raise
@@ -65,33 +95,20 @@ def _wait(model: Any, total: int, progress: Progress, **settings: Any) -> Any:
         raise FitError(f"NUTS could not run: {error}. Check that the priors allow the data.") from None
 
 
-def sample(
-    density: Density,
-    mode: Mode | None,
-    draws: int,
-    chains: int,
-    rng: np.random.Generator,
-    progress: Progress,
-    tune: int | None = None,
-    target_accept: float = 0.8,
-) -> Draws:
-    if not 0 < target_accept < 1 or not (tune is None or (isinstance(tune, int) and tune > 0)):
-        raise InputError(
-            f"target_accept must lie between 0 and 1, and tune be above 0, not {target_accept} and {tune}."
-        )
-    centre = density.start if mode is None or density.standard else mode.point
-    basis = None if mode is None else mode.basis
-    model, cores = density.compiled_nuts(centre, basis), None
-    if model is None:
-        basis = density.basis if basis is None else basis
-        model, cores = (_python_model(density, centre, basis), 1)  # chains in Python would only queue for its lock
-    tune = tune or (1000 if mode is None else 400)
-    settings = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "target_accept": target_accept}
-    with serial_blas():
-        trace = _wait(
-            model, chains * (draws + tune), progress, seed=int(rng.integers(2**62)), save_warmup=False, **settings
-        )
-    points = centre + _coloured(trace["posterior"]["z"].values.reshape(-1, density.size), basis)
-    stats = {ours: trace["sample_stats"][theirs].values.ravel() for theirs, ours in _STATS.items()}
-    attrs = {"method": "nuts", "tuning_steps": tune, "target_accept": target_accept}
-    return Draws(density, density.canonical(points), chains, stats, attrs)
+def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled: Any = None) -> Chains:
+    """``compiled`` is a nutpie model of z, if there is one. A run that diverges is repeated with smaller steps."""
+    tune = settings.tune or (_TUNE if frame.basis is None else _TUNE_IF_WHITENED)
+    model, cores = compiled, None
+    if compiled is None:
+        frame = Frame(frame.centre, target.basis if frame.basis is None else frame.basis)
+        model, cores = _python_model(target, frame), 1  # chains in Python would only queue for its lock
+    for accept in (
+        [settings.target_accept] if settings.target_accept else [_TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE]
+    ):
+        with serial_blas():
+            trace = _trace(model, job, tune, cores=cores, target_accept=accept)
+        stats = {ours: trace["sample_stats"][theirs].values.ravel() for theirs, ours in _STATS.items()}
+        if not stats["diverging"].any():
+            break
+    points = frame.points(trace["posterior"]["z"].values.reshape(job.count, -1))
+    return Chains(points, stats, {"method": "nuts", "tuning_steps": tune, "target_accept": accept})

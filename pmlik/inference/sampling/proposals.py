@@ -8,6 +8,24 @@ from scipy import linalg, special
 
 from pmlik.inference.sampling.weights import efficiency, normalised
 
+# The first mixture. A t's radius varies more than a Gaussian's, so its degrees of freedom grow with the dimension.
+_FIRST_DF, _FIRST_DF_PER_DIMENSION = 30.0, 15
+_GUARD_SHARE, _GUARD_DF = 0.025, 3
+_WIDER, _WIDENED_DF = 1.3, 4  # for the guards, and for a core that is sent to explore
+
+# A refitted mixture.
+_REFITTED_DF = 8  # plus the dimension
+_REFITTED_SHARES = {"core": 0.93, "overall": 0.05, "guards": 0.02}
+_OVERALL_WIDER, _OVERALL_DF = 1.5, 2
+_CORE_IN_OVERALL = 0.1  # of a component's covariance, added to the draws' so that it is never singular
+_LEAST_SHARE, _MOST_COMPONENTS = 0.01, 8
+_DRAWS_PER_NUMBER = 24  # effective draws for each of a component's means and covariances
+_SPLIT = 0.6  # in sds, each way
+_EM_STEPS_FOR_ONE, _EM_STEPS = 2, 8
+# Weights are tempered until this many draws are effective, so that a few huge ones cannot collapse the fit.
+_LEAST_EFFECTIVE, _LEAST_EFFECTIVE_PER_DIMENSION, _TEMPERING = 20, 10, 0.7
+_NEGLIGIBLE_WEIGHT = 1e-6
+
 
 @dataclass(frozen=True)
 class Component:
@@ -17,8 +35,9 @@ class Component:
     df: float
 
     def distances(self, z: np.ndarray) -> np.ndarray:
-        standard = (z - self.centre) @ linalg.lapack.dtrtri(self.root, lower=1)[0].T
-        return np.einsum("ij,ij->i", standard, standard)
+        """Mahalanobis's, squared."""
+        whitened = (z - self.centre) @ linalg.lapack.dtrtri(self.root, lower=1)[0].T
+        return np.einsum("ij,ij->i", whitened, whitened)
 
     def log_density(self, distances: np.ndarray) -> np.ndarray:
         size, df = len(self.centre), self.df
@@ -28,71 +47,92 @@ class Component:
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """``core`` follows the posterior. ``guard`` is wide and heavy-tailed, so that no tail goes unvisited."""
+class Mixture:
+    """The ``core`` follows the posterior. The rest is wide and heavy-tailed, so that no tail goes unvisited.
+
+    There is one of the ``guards`` at each mode, and once refitted, one ``overall`` that spans the draws.
+    """
 
     core: Sequence[Component]
-    guard: Sequence[Component]
+    guards: Sequence[Component]
+    overall: Sequence[Component] = ()
 
     @classmethod
-    def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> "Proposal":
-        df = 30.0 + 15 * len(centres[0])
-        core = [
-            Component(0.975 * share, centre, root, df)
-            for share, centre, root in zip(shares, centres, roots, strict=True)
-        ]
-        return cls(core, [Component(c.share / 39, c.centre, 1.3 * c.root, 3) for c in core])
+    def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> "Mixture":
+        df, modes = (
+            _FIRST_DF + _FIRST_DF_PER_DIMENSION * len(centres[0]),
+            list(zip(shares, centres, roots, strict=True)),
+        )
+        return cls(
+            [Component((1 - _GUARD_SHARE) * share, centre, root, df) for share, centre, root in modes],
+            [Component(_GUARD_SHARE * share, centre, _WIDER * root, _GUARD_DF) for share, centre, root in modes],
+        )
 
-    def widened(self) -> "Proposal":
-        return replace(self, core=[replace(c, root=1.3 * c.root, df=4) for c in self.core])
+    @property
+    def size(self) -> int:
+        return len(self.core[0].centre)
+
+    def widened(self) -> "Mixture":
+        return replace(self, core=[replace(each, root=_WIDER * each.root, df=_WIDENED_DF) for each in self.core])
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws and their log density."""
-        components = [*self.core, *self.guard]
+        components = [*self.core, *self.overall, *self.guards]
         shares = np.cumsum([component.share for component in components])
         chosen = np.searchsorted(shares, rng.random(count) * shares[-1])
-        z = rng.standard_normal((count, len(components[0].centre)))
-        for at, c in enumerate(components):
+        z = rng.standard_normal((count, self.size))
+        for at, each in enumerate(components):
             rows = np.flatnonzero(chosen == at)
-            z[rows] = c.centre + z[rows] @ c.root.T / np.sqrt(rng.chisquare(c.df, (len(rows), 1)) / c.df)
-        logs = np.array([c.log_density(c.distances(z)) for c in components])
+            z[rows] = each.centre + z[rows] @ each.root.T / np.sqrt(rng.chisquare(each.df, (len(rows), 1)) / each.df)
+        logs = np.array([each.log_density(each.distances(z)) for each in components])
         peak = logs.max(axis=0)
         return z, peak + np.log(np.exp(logs - peak).sum(axis=0))
 
-    def adapted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> "Proposal":
-        """Refit by weighted EM, with as many components as the effective draws can support."""
-        size = z.shape[1]
-        while efficiency(log_weights) * len(z) < 10 * size + 20 and np.ptp(log_weights[np.isfinite(log_weights)]) > 1:
-            log_weights = log_weights * 0.7  # tempering keeps a few huge weights from collapsing the fit
-        weights, effective = normalised(log_weights), efficiency(log_weights) * len(z)
-        z, weights = z[weights > 1e-6], weights[weights > 1e-6] * effective / len(z)
-        core = [replace(component, df=8 + size) for component in self.core]
-        while len(core) < min(effective / (12 * size * (size + 3)), 8):
-            core = _split(core, rng)
-        for _ in range(2 if len(core) == 1 else 8):
+    def refitted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> "Mixture":
+        """By weighted EM, with as many components as the effective draws can support."""
+        size = self.size
+        log_weights = _tempered(log_weights, _LEAST_EFFECTIVE + _LEAST_EFFECTIVE_PER_DIMENSION * size)
+        weights, share = normalised(log_weights), efficiency(log_weights)
+        supported = share * len(z) / (_DRAWS_PER_NUMBER * size * (size + 3) / 2)
+        z, weights = z[weights > _NEGLIGIBLE_WEIGHT], weights[weights > _NEGLIGIBLE_WEIGHT] * share
+        core = [replace(component, df=_REFITTED_DF + size) for component in self.core]
+        while len(core) < min(supported, _MOST_COMPONENTS):
+            core = _with_largest_split(core, rng)
+        for _ in range(_EM_STEPS_FOR_ONE if len(core) == 1 else _EM_STEPS):
             core = _em_step(core, z, weights)
-        widest = np.cov(z.T, aweights=weights).reshape(size, size) + core[0].root @ core[0].root.T / 10
-        overall = Component(0.05, np.average(z, axis=0, weights=weights), 1.5 * np.linalg.cholesky(widest), 2)
-        kept = [replace(c, share=0.02 / len(self.guard)) for c in self.guard[-8:] if c.df == 3]
-        return Proposal(core, [overall, *kept])
+        spread = np.cov(z.T, aweights=weights).reshape(size, size) + _CORE_IN_OVERALL * core[0].root @ core[0].root.T
+        centre, root = np.average(z, axis=0, weights=weights), _OVERALL_WIDER * np.linalg.cholesky(spread)
+        guard_share = _REFITTED_SHARES["guards"] / (len(self.guards) + len(self.overall))
+        guards = [replace(guard, share=guard_share) for guard in self.guards]
+        return Mixture(core, guards, [Component(_REFITTED_SHARES["overall"], centre, root, _OVERALL_DF)])
 
 
-def _split(core: Sequence[Component], rng: np.random.Generator) -> list[Component]:
-    *rest, big = sorted(core, key=lambda component: component.share)
-    move = big.root @ rng.normal(size=len(big.centre)) * 0.6 / len(big.centre) ** 0.5
-    return [*rest, *(replace(big, share=big.share / 2, centre=big.centre + side * move) for side in (-1, 1))]
+def _tempered(log_weights: np.ndarray, least_effective: int) -> np.ndarray:
+    is_possible = np.isfinite(log_weights)
+    while efficiency(log_weights) * len(log_weights) < least_effective and np.ptp(log_weights[is_possible]) > 1:
+        log_weights = log_weights * _TEMPERING
+    return log_weights
+
+
+def _with_largest_split(core: Sequence[Component], rng: np.random.Generator) -> list[Component]:
+    *rest, largest = sorted(core, key=lambda component: component.share)
+    move = largest.root @ rng.normal(size=len(largest.centre)) * _SPLIT / len(largest.centre) ** 0.5
+    return [
+        *rest,
+        *(replace(largest, share=largest.share / 2, centre=largest.centre + side * move) for side in (-1, 1)),
+    ]
 
 
 def _em_step(core: Sequence[Component], z: np.ndarray, weights: np.ndarray) -> list[Component]:
     size, distances = z.shape[1], [component.distances(z) for component in core]
-    logs = np.array([c.log_density(d) for c, d in zip(core, distances, strict=True)])
-    shares = np.exp(logs - logs.max(axis=0))
-    shares *= weights / shares.sum(axis=0)
-    refitted = []
-    for c, share, distance in zip(core, shares, distances, strict=True):
-        pull, memory = (share * (c.df + size) / (c.df + distance), size + 2)  # the old fit counts as a few draws
-        centre = (pull @ z + memory * c.centre) / (pull.sum() + memory)
-        scatter = ((z - centre).T * pull) @ (z - centre) + memory * c.root @ c.root.T
-        root = np.linalg.cholesky(scatter / (share.sum() + memory))
-        refitted.append(Component(0.93 * max(share.sum() / weights.sum(), 0.01), centre, root, c.df))
+    logs = np.array([each.log_density(distance) for each, distance in zip(core, distances, strict=True)])
+    responsibilities = np.exp(logs - logs.max(axis=0))
+    responsibilities *= weights / responsibilities.sum(axis=0)
+    refitted, memory = [], size + 2  # the old fit counts as this many draws
+    for old, own, distance in zip(core, responsibilities, distances, strict=True):
+        pull = own * (old.df + size) / (old.df + distance)
+        centre = (pull @ z + memory * old.centre) / (pull.sum() + memory)
+        scatter = ((z - centre).T * pull) @ (z - centre) + memory * old.root @ old.root.T
+        share = _REFITTED_SHARES["core"] * max(own.sum() / weights.sum(), _LEAST_SHARE)
+        refitted.append(Component(share, centre, np.linalg.cholesky(scatter / (own.sum() + memory)), old.df))
     return refitted

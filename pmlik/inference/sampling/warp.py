@@ -9,6 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+_FURTHEST = 5  # in z; a stretch stops growing past this, where it was never fitted
+_TYPICAL_RADIUS = 4  # sds of the squared radius; draws further out come from the guards, and would sway the fit
+# The longest step in each of a warp's numbers, as the log weights are linear in them only nearby.
+_LONGEST_SHIFT, _LONGEST_WIDTH, _LONGEST_STRETCH = 4, 0.1, 0.15
+
 
 @dataclass(frozen=True)
 class Warp:
@@ -24,8 +29,9 @@ class Warp:
     stretches: np.ndarray
 
     @classmethod
-    def none(cls, leading: int, size: int, standard: int) -> "Warp":
-        blocks = tuple(b for b in (slice(leading, size), slice(size, size + standard)) if b.stop > b.start)
+    def none(cls, leading: int, size: int, with_effects: int) -> "Warp":
+        """The identity, for ``size`` parameters and ``with_effects`` coordinates in all."""
+        blocks = tuple(b for b in (slice(leading, size), slice(size, with_effects)) if b.stop > b.start)
         return cls(leading, blocks, np.zeros(size), np.zeros(leading), np.zeros((len(blocks), leading + 1)))
 
     @property
@@ -35,9 +41,11 @@ class Warp:
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The warped draws, and the log Jacobian of the warp."""
         warped, log_jacobian = z.copy(), np.full(len(z), self.widths.sum())
+        if not (self.shift.any() or self.widths.any() or self.stretches.any()):
+            return warped, log_jacobian
         warped[:, : self.leading] *= np.exp(self.widths)
         for block, stretch in zip(self.blocks, self.stretches, strict=True):
-            logs = stretch[0] + z[:, : self.leading].clip(-5, 5) @ stretch[1:]
+            logs = stretch[0] + z[:, : self.leading].clip(-_FURTHEST, _FURTHEST) @ stretch[1:]
             warped[:, block] *= np.exp(logs)[:, None]
             log_jacobian += logs * (block.stop - block.start)
         warped[:, : len(self.shift)] += self.shift
@@ -47,7 +55,7 @@ class Warp:
         """One scoring step. Each feature is the derivative of the log proposal in one of the warp's numbers."""
         size, lead = len(self.shift), z[:, : self.leading]
         radius = (z[:, :size] ** 2).sum(axis=1)
-        typical = np.isfinite(log_weights) & (radius < size + 4 * np.sqrt(2 * size))
+        typical = np.isfinite(log_weights) & (radius < size + _TYPICAL_RADIUS * np.sqrt(2 * size))
         if typical.sum() < 2 * self.coefficients:
             return self
         ones = np.ones((len(z), 1))
@@ -59,7 +67,8 @@ class Warp:
         shift, widths, stretches = np.split(fitted[1:], [size, size + self.leading])
         return replace(
             self,
-            shift=self.shift + shift.clip(-4, 4),
-            widths=self.widths + widths.clip(-0.1, 0.1),
-            stretches=self.stretches + stretches.reshape(self.stretches.shape).clip(-0.15, 0.15),
+            shift=self.shift + shift.clip(-_LONGEST_SHIFT, _LONGEST_SHIFT),
+            widths=self.widths + widths.clip(-_LONGEST_WIDTH, _LONGEST_WIDTH),
+            stretches=self.stretches
+            + stretches.reshape(self.stretches.shape).clip(-_LONGEST_STRETCH, _LONGEST_STRETCH),
         )

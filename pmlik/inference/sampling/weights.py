@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+RELIABLE_K = 0.7  # Vehtari and others (2024)
+_HARMLESS = 1 / 6  # of the Monte Carlo error: the most that one weight may move an estimate, whatever k says
+
 
 def array_stats() -> Any:
     from arviz_stats.base import array_stats  # imported late: estimates never need it
@@ -35,9 +38,9 @@ def pareto_k(log_weights: np.ndarray) -> float:
     return -np.inf if np.isnan(k) else k
 
 
-def are_reliable(log_weights: np.ndarray, k: float, limit: float = 0.7) -> bool:
+def are_reliable(log_weights: np.ndarray, k: float, limit: float = RELIABLE_K) -> bool:
     """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
-    return bool(k < limit or normalised(log_weights).max() < np.sqrt(len(log_weights)) / 6)
+    return bool(k < limit or normalised(log_weights).max() < _HARMLESS * np.sqrt(len(log_weights)))
 
 
 def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,20 +1,30 @@
 """The log prior and log Jacobian of a layout, with priors of one form evaluated together."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 from pmlik.algebra import calculus
 from pmlik.algebra.expression import ZERO, Expr, call, symbols
 from pmlik.algebra.program import Program, compile_program
-from pmlik.density.differences import Local
+from pmlik.density.kinks import round_kinks
+from pmlik.density.prior_terms import PriorTerm
+from pmlik.density.rows.kernel import SMOOTHING
+from pmlik.density.target import Local
 from pmlik.domains import Correlations, Domain
 from pmlik.parameters import Layout, Values, Variable
+from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import FLAT, Form, Prior
+
+
+def _exact_and_rounded(dist: Any, value: Any, width: Any) -> Any:
+    logp = pm.logp(dist, value).sum()
+    return pt.stack([logp, round_kinks(logp, [value], width)])
 
 
 class _Unit:
@@ -25,26 +35,26 @@ class _Unit:
         self._symbols = list(free.flat)
         self.jacobian = np.sum(domain.log_jacobian(free)) + ZERO
         arguments = {key: np.reshape(values, shape) for key, values, shape in constants}
-        if form.name in ("Flat", "HalfFlat"):
-            self.logp = ZERO
+        if form.flat:
+            exact = rounded = ZERO
         elif isinstance(domain, Correlations):
-            self.logp = np.sum(domain.lkj(free, float(arguments["eta"])))
+            exact = rounded = np.sum(domain.lkj(free, float(arguments["eta"])))
         else:
-            self.logp = np.sum(form.express(pm.logp, arguments | {"value": domain.constrain(free)}))
-        self._smooth, walls = calculus.split_walls(self.logp)
+            inputs = arguments | {"value": domain.constrain(free), "width": SMOOTHING}
+            exact, rounded = form.express(_exact_and_rounded, inputs)
+        self.kinked = rounded is not exact
+        (self._exact, conditions), self._rounded = calculus.split_support(exact), calculus.split_support(rounded)[0]
         # A scalar's coordinate is kept inside its prior's support; a vector's is not.
-        self._walls = sum((call("wall", wall) for wall in walls if length and wall.varies), ZERO)
-        self._rounded = calculus.round_kinks(self._smooth)
-        self.kinked = self._rounded is not self._smooth
+        self._indicator = sum((call("log_indicator", each) for each in conditions if length and each.varies), ZERO)
 
     @lru_cache(maxsize=None)  # noqa: B019, UP033 (units live as long as the process)
     def program(self, jacobian: bool, smooth: bool, order: int) -> tuple[Program, list[tuple[int, int]]]:
         """The value, the gradient and the listed second derivatives, up to the order asked for."""
-        total: Expr = (self._rounded if smooth else self._smooth) + (self.jacobian if jacobian else ZERO)
+        total: Expr = (self._rounded if smooth else self._exact) + (self.jacobian if jacobian else ZERO)
         first = calculus.gradient(total, self._symbols) if order else []
         rows = [calculus.gradient(entry, self._symbols) for entry in first] if order > 1 else []
         second = {(i, j): h for i, row in enumerate(rows) for j, h in enumerate(row) if h is not ZERO}
-        return compile_program([total + self._walls, *first, *second.values()]), list(second)
+        return compile_program([total + self._indicator, *first, *second.values()]), list(second)
 
 
 _unit = lru_cache(maxsize=512)(_Unit)
@@ -79,35 +89,44 @@ def _join(groups: Sequence[_Group]) -> _Group:
     return _Group(groups[0].unit, np.concatenate([group.index for group in groups], axis=1), arguments)
 
 
-class PriorTerms:
-    """``shear`` maps coordinates to those that the priors are on, where an intercept's is centred."""
+@dataclass(frozen=True, eq=False)
+class RowPriors(CachesStayBehind):
+    """A built model's `PriorTerms`. ``shear`` maps coordinates to those where an intercept's prior is centred."""
 
-    def __init__(self, layout: Layout, priors: Mapping[str, Prior], shear: np.ndarray | None) -> None:
-        self.layout, self.priors, self.shear = layout, priors, shear
-        self._each = {v.name: _group(v, priors[v.name], layout.index[v.name]) for v in layout.variables}
+    layout: Layout
+    stated: Mapping[str, Prior]
+    shear: np.ndarray | None = None
+
+    @cached_property
+    def _each(self) -> dict[str, _Group]:
+        return {v.name: _group(v, self.stated[v.name], self.layout.index[v.name]) for v in self.layout.variables}
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
         by_unit: dict[_Unit, list[_Group]] = {}
         for group in self._each.values():
             by_unit.setdefault(group.unit, []).append(group)
-        self._groups = [_join(groups) for groups in by_unit.values()]
+        return [_join(groups) for groups in by_unit.values()]
 
     @cached_property
-    def kinked(self) -> list[str]:
-        return [name for name, group in self._each.items() if group.unit.kinked]
+    def terms(self) -> dict[str, PriorTerm]:
+        return {
+            v.name: PriorTerm(self.stated[v.name], self._each[v.name].unit.kinked, domain=v.domain)
+            for v in self.layout.variables
+        }
 
-    def flat(self, names: Any) -> "PriorTerms":
-        priors = {name: FLAT if names is None or name in names else prior for name, prior in self.priors.items()}
-        return PriorTerms(self.layout, priors, self.shear)
+    def flattened(self, names: Collection[str] | None) -> Self:
+        return replace(self, stated={**self.stated, **dict.fromkeys(self.stated if names is None else names, FLAT)})
 
     def _sheared(self, points: np.ndarray) -> np.ndarray:
         return points if self.shear is None else points @ self.shear.T
 
-    def values(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray:
+    def value(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray:
         points = self._sheared(points)
         parts = (group.total(group.run(points, jacobian, smoothing, 0)[0][0]) for group in self._groups)
         return sum(parts, np.zeros(len(points)))
 
-    def each(self, points: np.ndarray) -> Values:
-        """Each variable's log prior, entry by entry where its entries are independent."""
+    def each(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
         points, found = self._sheared(points), {}
         for variable in self.layout.variables:
             group = self._each[variable.name]
@@ -116,7 +135,7 @@ class PriorTerms:
             found[variable.name] = value.reshape(-1, *variable.shape) if is_entrywise else value.sum(axis=1)
         return found
 
-    def derivatives(
+    def _derivatives(
         self, point: np.ndarray, jacobian: bool, smoothing: float, order: int
     ) -> tuple[float, np.ndarray, np.ndarray]:
         point, total = self._sheared(point), 0.0
@@ -130,7 +149,10 @@ class PriorTerms:
                 hessian[group.index[i], group.index[j]] = entry
         return total, gradient if self.shear is None else gradient @ self.shear, hessian
 
+    def gradient(self, point: np.ndarray, jacobian: bool, smoothing: float) -> tuple[float, np.ndarray]:
+        return self._derivatives(point, jacobian, smoothing, 1)[:2]
+
     def curvature(self, point: np.ndarray, basis: np.ndarray, jacobian: bool, smoothing: float) -> Local:
-        value, gradient, hessian = self.derivatives(point, jacobian, smoothing, 2)
+        value, gradient, hessian = self._derivatives(point, jacobian, smoothing, 2)
         sheared = self._sheared(basis.T).T
         return Local(value, gradient @ basis, -sheared.T @ hessian @ sheared)

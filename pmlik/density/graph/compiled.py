@@ -1,6 +1,6 @@
 """The likelihood and the prior of a PyMC model, each compiled once for every use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,47 +10,75 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
 from pmlik.density.graph.execution import Compiled, batched
-from pmlik.density.graph.rounding import Rounding
 from pmlik.density.graph.terms import Terms
+from pmlik.density.kinks import round_inner_kinks, round_kinks, support_margins
+from pmlik.density.traits import Kinks
+from pmlik.pickling import ByValue
 
 
-class Parts:
-    """Row weights, which priors are on, and the rounding of kinks are all inputs of the compiled code."""
+class CompiledModel:
+    """Row weights, which priors are on, and the rounding of kinks are all inputs of the compiled code.
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
+    It pickles as the model, and is read again where it arrives.
+    """
+
+    def __init__(self, model: Any, latent: Sequence[str], potentials: Mapping[str, str]) -> None:
+        self._statement = (ByValue(model), latent, potentials)
+        self.terms = terms = Terms(model, latent, potentials)
         self._width = pt.dscalar("width")
-        self._weights = {name: pt.tensor(f"weights {name}", shape=shape) for name, shape in terms.shapes.items()}
         self._prior_on = pt.tensor("prior on", shape=(len(terms.priors),))
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
         self._compiled: dict[Any, Any] = {}
-        likelihood, priors = Rounding(terms.point, self._width), Rounding(terms.point, self._width)
-        self._rounded = {name: likelihood(term) for name, term in terms.likelihood.items()}
-        if not likelihood.kinked:  # a kinked likelihood is always rounded, and these are only for when a search fails
-            self._rounded = {name: likelihood.inner_kinks(term) for name, term in self._rounded.items()}
-        self._barrier, self.walled, self.kinked = (
-            likelihood.barrier(),
-            bool(likelihood.gaps) or likelihood.hidden,
-            likelihood.kinked,
-        )
-        self.kinked_priors = []
-        for name, term in terms.priors.items():
-            priors.kinked = False
-            self._rounded[name] = priors(term)
-            self.kinked_priors += [name] if priors.kinked else []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledModel, self._statement
+
+    @cached_property
+    def _weights(self) -> dict[str, Any]:
+        return {name: pt.tensor(f"weights {name}", shape=shape) for name, shape in self.terms.shapes.items()}
+
+    def _rounded(self, terms: Mapping[str, Any], rounding: Callable[..., Any]) -> dict[str, Any]:
+        """Those of the terms that the rounding changes."""
+        rounded = {name: rounding(term, [self.terms.point], self._width) for name, term in terms.items()}
+        return {name: term for name, term in rounded.items() if term is not terms[name]}
+
+    @cached_property
+    def rounded_priors(self) -> dict[str, Any]:
+        return self._rounded(self.terms.priors, round_kinks)
+
+    @cached_property
+    def _outer_kinks(self) -> dict[str, Any]:
+        return self._rounded(self.terms.likelihood, round_kinks)
+
+    @cached_property
+    def _rounded_likelihood(self) -> dict[str, Any]:
+        return self._outer_kinks or self._rounded(self.terms.likelihood, round_inner_kinks)
+
+    @cached_property
+    def _margins(self) -> list[Any]:
+        return [each for term in self.terms.likelihood.values() for each in support_margins(term, [self.terms.point])]
+
+    @property
+    def likelihood_kinks(self) -> Kinks:
+        if self._outer_kinks:
+            return Kinks.LIKELY
+        return Kinks.POSSIBLE if self._rounded_likelihood or self._margins else Kinks.NONE
 
     def _likelihood(self, smooth: bool, weighted: bool) -> Any:
-        total = self._barrier if smooth else 0
-        for name, term in self.terms.likelihood.items():
-            term, weights = self._rounded[name] if smooth else term, self._weights[name]
+        total, terms = 0, self.terms.likelihood
+        if smooth:
+            barrier = sum(pt.switch(pt.isinf(margin), 0, pt.log(margin)).mean() for margin in self._margins)
+            total, terms = self._width * barrier, terms | self._rounded_likelihood
+        for name, term in terms.items():
+            weights = self._weights[name]
             total += (pt.switch(weights > 0, weights * term, 0) if weighted else term).sum()
         return total
 
     def _prior(self, smooth: bool) -> Any:
         total = sum(pt.switch(self._jacobian_on[at], term, 0) for at, term in enumerate(self.terms.jacobians.values()))
         transforms = self.terms.model.rvs_to_transforms
-        for at, (name, term) in enumerate(self.terms.priors.items()):
-            term = (self._rounded[name] if smooth else term).sum()
+        for at, (name, term) in enumerate((self.terms.priors | (self.rounded_priors if smooth else {})).items()):
+            term = term.sum()
             # A flat prior keeps the support that no transform enforces.
             enforced = transforms.get(self.terms.model[name]) is not None
             total += pt.switch(self._prior_on[at], term, 0 if enforced else pt.switch(pt.isinf(term), term, 0))
@@ -63,16 +91,16 @@ class Parts:
 
     def likelihood(self, smooth: bool, weighted: bool) -> Compiled:
         """Takes the width, and then the weights if it is weighted."""
-        terms, others = self.terms, [self._width, *(self._weights.values() if weighted else ())]
-        smooth = smooth and (self.kinked or self.walled)
+        others = [self._width, *(self._weights.values() if weighted else ())]
+        smooth = smooth and self.likelihood_kinks is not Kinks.NONE
         return self._once(
             ("likelihood", smooth, weighted),
-            lambda: Compiled(terms.point, self._likelihood(smooth, weighted), others, terms.cost),
+            lambda: Compiled(self.terms.point, self._likelihood(smooth, weighted), others, self.terms.cost),
         )
 
     def prior(self, smooth: bool) -> Compiled:
         """Takes the width, which priors are on, and which Jacobians."""
-        others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.kinked_priors)
+        others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.rounded_priors)
         point = self.terms.point
         return self._once(("prior", smooth), lambda: Compiled(point, self._prior(smooth), others, point.type.shape[0]))
 

@@ -1,0 +1,129 @@
+"""The `Likelihood` of a PyMC model that the user wrote, as a function of all of its free variables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from pmlik.density.graph.compiled import CompiledModel
+from pmlik.density.graph.execution import Compiled
+from pmlik.density.graph.priors import GraphPriors
+from pmlik.density.graph.space import GraphSpace, padded
+from pmlik.density.graph.starts import scattered_starts
+from pmlik.density.likelihood import Likelihood, Units
+from pmlik.density.target import Cost, Local
+from pmlik.density.traits import Kinks, Plateaus, Traits
+from pmlik.errors import InputError, listing, unknown
+from pmlik.parallel import chunks
+from pmlik.parameters import Values, Variable
+from pmlik.pickling import CachesStayBehind
+
+
+@dataclass(frozen=True, eq=False)
+class GraphLikelihood(CachesStayBehind, Likelihood):
+    """``weights``, if there are any, give each observation's frequency in each of the likelihood's terms."""
+
+    model: CompiledModel
+    weights: tuple[np.ndarray, ...] = ()
+
+    @cached_property
+    def n(self) -> int:
+        totals = [each.sum() for each in self.weights] or map(math.prod, self.model.terms.shapes.values())
+        return round(sum(totals))
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.model.terms.cost)
+
+    @cached_property
+    def _space(self) -> GraphSpace:
+        return GraphSpace(self.model, self.model.terms.start, self.n)
+
+    def under(self, priors: GraphPriors) -> tuple[GraphSpace, Traits]:
+        kinks = Kinks.LIKELY if any(term.kinked for term in priors.terms.values()) else self.model.likelihood_kinks
+        return self._space, Traits(Plateaus.noisy(self.n), kinks=kinks, starts=partial(scattered_starts, self.model))
+
+    def compiled(self, smoothing: float) -> Compiled:
+        return self.model.likelihood(smoothing > 0, bool(self.weights))
+
+    def value(self, points: np.ndarray, smoothing: float) -> np.ndarray:
+        return self.compiled(smoothing).values(points, np.asarray(smoothing), *self.weights)
+
+    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+        others = (np.asarray(smoothing), *self.weights)
+        return self.compiled(smoothing).gradient(point, self._space.basis, self._space.unitless, *others)
+
+    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
+        others = (np.asarray(smoothing), *self.weights)
+        return self.compiled(smoothing).curvature(point, basis, self.model.terms.unitless, *others)
+
+    def compiled_nuts(self, priors: GraphPriors, centre: np.ndarray, basis: np.ndarray | None) -> Any:
+        return self.model.nuts(centre, basis, priors.switches(jacobian=True)[0], self.weights)
+
+    @cached_property
+    def derived(self) -> Sequence[Variable]:
+        terms = self.model.terms
+        shapes = {name: value.shape[1:] for name, value in self._deterministics(terms.start[None]).items()}
+        return [terms.variables[rv.name] for rv in terms.latent] + [terms.describe(*each) for each in shapes.items()]
+
+    def _deterministics(self, points: np.ndarray) -> Values:
+        terms = self.model.terms
+        return dict(zip(terms.deterministics, terms.derive(points), strict=True)) if terms.deterministics else {}
+
+    def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        whole = padded(self.model, points, effects)
+        return self._space.natural(whole) | self._deterministics(whole)
+
+    def _kept(self, arrays: Mapping[str, np.ndarray], leading: int) -> Values:
+        """Only the entries that have weight, where a washout has left some out."""
+        kept = dict(arrays)
+        for name, weights in zip(self.model.terms.likelihood, self.weights, strict=False):
+            for axis in range(weights.ndim if name in kept else 0):
+                used = np.moveaxis(weights, axis, 0).reshape(weights.shape[axis], -1).any(axis=1)
+                kept[name] = kept[name].compress(used, axis + leading)
+        return kept
+
+    def pointwise(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        terms, whole = self.model.terms, padded(self.model, points, effects)
+        found = [terms.pointwise(whole[part]) for part in chunks(len(whole), terms.cost)]
+        joined = map(np.concatenate, zip(*found, strict=True))
+        return self._kept(dict(zip(terms.likelihood, joined, strict=True)), leading=1)
+
+    def observed(self) -> Mapping[Variable, np.ndarray]:
+        terms = self.model.terms
+        return {terms.describe(name, data.shape): data for name, data in self._kept(terms.data, 0).items()}
+
+    def _growing_axes(self, dim: str | None) -> dict[str, int]:
+        """The axis that grows in each likelihood term that has one."""
+        shapes, dims = self.model.terms.shapes, self.model.terms.model.named_vars_to_dims
+        if dim is None:
+            axes = dict.fromkeys(shapes, 0)
+        else:
+            axes = {name: dims[name].index(dim) for name in shapes if dim in dims.get(name, ())}
+            if not axes:
+                raise unknown("dimension of the data", dim, {d for name in shapes for d in dims.get(name, ())})
+        if joint := [name for name, axis in axes.items() if axis >= len(shapes[name])]:
+            raise InputError(
+                f"The rows of {listing(joint)} are not conditionally independent: the model gives them one joint "
+                "density, so a washout cannot add them one by one. influence() still works."
+            )
+        if len({shapes[name][axis] for name, axis in axes.items()}) > 1:
+            raise InputError(f"{listing(axes)} differ in length. Name the dimension that grows with dim=.")
+        return axes
+
+    def units(self, by: str | None, dim: str | None) -> Units:
+        if by == "groups":
+            raise InputError("For a wrapped model, name the dimension that grows with dim=, rather than by='groups'.")
+        axes = self._growing_axes(dim)
+        name, axis = next(iter(axes.items()))
+        return Units("rows", np.ones(self.model.terms.shapes[name][axis]), partial(self._subset, axes))
+
+    def _subset(self, axes: Mapping[str, int], counts: np.ndarray) -> "GraphLikelihood":
+        weights = []
+        for name, shape in self.model.terms.shapes.items():
+            along = counts.reshape(-1, *[1] * (len(shape) - axes[name] - 1)) if name in axes else 1
+            weights.append(np.ones(shape) * along)
+        return replace(self, weights=tuple(weights))

@@ -1,0 +1,92 @@
+"""`Likelihood`: the data's half of a posterior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmlik.density.space import Space
+from pmlik.density.target import Cost, Local
+from pmlik.density.traits import Traits
+from pmlik.parameters import Values, Variable
+
+
+@dataclass(frozen=True)
+class Units:
+    """The independent rows or groups that a washout may add, each with its frequency.
+
+    ``subset`` gives the likelihood at other frequencies. Where the information ``saturates``, it does not
+    grow in proportion to them, as more rows in the same groups say nothing of the groups' spread.
+    """
+
+    name: str
+    frequencies: np.ndarray
+    subset: Callable[[np.ndarray], "Likelihood"]
+    saturates: bool = False
+
+
+class Likelihood(ABC):
+    """The log-likelihood at inner coordinates (see `Box`), with its kinks rounded by ``smoothing``.
+
+    ``effects`` are a batch of latent effects, for a model that has them.
+    """
+
+    @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @property
+    def trials(self) -> float:
+        """The amount of data that a prior's worth is measured against."""
+        return self.n
+
+    @property
+    def in_memory(self) -> bool:
+        return True
+
+    @property
+    @abstractmethod
+    def cost(self) -> Cost: ...
+
+    @abstractmethod
+    def value(self, points: np.ndarray, smoothing: float) -> np.ndarray: ...
+
+    @abstractmethod
+    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]: ...
+
+    @abstractmethod
+    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local: ...
+
+    @abstractmethod
+    def pointwise(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        """The log-likelihood of each observation."""
+
+    @abstractmethod
+    def observed(self) -> Mapping[Variable, np.ndarray]:
+        """The observations, laid out as in `pointwise`."""
+
+    @property
+    @abstractmethod
+    def derived(self) -> Sequence[Variable]:
+        """Latent effects and Deterministics."""
+
+    @abstractmethod
+    def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values: ...
+
+    @abstractmethod
+    def units(self, by: str | None, dim: str | None) -> Units: ...
+
+    @abstractmethod
+    def under(self, priors: Any) -> tuple[Space, Traits]:
+        """The coordinates of the posterior under this source's `PriorTerms`, and what is known of it."""
+
+    @property
+    def thinned(self) -> "Likelihood | None":
+        """A cheap approximation on a subset of the rows, where there are many."""
+        return None
+
+    def compiled_nuts(self, priors: Any, centre: np.ndarray, basis: np.ndarray | None) -> Any:
+        """A nutpie model of z, where point = centre + basis @ z, if there is a faster one than Python's."""
+        return None

@@ -1,0 +1,133 @@
+"""`Posterior`: a likelihood and prior terms as one `Target`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pmlik.density.likelihood import Likelihood
+from pmlik.density.prior_terms import PriorTerm, PriorTerms
+from pmlik.density.quantities import Quantities
+from pmlik.density.space import Space
+from pmlik.density.target import Cost, Local, defined
+from pmlik.density.traits import Traits
+from pmlik.parameters import Values
+from pmlik.pickling import CachesStayBehind
+
+
+@dataclass(frozen=True)
+class Posterior(CachesStayBehind):
+    """``power`` × log-likelihood + log prior, with the log Jacobian added if ``jacobian``.
+
+    ``space`` and ``traits`` follow from the first two. Changed copies share all compiled code.
+    """
+
+    likelihood: Likelihood
+    priors: PriorTerms
+    space: Space
+    traits: Traits
+    power: float = 1.0
+    jacobian: bool = False
+    smoothing: float = 0.0
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, priors: PriorTerms) -> Self:
+        return cls(likelihood, priors, *likelihood.under(priors))
+
+    def _with_parts(self, likelihood: Likelihood, priors: PriorTerms) -> Self:
+        space, traits = likelihood.under(priors)
+        return replace(self, likelihood=likelihood, priors=priors, space=space, traits=traits)
+
+    def on(self, likelihood: Likelihood) -> Self:
+        """The same priors on other data."""
+        return self._with_parts(likelihood, self.priors)
+
+    def flat(self, names: Collection[str] | None = None) -> Self:
+        """With the named priors, or all of them, flat over their domains."""
+        return self._with_parts(self.likelihood, self.priors.flattened(names))
+
+    def smoothed(self, width: float) -> Self:
+        return replace(self, smoothing=width)
+
+    @property
+    def prior_alone(self) -> Self:
+        return replace(self, power=0.0)
+
+    @cached_property
+    def top_level(self) -> dict[str, PriorTerm]:
+        return {name: term for name, term in self.priors.terms.items() if term.top_level}
+
+    @cached_property
+    def parameters(self) -> Quantities:
+        return Quantities(self.space, self.space.variables, self.space.reported, are_monotone=True)
+
+    @cached_property
+    def derived(self) -> Quantities:
+        """Deterministics, and latent effects at their conditional modes."""
+        return Quantities(self.space, self.likelihood.derived, self.derived_values)
+
+    def derived_values(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
+        return self.likelihood.derived_values(self.space.box.inward(points), effects)
+
+    def pointwise(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
+        return self.likelihood.pointwise(self.space.box.inward(points), effects)
+
+    def why_spurious(self, point: np.ndarray) -> str | None:
+        return self.traits.why_spurious(self.space.natural(point[None])) if self.traits.always_unbounded else None
+
+    def log_priors(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
+        with np.errstate(all="ignore"):
+            return self.priors.each(self.space.box.inward(points), effects)
+
+    # The rest makes it a `Target`.
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.space.start
+
+    @property
+    def basis(self) -> np.ndarray:
+        return self.space.basis
+
+    @property
+    def unitless(self) -> np.ndarray:
+        return self.space.unitless
+
+    @property
+    def cost(self) -> Cost:
+        return self.likelihood.cost
+
+    def value(self, points: np.ndarray) -> np.ndarray:
+        box = self.space.box
+        with np.errstate(all="ignore"):
+            inner = box.inward(points)
+            total = self.priors.value(inner, self.jacobian, self.smoothing) + self.space.log_indicator(points)
+            if self.jacobian:
+                total += box.log_jacobian(points)
+            if self.power:
+                total += self.power * self.likelihood.value(inner, self.smoothing)
+        return defined(total)
+
+    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        if not self.power:
+            return self.plus_prior(point, 0.0, np.zeros(len(point)))
+        value, gradient = self.likelihood.gradient(self.space.box.inward(point), self.smoothing)
+        return self.plus_prior(point, self.power * value, self.power * gradient)
+
+    def plus_prior(self, point: np.ndarray, value: float, inner_gradient: np.ndarray) -> tuple[float, np.ndarray]:
+        """Add the log prior to a term's value and its gradient in the inner coordinates."""
+        box = self.space.box
+        log_prior, of_prior = self.priors.gradient(box.inward(point), self.jacobian, self.smoothing)
+        value += log_prior + self.space.log_indicator(point)
+        return box.gradient(point, value, inner_gradient + of_prior, self.jacobian)
+
+    def _inner_curvature(self, inner: np.ndarray, basis: np.ndarray) -> Local:
+        local = self.priors.curvature(inner, basis, self.jacobian, self.smoothing)
+        return local.plus(self.likelihood.curvature(inner, basis, self.smoothing), self.power) if self.power else local
+
+    def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
+        with np.errstate(all="ignore"):
+            value, gradient, precision = self.space.box.curvature(point, basis, self._inner_curvature, self.jacobian)
+            return Local(value + self.space.log_indicator(point), gradient, precision)

@@ -1,0 +1,126 @@
+"""A design's rows, reduced to the fewest that give the same likelihood, with their summaries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmlik import limits
+from pmlik.density.rows.kernel import Signature
+from pmlik.density.rows.slots import Slots
+from pmlik.design.columns.response import Table
+from pmlik.design.design import Design
+from pmlik.design.matrices.moments import Moments, stand_ins_by_cell
+from pmlik.design.rows import Rows, distinct
+from pmlik.families.sample import Sample
+from pmlik.pickling import CachesStayBehind
+
+_LEAST_ROWS_PER_COLUMN = 4  # stand-ins take two rows a column, so with fewer they would save little
+
+
+@dataclass(frozen=True)
+class _Stacker:
+    """Lays some of a table's arrays on top of each other, with the response on its working scale."""
+
+    keys: tuple[str, ...]
+    working: Callable[[Any], Any]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        arrays = [np.atleast_2d(self.working(table[k]) if k == "y" else table[k]) for k in self.keys]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class RowData(CachesStayBehind):
+    """``token`` stands for these very rows, so that a default prior can say which it was scaled from."""
+
+    design: Design
+    rows: Rows
+    token: object = field(default_factory=object)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature.of(self.design)
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.design)
+
+    @cached_property
+    def _is_quadratic(self) -> bool:
+        design = self.design
+        on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
+        return design.family.quadratic and on_location and self.rows.patterns == {()}
+
+    @cached_property
+    def _spans(self) -> dict[str, slice]:
+        example = self.rows.example()
+        keys = [key for key in example if key.startswith(("X:", "Z:", "offset:"))] + ["y"] * self._is_quadratic
+        ends = np.cumsum([0, *(len(np.atleast_2d(example[key])) for key in keys)])
+        return {key: slice(ends[at], ends[at + 1]) for at, key in enumerate(keys)}
+
+    @property
+    def _stacker(self) -> _Stacker:
+        return _Stacker(tuple(self._spans), self.design.family.working[0])
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return self.rows.moments(self._stacker)
+
+    @cached_property
+    def moments(self) -> dict[str, Moments]:
+        """The moments of each design matrix that has columns."""
+        return {key: self._moments[span] for key, span in self._spans.items() if span.stop > span.start}
+
+    @cached_property
+    def reduced(self) -> Rows:
+        """The fewest rows that give exactly the same total."""
+        can_use_moments = self._is_quadratic and len(self.rows) >= _LEAST_ROWS_PER_COLUMN * len(self._moments.mean)
+        stand_ins = self._stand_ins() if can_use_moments else None
+        return self.rows.merged if stand_ins is None else Rows(stand_ins)
+
+    def _stand_ins(self) -> Table | None:
+        """A few rows with the same moments, within each combination of groups."""
+        example = self.rows.example()
+        groupings = [key for key in example if key.startswith("group:")]
+        if groupings:
+            cells = distinct([example[key] for key in groupings])
+            found = cells and stand_ins_by_cell(self._stacker(example), example["weight"], cells[1])
+            if not cells or not found:
+                return None
+            columns, weight = found
+            codes = {key: example[key][cells[0]].repeat(len(weight) // len(cells[0])) for key in groupings}
+        else:
+            (columns, weight), codes = self._moments.stand_ins(), {}
+        table = {key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()}
+        return table | codes | {"y": self.design.family.working[1](table["y"]), "weight": weight}
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.sample_of(self.reduced.responses())
+
+    def sample_of(self, table: Table) -> Sample:
+        return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
+
+    @cached_property
+    def support_edges(self) -> tuple[float, ...]:
+        """The least and the greatest response, for a family whose parameters they bound."""
+        return self.rows.extremes() if self.design.family.bounds else ()
+
+    @property
+    def is_truncated(self) -> bool:
+        return any({"low", "high"} & set(pattern) for pattern in self.rows.patterns)
+
+    def repeated(self, by_row: np.ndarray) -> np.ndarray:
+        """Values by row, along the last axis, as values by observation."""
+        weights, n = self.rows.table["weight"], self.rows.n
+        if n == len(weights):
+            return by_row
+        limits.require(n, limits.EXPANDED_ROWS, "observations, with weights expanded,", "Use the estimates.")
+        return by_row.repeat(weights.astype(int), axis=-1)
+
+    def expanded(self) -> Table:
+        """The table with a row for each observation."""
+        return {name: self.repeated(array) for name, array in self.rows.table.items()}

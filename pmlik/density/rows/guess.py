@@ -1,0 +1,132 @@
+"""What the rows suggest about the parameters before anything is fitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmlik.density.rows.data import RowData
+from pmlik.design.columns.response import Table
+from pmlik.design.matrices.predictors import GroupTerm, Predictor
+from pmlik.domains import REAL
+from pmlik.families.family import Family
+from pmlik.families.sample import Sample
+from pmlik.pickling import CachesStayBehind
+
+_MOST_ROWS = 2000  # enough for a start
+_RANK_TOLERANCE = 1e-7  # of least squares on whitened columns, which a few rows may not span
+
+
+@dataclass(frozen=True, eq=False)
+class Guess(CachesStayBehind):
+    """Points and bases here are in the inner coordinates, before any prior narrows them."""
+
+    data: RowData
+
+    @property
+    def family(self) -> Family:
+        return self.data.design.family
+
+    @cached_property
+    def table(self) -> Table:
+        return self.data.reduced.thinned(_MOST_ROWS)
+
+    @cached_property
+    def marginal(self) -> dict[str, Any]:
+        """The family's parameters as if there were no predictors."""
+        with np.errstate(all="ignore"):
+            return self.family.starting_values(self.data.sample)
+
+    @cached_property
+    def spread(self) -> Any:
+        """The response's spread on its working scale, or a fixed scale if that is larger."""
+        sample, fixed = self.data.sample, self.data.design.fixed
+        spread = replace(sample, y=self.family.working[0](sample.y)).sd
+        for name in fixed.keys() & set(self.family.scales):
+            spread = np.maximum(spread, fixed[name].reshape(-1, *np.shape(spread)).max(axis=0))
+        return spread
+
+    def is_additive(self, predictor: Predictor) -> bool:
+        """Whether the response, on its working scale, is this predictor plus noise."""
+        is_location = predictor.parameter == self.family.location and not self.family.baseline
+        return is_location and predictor.link.is_identity and self.family.domains[predictor.parameter] == REAL
+
+    def level(self, predictor: Predictor, values: Mapping[str, Any]) -> np.ndarray:
+        """A typical value of each of the predictor's outcomes."""
+        with np.errstate(all="ignore"):
+            level = np.atleast_1d(predictor.link.forward(values[predictor.parameter]))
+        return level if np.isfinite(level).all() else np.where(np.isfinite(level), level, np.log(self.spread))
+
+    def unit(self, predictor: Predictor) -> Any:
+        """A large change in the predictor: the response's spread, or 1 on a log or logit scale."""
+        return self.spread if predictor.link.is_identity and not self.family.baseline else 1.0
+
+    def group_scale(self, predictor: Predictor, group: GroupTerm) -> np.ndarray:
+        """A large sd for each of a group term's effects."""
+        sizes = self.data.moments[f"Z:{group.key}"].own_spread
+        return np.tile(self.unit(predictor) / sizes, predictor.width).reshape(group.sd.shape)
+
+    def _regress(self, predictor: Predictor, target: Any, rows: Any = slice(None)) -> np.ndarray:
+        key, table = predictor.parameter, self.table
+        if f"X:{key}" not in self.data.moments:
+            return np.zeros(0)
+        whitener, root = self.data.moments[f"X:{key}"].whitener, np.sqrt(table["weight"])
+        columns, target = (whitener.T @ table[f"X:{key}"] * root).T, (target - table.get(f"offset:{key}", 0)) * root
+        return whitener @ np.linalg.lstsq(columns[rows], target[rows], _RANK_TOLERANCE)[0]
+
+    def point(self, rows: Any = slice(None)) -> np.ndarray:
+        """Least squares on ``rows`` of the table where the response is the predictor plus noise; else no slopes."""
+        design, table, values = self.data.design, self.table, dict(self.marginal)
+        point, targets = np.zeros(design.layout.size), {}
+        for predictor, slot in zip(design.predictors[:1], self.data.slots.linear, strict=False):
+            if self.is_additive(predictor):
+                forward, backward = self.family.working
+                fitted = slot.predict(table, self._regress(predictor, forward(table["y"]), rows), None)
+                residuals = Sample(backward(forward(table["y"]) - fitted), table["weight"])
+                values = self.family.starting_values(residuals)
+                targets[slot.symbol] = fitted
+        slots = iter(self.data.slots.linear)
+        for predictor in design.predictors:
+            for level, slot in zip(self.level(predictor, values), slots, strict=False):
+                point[slot.index] = self._regress(predictor, level + targets.get(slot.symbol, 0))
+            for group in predictor.groups:
+                if group.sd.name not in design.fixed:
+                    point[design.layout.index[group.sd.name]] = np.log(self.group_scale(predictor, group) / 2)
+        return self.placed(point, values)
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        return self.point()
+
+    def placed(self, point: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
+        """The point with these values for the family's own parameters."""
+        design, point = self.data.design, point.copy()
+        for variable in design.family_variables:
+            with np.errstate(all="ignore"):
+                free = variable.domain.unconstrain(np.full(variable.shape, values[variable.name], dtype=float))
+            point[design.layout.index[variable.name]] = np.where(np.isfinite(free), free, 0)
+        return point
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        design = self.data.design
+        basis, slots = np.eye(design.layout.size), iter(self.data.slots.linear)
+        for variable in design.family_variables:
+            if variable.domain == REAL and not self.family.values.discrete:
+                index = design.layout.index[variable.name].ravel()
+                in_units = self.family.location in (None, variable.name)
+                basis[index, index] = np.full(variable.shape, self.spread if in_units else 1).ravel()
+        for predictor in design.predictors:
+            moments = self.data.moments.get(f"X:{predictor.parameter}")
+            for _, slot in zip(range(predictor.width), slots, strict=False):
+                if moments:
+                    basis[slot.index[:, None], slot.index] = moments.whitener * self.unit(predictor)
+        return basis / np.sqrt(self.data.rows.n)
+
+    @cached_property
+    def family_starts(self) -> list[np.ndarray]:
+        """`Family.own_starts`, which the MLE, the MAP and the posterior share."""
+        found = self.family.own_starts(self.data.sample_of(self.table), self.data.design.fixed)
+        return [self.placed(self.start, values) for values in found]

@@ -1,0 +1,38 @@
+"""Saying when draws should not be trusted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pmlik.errors import listing
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.draws import Draws
+
+# Vehtari and others (2021).
+_MOST_RHAT, _LEAST_ESS_PER_CHAIN = 1.01, 100
+_AMPLE_ESS_PER_CHAIN = 400  # where a sampler can bound its own efficiency above this, no more need be computed
+
+
+def diagnosed(draws: Draws) -> Draws:
+    """The draws with their ``problems`` and their measured ``efficiency``."""
+    count, labels = len(draws.points), np.array(draws.labels)
+    if draws.efficiency * count > _AMPLE_ESS_PER_CHAIN * draws.chains:
+        return draws
+    rhat, ess = weights.convergence(draws.labelled, draws.chains)
+    problems = []
+    if divergences := int(draws.stats["diverging"].sum()):
+        problems.append(
+            f"{divergences} of {count} transitions diverged, so the draws may miss part of the posterior. "
+            "Raise target_accept, use stronger priors, or reparametrise."
+        )
+    if (high := rhat > _MOST_RHAT).any():
+        problems.append(
+            f"R-hat is up to {np.nanmax(rhat):.3f} for {listing(labels[high])}: the chains disagree. "
+            "Use more draws, or stronger priors."
+        )
+    if (low := ~(ess > _LEAST_ESS_PER_CHAIN * draws.chains)).any():
+        problems.append(
+            f"The effective sample size is only {ess.min():.0f} for {listing(labels[low])}. Use more draws."
+        )
+    efficiency = min(float(np.nan_to_num(ess.min())) / count, 1)
+    return replace(draws, problems=(*problems, *draws.problems), efficiency=efficiency)

@@ -1,0 +1,34 @@
+"""What a sampler is asked for, and what it returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmlik.inference.progress import Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    draws: int
+    chains: int
+    rng: np.random.Generator
+    progress: Progress
+
+    @property
+    def count(self) -> int:
+        return self.draws * self.chains
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A target's points, chain after chain, with ArviZ's ``sample_stats`` and the sampler's ``attrs``.
+
+    ``efficiency`` is a lower bound on their effective share, where the sampler can give one.
+    """
+
+    points: np.ndarray
+    stats: Mapping[str, np.ndarray]
+    attrs: Mapping[str, Any]
+    efficiency: float = 0.0

@@ -1,0 +1,42 @@
+"""What every `Target` must do, and what every wrapped density must equal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+STEP = 1e-3
+
+
+def assert_is_a_target(target, width=1.0):
+    """Value, gradient and curvature agree with each other and with differences, with any kinks rounded."""
+    target, rng = target.smoothed(width), np.random.default_rng(0)
+    basis, size = target.basis, len(target.start)
+    point = target.start + 0.01 * target.unitless + 0.1 * basis @ rng.normal(size=size)
+    moves, local, (value, gradient) = STEP * basis.T, target.curvature(point, basis), target.gradient(point)
+    slopes = (target.value(point + moves) - target.value(point - moves)) / (2 * STEP)
+    bends = np.array([target.gradient(point - move)[1] - target.gradient(point + move)[1] for move in moves]) @ basis
+
+    assert np.isfinite(value)
+    assert [value, local.value] == pytest.approx([target.value(point[None])[0]] * 2, rel=1e-12)
+    assert gradient @ basis == pytest.approx(local.gradient, rel=1e-9, abs=1e-9)
+    assert local.gradient == pytest.approx(slopes, rel=1e-5, abs=1e-5)
+    assert local.precision == pytest.approx(bends / (2 * STEP), rel=1e-4, abs=1e-4)
+
+    fewer = rng.normal(size=(size, max(size - 1, 1))) / np.sqrt(size)
+    along = target.curvature(point, basis @ fewer)
+    assert along.gradient == pytest.approx(local.gradient @ fewer, rel=1e-5, abs=1e-5)
+    assert along.precision == pytest.approx(fewer.T @ local.precision @ fewer, rel=1e-4, abs=1e-4)
+
+
+def assert_is_pymcs_density(wrapped):
+    """PyTensor's own evaluation of ``compile_logp``, which shares nothing with pmlik's algebra."""
+    model, posterior = wrapped.pymc, wrapped.source.posterior
+    points = posterior.start + np.random.default_rng(0).normal(size=(3, len(posterior.start))) @ posterior.basis.T / 5
+    names = {rv.name: model.rvs_to_values[rv].name for rv in model.free_RVs}
+    for jacobian in (False, True):
+        logp = model.compile_logp(jacobian=jacobian, mode="FAST_COMPILE")
+        with np.errstate(all="ignore"):  # PyTensor computes both branches of a switch
+            theirs = [logp({names[name]: point[at] for name, at in posterior.space.index.items()}) for point in points]
+        assert np.isfinite(theirs).all()
+        assert replace(posterior, jacobian=jacobian).value(points) == pytest.approx(theirs, rel=1e-9)
