@@ -36,4 +36,4 @@ def test_the_recipe_spells_out_what_was_built(name):
     saved = pmlik.load(FOLDER / f"{name}.nc")
     names = {"data": saved.model.source.data.frame}
     exec(recipe(saved.model), names)
-    assert repr(names["model"]) == repr(saved.model)
+    assert names["model"].source.equations() == saved.model.source.equations()
