@@ -39,4 +39,4 @@ def assert_is_pymcs_density(wrapped):
         with np.errstate(all="ignore"):  # PyTensor computes both branches of a switch
             theirs = [logp({names[name]: point[at] for name, at in posterior.space.index.items()}) for point in points]
         assert np.isfinite(theirs).all()
-        assert replace(posterior, jacobian=jacobian).value(points) == pytest.approx(theirs, rel=1e-9)
+        assert replace(posterior, jacobian=jacobian).value(points) == pytest.approx(np.array(theirs), rel=1e-9)

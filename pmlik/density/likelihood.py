@@ -83,7 +83,7 @@ class Likelihood(ABC):
         """The coordinates of the posterior under this source's `PriorTerms`, and what is known of it."""
 
     @property
-    def thinned(self) -> "Likelihood | None":
+    def subsample(self) -> "Likelihood | None":
         """A cheap approximation on a subset of the rows, where there are many."""
         return None
 

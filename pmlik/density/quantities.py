@@ -10,7 +10,6 @@ from pmlik.density.space import Space
 from pmlik.parameters import Values, Variable, flatten, labels_of
 
 _RELATIVE_STEP = 1e-5  # near the cube root of the machine's precision, as suits a central difference
-_LEAST_STEP = 1e-12  # for a coordinate that is 0
 _OFF_THE_START = 0.1  # where a slope is unlikely to be zero by symmetry
 
 
@@ -37,9 +36,10 @@ class Quantities:
     def at(self, point: np.ndarray) -> np.ndarray:
         return self(point[None])[0]
 
-    def slopes(self, point: np.ndarray) -> np.ndarray:
-        """The derivative of each label (rows) with respect to each coordinate (columns)."""
-        shift = np.diag(np.where(self.space.unitless, _RELATIVE_STEP, _RELATIVE_STEP * np.abs(point) + _LEAST_STEP))
+    def slopes(self, point: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """The derivative of each label (rows) in each coordinate (columns). ``basis`` gives their sds."""
+        sizes = np.where(self.space.unitless, 1, np.abs(point) + np.linalg.norm(basis, axis=1))
+        shift = np.diag(_RELATIVE_STEP * np.where(sizes > 0, sizes, 1))
         above, below = point + shift, point - shift
         with np.errstate(invalid="ignore"):
             change = np.subtract(*np.split(self(np.concatenate([above, below])), 2))
@@ -48,7 +48,7 @@ class Quantities:
     @cached_property
     def typical_slopes(self) -> np.ndarray:
         """`slopes` at an ordinary point, where none has vanished into an edge."""
-        return self.slopes(self.space.start + _OFF_THE_START * self.space.unitless)
+        return self.slopes(self.space.start + _OFF_THE_START * self.space.unitless, self.space.basis)
 
     @property
     def uses(self) -> np.ndarray:

@@ -126,9 +126,9 @@ class Estimate:
         has_derived = label not in self._labels and not rule_of(posterior)
         label = match(label, [*self._labels, *(posterior.derived.labels if has_derived else ())])
         quantities = posterior.parameters if label in self._labels else posterior.derived
-        # Maxima of one height are relabellings of each other, and one of them speaks for all.
-        distinct = {round((peak.value - mode.value) / TIED): mode for mode in reversed(self.search.modes)}
-        close = [mode for mode in distinct.values() if peak.value - mode.value < _WITHIN_REACH * depth**2 / 2]
+        close = [mode for mode in self.search.modes if peak.value - mode.value < _WITHIN_REACH * depth**2 / 2]
+        if not posterior.traits.symmetries_known:  # maxima of one height are taken for relabellings of the first
+            close = list({round((peak.value - mode.value) / TIED): mode for mode in reversed(close)}.values())
         try:
             yield [Profile(posterior, quantities, quantities.labels.index(label), mode, peak) for mode in close]
         except HigherMaximum as higher:

@@ -26,7 +26,7 @@ class Validity:
         a kink or an observation holds exactly.
     decrement
         Newton's, at an interior maximum; otherwise NaN.
-    on_a_crease
+    at_joint_kink
         The maximum is at a kink or at the support's edge that holds a combination of labels, but no one of them.
     only_maximum
         Theory rules out another.
@@ -44,7 +44,7 @@ class Validity:
     undetermined: tuple[str, ...]
     pinned: tuple[str, ...]
     decrement: float
-    on_a_crease: bool
+    at_joint_kink: bool
     only_maximum: bool
     starts: int
     gaps: tuple[float, ...]
@@ -61,7 +61,7 @@ class Validity:
             undetermined=tuple(labels[found.undetermined]),
             pinned=tuple(labels[found.pinned]),
             decrement=float(best.run.decrement) if best.interior else np.nan,
-            on_a_crease=bool(best.smoothing and traits.kinks is not Kinks.LIKELY and not found.pinned.any()),
+            at_joint_kink=bool(best.smoothing and traits.kinks is not Kinks.LIKELY and not found.pinned.any()),
             only_maximum=traits.modes is Modes.ONE,
             starts=search.starts,
             gaps=gaps,
@@ -80,7 +80,7 @@ class Validity:
             )
         if self.undetermined:
             notes.append(f"At that limit the data does not determine {listing(self.undetermined)} (NaN).")
-        if self.on_a_crease:
+        if self.at_joint_kink:
             notes.append("The maximum is at a kink or at the edge of the support, and the errors hold it there.")
         if self.above:
             notes.append(f"This is the best regular maximum, not the supremum. {self.above}")

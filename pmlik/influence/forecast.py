@@ -116,7 +116,10 @@ class Forecast:
     def _curves(self, point: np.ndarray, *informations: list[np.ndarray]) -> list[np.ndarray]:
         basis, prior = self._centre[1], self._curvature(self.posterior.prior_alone, point)
         pull = difference_slopes(self._log_ratio, point, basis, self.posterior.unitless)
-        slopes, factors = self.posterior.parameters.slopes(point) @ basis, np.ones(1) if self.grow else self.factors
+        slopes, factors = (
+            self.posterior.parameters.slopes(point, basis) @ basis,
+            np.ones(1) if self.grow else self.factors,
+        )
         return [np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown]) for grown in informations]
 
     @cached_property

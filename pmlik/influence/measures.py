@@ -59,7 +59,7 @@ def _weight(found: Measures, posterior: Posterior, mode: Mode | None, cut: list[
         found.undefined("weight", found.labels, "the posterior has no mode; name a hierarchy's effects with latent=")
         return
     precision = posterior.prior_alone.curvature(mode.point, mode.basis).precision
-    share = prior_share(posterior.parameters.slopes(mode.point) @ mode.basis, precision)
+    share = prior_share(posterior.parameters.slopes(mode.point, mode.basis) @ mode.basis, precision)
     found.columns["weight"] = share.clip(0, 1)
     found.undefined("weight", np.array(found.labels)[share < -1e-4], "the prior curves the wrong way at the mode")
     kinked = [name for name, term in posterior.top_level.items() if term.kinked]

@@ -233,3 +233,10 @@ def test_curves_on_calendar_years():
     best = max(grid, key=lambda tau: np.corrcoef(np.maximum(years - tau, 0), y)[0, 1])
     assert wrap(stick).find_MLE().params["tau"] == best == 2001
     assert wrap(growth).find_MLE().params["middle"] == pytest.approx(1990, abs=0.2)
+
+
+def test_a_deterministic_far_from_its_parameter_keeps_its_error():
+    with pm.Model() as model:
+        pm.Deterministic("shifted", (mu := pm.Flat("mu")) + 1e5)
+        pm.Normal("y", mu, 1, observed=[-1.0, 1, -2, 2])
+    assert pmlik.wrap(model).find_MLE().derived.loc["shifted", "se"] == pytest.approx(0.5, rel=1e-4)

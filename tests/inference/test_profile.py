@@ -95,3 +95,10 @@ def test_the_summary_is_a_data_frame_that_shows_its_checks():
     assert list(summary.columns) == ["estimate", "se", "low", "high"]
     assert "Verified maximum" in repr(summary)
     assert "&lt;b&gt;" in summary._repr_html_()
+
+
+def test_an_interval_spans_maxima_of_one_height():
+    with pytest.warns(pmlik.PmlikWarning, match="as high as this one"):
+        fit = pmlik.iid([-5, -5.1, 5, 5.1], "cauchy", fixed={"beta": 0.5}).find_MLE()
+    low, high = fit.interval("alpha")
+    assert low == pytest.approx(-high)

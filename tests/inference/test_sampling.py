@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import pmlik
-from pmlik.inference.sampling import independence
+from pmlik.inference.sampling import independence, weights
 from tests import cases
 
 PROBS = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
@@ -156,3 +156,27 @@ def test_compare_says_where_the_map_misleads():
     row = comparison.table.loc["mu"]
     assert (row["mle"], row["map"], row["mean"]) == pytest.approx((1 / 3, 1 / 4, 1 / 2), rel=0.03)
     assert "The MAP misleads as a summary of mu" in repr(comparison)
+
+
+def test_one_huge_weight_among_ties_is_not_reliable():
+    log_weights = np.r_[np.zeros(3999), 50]
+    assert not weights.are_reliable(log_weights, weights.pareto_k(log_weights))
+    assert weights.are_reliable(log_weights[:-1], weights.pareto_k(log_weights[:-1]))
+
+
+def test_the_fewest_draws():
+    tree = pmlik.iid([1.0, 2, 4], "normal", fixed={"sigma": 1}).laplace(4, chains=1, random_seed=0)
+    assert tree["posterior"]["mu"].shape == (1, 4)
+
+
+def test_one_chain_that_drifts_has_a_high_rhat():
+    draws = np.random.default_rng(0).normal(size=(501, 2)) + np.outer(np.linspace(0, 3, 501), [0, 1])
+    assert (weights.convergence(draws, chains=1)[0] > 1.05).tolist() == [False, True]
+
+
+def test_metropolis_keeps_its_target():
+    """Proposals are uniform on three states, and the target's masses are in the ratio 1 : 3 : 6."""
+    rng, masses = np.random.default_rng(0), np.array([0.1, 0.3, 0.6])
+    proposed = rng.integers(3, size=100_000)
+    visited = proposed[independence.metropolis(np.log(masses)[proposed], -np.inf, rng)]
+    assert np.bincount(visited) / len(visited) == pytest.approx(masses, abs=0.01)

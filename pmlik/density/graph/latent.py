@@ -67,6 +67,7 @@ class LatentVariables:
         return self._space.basis, self._space.unitless
 
     def under(self, priors: GraphPriors) -> tuple[GraphSpace, Traits]:
+        """No scattered starts, as each point would cost an integral. Only the priors' kinks are rounded."""
         kinks = Kinks.LIKELY if any(term.kinked for term in priors.terms.values()) else Kinks.NONE
         return self._space, Traits(Plateaus.noisy(self.joint.n), kinks=kinks)
 

@@ -78,7 +78,10 @@ class Terms:
         for rv in model.free_RVs:
             if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
                 used = model.rvs_to_values[rv] in ancestors([logp for n, logp in logps.items() if n != rv.name])
-                chosen.add(rv.name) if used else self.dropped.append(rv)
+                if used:
+                    chosen.add(rv.name)
+                else:
+                    self.dropped.append(rv)
         kept = [rv for rv in model.free_RVs if rv not in self.dropped]
         if discrete := [rv.name for rv in kept if not rv.dtype.startswith("float")]:
             raise InputError(

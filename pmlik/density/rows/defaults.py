@@ -64,6 +64,5 @@ def _family_priors(guess: Guess) -> dict[str, Prior]:
         elif name in base.scales:
             priors[name] = defaults.scale(guess.spread)
         else:
-            in_units = base.location in (None, name) and not base.values.discrete
-            priors[name] = defaults.for_domain(variable, typical.get(name), guess.spread if in_units else 1.0)
+            priors[name] = defaults.for_domain(variable, typical.get(name), guess.unit_of(name))
     return priors

@@ -1,4 +1,4 @@
-"""Group effects as the `Block` that a multilevel model integrates out."""
+"""Group effects as the `marginal.Block` that a multilevel model integrates out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

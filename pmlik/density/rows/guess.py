@@ -63,6 +63,11 @@ class Guess(CachesStayBehind):
         """A large change in the predictor: the response's spread, or 1 on a log or logit scale."""
         return self.spread if predictor.link.is_identity and not self.family.baseline else 1.0
 
+    def unit_of(self, parameter: str) -> Any:
+        """The same for one of the family's own real parameters: only a location is in the response's units."""
+        base = self.family.base
+        return self.spread if base.location in (None, parameter) and not base.values.discrete else 1.0
+
     def group_scale(self, predictor: Predictor, group: GroupTerm) -> np.ndarray:
         """A large sd for each of a group term's effects."""
         sizes = self.data.moments[f"Z:{group.key}"].own_spread
@@ -114,10 +119,9 @@ class Guess(CachesStayBehind):
         design = self.data.design
         basis, slots = np.eye(design.layout.size), iter(self.data.slots.linear)
         for variable in design.family_variables:
-            if variable.domain == REAL and not self.family.values.discrete:
+            if variable.domain == REAL:
                 index = design.layout.index[variable.name].ravel()
-                in_units = self.family.location in (None, variable.name)
-                basis[index, index] = np.full(variable.shape, self.spread if in_units else 1).ravel()
+                basis[index, index] = np.full(variable.shape, self.unit_of(variable.name)).ravel()
         for predictor in design.predictors:
             moments = self.data.moments.get(f"X:{predictor.parameter}")
             for _, slot in zip(range(predictor.width), slots, strict=False):

@@ -179,7 +179,7 @@ class RowLikelihood(CachesStayBehind, Likelihood):
         return self._with_weights(counts[membership] * self.data.rows.table["weight"])
 
     @cached_property
-    def thinned(self) -> "RowLikelihood | None":
+    def subsample(self) -> "RowLikelihood | None":
         size = int(np.clip(len(self.data.reduced) // _THINNING, *_THINNED_ROWS))
         return self.on(Rows(self.data.reduced.thinned(size))) if self.cost.entries > _LEAST_SAVING * size else None
 

@@ -79,7 +79,8 @@ class Sums:
                 if found and place is not None and place < self._shared:
                     weights[at] = np.bincount(found[1], weights[at])
             few = {name: data[name][found[0]] for name in self._shared_data} if found else data
-            width = len(block) if self._uses_rows or (self._shared and not found) else len(found[0]) if found else 1
+            distinct_rows = len(found[0]) if found else len(block)
+            width = max(len(block) * self._uses_rows, distinct_rows * bool(self._shared), 1)
             block.cache[self] = _Prepared(data, few, weights, width)
         return block.cache[self]
 

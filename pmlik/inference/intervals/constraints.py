@@ -20,6 +20,7 @@ from pmlik.inference.modes.newton import Run
 
 _FURTHEST = 60  # a log, a logit or an inverse hyperbolic sine this far from the mode is at its limit
 _POSITIONS_FROM_A_LIMIT, _LEAST_STRIDE = 3, 0.5  # from a limit back to the start, on an asinh scale
+_POSITIONS_FROM_AN_EDGE = 4  # the same for a penalised label, on its own scale
 _WHOLE_NUMBER = 1e-4  # in sds; a penalised label that stops this close to one has met an edge there
 
 
@@ -131,11 +132,13 @@ class _ByPenalty(_Around):
 
     @cached_property
     def _unit(self) -> float:
-        """The label's sd. That vanishes at a limit, where a quarter of the way from the start serves."""
+        """The label's sd. That vanishes at a limit, where a part of the way from the start serves."""
         typical = self.quantities.typical_slopes[self.at]
         is_at_limit = self.mode.at_limit[(self.slope != 0) | (typical != 0)].any()
         travel = abs(self._centre - self.quantities.at(self.target.start)[self.at]) * is_at_limit
-        return max(np.linalg.norm(self.slope @ self.basis), travel / 4) or np.linalg.norm(typical @ self.basis)
+        return max(np.linalg.norm(self.slope @ self.basis), travel / _POSITIONS_FROM_AN_EDGE) or np.linalg.norm(
+            typical @ self.basis
+        )
 
     def _positions(self, points: np.ndarray) -> np.ndarray:
         return (self.quantities(points)[:, self.at] - self._centre) / self._unit
@@ -157,14 +160,14 @@ class _ByPenalty(_Around):
 
     def edge(self, side: int, furthest: float, run: Run) -> float:
         reached = self.quantities.at(run.point)[self.at]
-        has_kept_up = abs(reached - self._centre) > abs(furthest) * self._unit / 2
+        has_kept_up = abs(reached - self._centre) > abs(furthest) * self._unit / 2  # half way to its goal
         if has_kept_up:
             return side * np.inf
         return float(np.round(reached)) if abs(reached - np.round(reached)) < _WHOLE_NUMBER * self._unit else reached
 
 
 def constraint_for(target: Target, quantities: Quantities, at: int, mode: Mode) -> Constraint:
-    at_mode, typical = quantities.slopes(mode.point)[at], quantities.typical_slopes[at]
+    at_mode, typical = quantities.slopes(mode.point, mode.basis)[at], quantities.typical_slopes[at]
     used = np.flatnonzero((at_mode != 0) | (typical != 0))
     if len(used) == 1 and quantities.are_monotone:
         index = int(used[0])

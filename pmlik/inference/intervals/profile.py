@@ -16,9 +16,9 @@ from pmlik.inference.intervals.constraints import constraint_for
 from pmlik.inference.modes import kinks
 from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.newton import Run, climb
+from pmlik.inference.modes.verify import CLEARLY_HIGHER
 
 _ROUNDED_TOLERANCE, _NARROWEST_ROUNDING = 1e-7, 1e-5  # where the mode is at a kink
-_CLEARLY_HIGHER = 10  # times the mode's slack
 _DEEPEST_DROP = 1e4  # keeps an impossible position finite for the root finder
 
 # Bracketing a crossing.
@@ -87,7 +87,7 @@ class Profile:
         return run
 
     def _require_regular(self, run: Run) -> None:
-        is_above_peak = run.value > self._peak.value + _CLEARLY_HIGHER * self._mode.slack
+        is_above_peak = run.value > self._peak.value + CLEARLY_HIGHER * self._mode.slack
         if is_above_peak and run.settled and not self._peak.has_spikes:
             raise HigherMaximum(run.point)
         if is_above_peak or (np.isfinite(run.value) and not run.settled):
@@ -128,6 +128,8 @@ class Profile:
             if level_steps == _LEVEL_STEPS or self._constraint.is_at_edge(outside):
                 return None
             inside, outside = outside, _LEVEL_GROWTH * outside if level_steps else self._next_position(outside, depth)
+        if abs(inside) < _FAR_POSITION:
+            raise ProfileFailed(f"it could not be followed past {self._label(self._solve(inside)):.6g}")
         return None
 
     def end(self, side: int, depth: float) -> float:

@@ -62,7 +62,7 @@ def _depend_on_undetermined(quantities: Quantities, mode: Mode, values: np.ndarr
 
 def label(quantities: Quantities, mode: Mode, support_edges: Sequence[float] = ()) -> Labelled:
     """A limit at one of the ``support_edges`` is an observation that holds the label, not an edge of its domain."""
-    values, slopes = quantities.at(mode.point), quantities.slopes(mode.point)
+    values, slopes = quantities.at(mode.point), quantities.slopes(mode.point, mode.basis)
     root = slopes @ mode.basis
     boundary, undetermined, pinned = np.zeros((3, len(values)), dtype=bool)
     if not mode.interior:

@@ -15,7 +15,7 @@ _HEIGHT_DECIMALS = 3
 _ROUGH_TOLERANCE = 1e-3  # of the decrement, for a climb that only supplies a start
 _RUGGED, _SCANS = 3, 3  # with this many heights, each coordinate is scanned, up to this many times
 _PEAKS_FINISHED = 4  # on all of the rows, of those found on a subset
-_WORTH_THINNING = 30_000  # entries; with one mode and fewer, one climb is quicker than two
+_WORTH_A_SUBSET = 30_000  # entries; with one mode and fewer, one climb is quicker than two
 _WORTH_GRADIENT_STEPS, _GRADIENT_STEPS = 100_000, 3
 
 
@@ -119,8 +119,8 @@ def _nearer(posterior: Posterior, peak: Run) -> np.ndarray:
 def _from_subset(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration | None:
     """Explore on a subset of the rows and finish on them all; None where that may have missed something."""
     traits = posterior.traits
-    is_quick = traits.modes is Modes.ONE and posterior.cost.entries < _WORTH_THINNING
-    if is_quick or (fewer := posterior.likelihood.thinned) is None:
+    is_quick = traits.modes is Modes.ONE and posterior.cost.entries < _WORTH_A_SUBSET
+    if is_quick or (fewer := posterior.likelihood.subsample) is None:
         return None
     rough = _explore(replace(posterior, likelihood=fewer), hints)
     peaks = [run for run in rough.runs if run.converged and not posterior.why_spurious(run.point)]

@@ -15,7 +15,7 @@ from pmlik.inference.modes.bases import holding
 from pmlik.inference.modes.exploration import explore
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
 from pmlik.inference.modes.newton import Run, climb
-from pmlik.inference.modes.verify import SAME_HEIGHT, verify
+from pmlik.inference.modes.verify import SAME_HEIGHT, Verifier, verify
 from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
@@ -63,7 +63,9 @@ def _finish(posterior: Posterior, run: Run, sharp: bool) -> Mode:
     if not (posterior.smoothing and sharp):
         return mode
     limit, wider = kinks.sharpen(posterior, mode.run)
-    return replace(mode, run=limit, wider=wider) if limit.settled else verify(posterior, limit)
+    if not limit.settled:
+        raise Verifier(posterior, posterior.basis).why_unsettled(limit)
+    return replace(mode, run=limit, wider=wider)
 
 
 def _finish_all(posterior: Posterior, runs: Sequence[Run], sharp: bool) -> tuple[list[Mode], list[NoMaximum]]:

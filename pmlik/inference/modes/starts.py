@@ -30,7 +30,7 @@ def around(target: Target, hint: np.ndarray, rng: np.random.Generator) -> list[n
 
 
 def outside(target: Target, peak: Run, rng: np.random.Generator) -> list[np.ndarray]:
-    """Well outside a peak: the most promising point at each radius, and one at random."""
+    """Well outside a peak: the most promising point at each radius, and the first at the far one, however low."""
     size, radii = len(peak.point), np.resize(_PEAK_RADII, _PEAK_POOL)
     moves = rng.normal(size=(_PEAK_POOL, size)) @ peak.basis.T * radii[:, None] / size**0.5
     moves[:, target.unitless] = moves[:, target.unitless].clip(-_LONGEST_UNITLESS, _LONGEST_UNITLESS)

@@ -11,8 +11,9 @@ from pmlik.density.target import Local, Target
 from pmlik.inference.modes.bases import conditional_sd
 
 _NEGLIGIBLE_GAIN, _LARGE_VALUE = 3e-5, 1000  # the first grows in proportion with values past the second
-_ROUNDING = 1e-14  # of a value, relative to its size
+_ROUNDING, _LEAST_SIZE = 1e-14, 10  # relative to a value, which near 0 is still a sum of larger terms
 _TRUST_RADIUS, _TRUST_RADIUS_WHEN_RISING = 2.0, 6.0  # the longest move of a log or a logit
+_FIRST_DAMPING = 0.25  # shortens the longest such move by a fifth
 
 _SUFFICIENT_GAIN = 0.2  # Armijo's rule: the share of the predicted gain that a step must achieve
 _NEAR_THE_TOP = 1e-5  # a gain that the values' rounding may hide, though the gradient is still good
@@ -53,7 +54,7 @@ def _damped(step: np.ndarray, logs: np.ndarray, radius: float = _TRUST_RADIUS) -
     if np.abs(logs @ step).max(initial=0) <= radius:
         return step
     _, singular, directions = np.linalg.svd(logs, full_matrices=False)
-    along, damping = directions @ step, 0.25 / singular[0] ** 2
+    along, damping = directions @ step, _FIRST_DAMPING / singular[0] ** 2
     while True:
         damped = step - (along * (1 - 1 / (1 + damping * singular**2))) @ directions
         is_too_long = np.abs(logs @ damped).max() > radius
@@ -93,7 +94,7 @@ def advance(target: Target, here: Position) -> tuple[np.ndarray, Local] | None:
     """The next point and its curvature, or None if nothing nearby is higher."""
     logs = here.basis[target.unitless]
     step = _damped(here.gradient, logs)
-    predicted, rounding = step @ (here.gradient - step / 2), _ROUNDING * (abs(here.value) + 10)
+    predicted, rounding = step @ (here.gradient - step / 2), _ROUNDING * (abs(here.value) + _LEAST_SIZE)
     trial = here.point + here.basis @ step
     local = target.curvature(trial, here.basis)
     gain = local.value - here.value

@@ -1,11 +1,18 @@
 """Deciding what a climb found: a maximum, a limit on the edge, or nothing that may be reported.
 
-`Verifier.verify` is the whole rule, in the order in which it is applied:
+`Verifier.verify` is the rule. It takes a `Run` of Newton's method, which has
 
-1. The climb must have stopped rising, at a peak that floating point can resolve.
-2. If Newton's method converged, with a curvature that can be believed, it is a maximum.
+- ``decrement``: twice the gain that one more step predicts. The climb aims under 1e-7, and ends near 1e-20.
+- ``converged``: that is small, and the curvature is definite and has stopped changing.
+- ``settled``: converged, or at least with nothing left to gain.
+- ``sd``: each coordinate's marginal sd, by the curvature.
+
+1. The run must have settled, at a peak that floating point can resolve. Put any test that all must pass here.
+2. If it converged, with a curvature that can be believed, it is a maximum.
 3. Otherwise each doubtful coordinate is held further on and further back, and the rest are maximised again.
-   What that costs tells a limit on the edge from a ridge, and both from a maximum.
+   What that costs shows a limit on the edge, or a ridge. A converged run that shows neither is a maximum too.
+
+A kink is verified while it is rounded. The caller then sharpens it, and sets aside a mixture's spurious maxima.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +28,7 @@ from pmlik.inference.modes.newton import Run, climb
 from pmlik.inference.modes.steps import value_scale
 
 SAME_HEIGHT = 1e-4  # log densities closer than this are equal; for large ones it grows by `value_scale`
-_CLEARLY_HIGHER = 10  # times that, for a probe to show that the climb stopped short
+CLEARLY_HIGHER = 10  # times that, for another point to show that the climb stopped short
 _RESTARTS = 3  # from such probes
 
 # Step 1.
@@ -37,6 +44,7 @@ _HOPELESS_CONDITIONING = 1e13  # the curvature is rounding error, whatever the d
 _TRIAL_STEPS = (0.1, 0.01)  # in sds; over either, the density must fall as its curvature predicts...
 _TOLERATED_ERROR = 0.5  # ...within this share, or the coordinate is doubtful
 _LARGE_UNITLESS_MOVE = 3  # a factor of 20
+_FURTHER = 1 / 4  # of the way that a coordinate with units has come, it is held further on
 _PINNED_RATIO = 1000  # a coordinate whose sd shrinks this much at another's limit is held by that limit
 
 _EXPLANATIONS = {
@@ -91,11 +99,12 @@ class Verifier:
         if not np.isfinite(run.value):
             raise self._failure(run, Cause.NO_START)
         if not run.settled or _is_unresolved(run):
-            raise self._why_unsettled(run)
+            raise self.why_unsettled(run)
 
         conditioning = run.sd / conditional_sd(run.basis)
         may_be_noise = self.posterior.unitless & (run.sd > self.posterior.traits.plateaus.widest_sd)
-        if run.converged and conditioning.max() < _BELIEVED_CONDITIONING and not may_be_noise.any():
+        has_credible_curvature = conditioning.max() < _BELIEVED_CONDITIONING and not may_be_noise.any()
+        if run.converged and has_credible_curvature:
             return self._regular(run)
 
         doubtful = (~self._falls_as_predicted(run) | (conditioning > _HOPELESS_CONDITIONING)) & (run.sd > 0)
@@ -105,10 +114,11 @@ class Verifier:
             probes = self._probe(run, at)
             higher = max(probes.back, probes.onwards, key=lambda probe: probe.value)
             noise = self.posterior.traits.plateaus.noise * self.posterior.unitless[at]
-            if higher.value > run.value + _CLEARLY_HIGHER * _tolerance(run) + noise:
+            has_stopped_short = higher.value > run.value + CLEARLY_HIGHER * _tolerance(run) + noise
+            if has_stopped_short:
                 again = climb(self.posterior, higher.point, self.basis)
                 if not restarts:
-                    raise self._why_unsettled(again)
+                    raise self.why_unsettled(again)
                 return self.verify(again, restarts - 1)
 
             level = run.value - _tolerance(run)
@@ -160,7 +170,7 @@ class Verifier:
     def _probe(self, run: Run, at: int) -> _Probes:
         travel = run.point[at] - self.posterior.start[at]
         side, past_the_start = -1 if travel < 0 else 1, abs(travel) + self._large_moves[at]
-        further = 1 if self.posterior.unitless[at] else past_the_start / 4
+        further = 1 if self.posterior.unitless[at] else _FURTHER * past_the_start
         return _Probes(side, self._held(run, at, -side * past_the_start), self._held(run, at, side * further))
 
     def _held(self, run: Run, at: int, shift: float) -> Run:
@@ -169,7 +179,7 @@ class Verifier:
         guesses = run.point + shift * np.array([self._only(at), following(run.basis, at), travel / travel[at]])
         guesses = np.vstack([guesses, np.where(self._only(at), guesses[0], start)])
         guesses = guesses[np.isfinite(guesses).all(axis=1)]
-        best, as_good = guesses[self.posterior.value(guesses).argmax()], run.value - _tolerance(run) / 10
+        best, as_good = guesses[self.posterior.value(guesses).argmax()], run.value - _tolerance(run) / CLEARLY_HIGHER
         return climb(self.posterior, best, holding(self.basis, at), stop=lambda _, value: value > as_good)
 
     def _with_one_held(self, mode: Mode) -> Mode:
@@ -185,11 +195,13 @@ class Verifier:
             raise self._failure(mode.run, Cause.NOT_IDENTIFIED, mode.undetermined)
         return replace(found, undetermined=found.undetermined | self._only(at), large_moves=self._large_moves)
 
-    def _why_unsettled(self, run: Run) -> NoMaximum:
+    def why_unsettled(self, run: Run) -> NoMaximum:
         travel = np.abs(run.point - run.path[0]) * self.posterior.unitless
         has_run_off = travel.max() > _UNBOUNDED_TRAVEL
-        if _is_unresolved(run) or (has_run_off and run.value > self.posterior.value(run.path[:1])[0] + _UNBOUNDED_RISE):
-            return self._failure(run, Cause.UNBOUNDED, travel >= travel.max() / 2)
+        has_soared = has_run_off and run.value > self.posterior.value(run.path[:1])[0] + _UNBOUNDED_RISE
+        if has_soared or _is_unresolved(run):
+            went_furthest = travel >= travel.max() / 2
+            return self._failure(run, Cause.UNBOUNDED, went_furthest)
         return self._failure(run, Cause.NOT_CONVERGED)
 
     def _failure(self, run: Run, cause: Cause, coordinates: np.ndarray | None = None) -> NoMaximum:

@@ -23,7 +23,7 @@ from pmlik.parallel import serial_blas
 
 _LEAST_DRAWS = 4  # for R-hat, which splits each chain
 _MOST_SEARCHED_BLIND = 60  # coordinates; past this, nutpie's own tuning is faster than a search with no guide
-_RIVAL_MASS = 0.005
+_RIVAL_MASS = 0.005  # a mode with less would hardly move a 95% interval
 
 
 def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
@@ -90,7 +90,8 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     if searched is not posterior:
         search = modes_if_any(searched)
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
-    guide = None if search and search.set_aside and not searched.traits.always_unbounded else search
+    may_hide_mass = search and search.set_aside and not searched.traits.always_unbounded
+    guide = None if may_hide_mass else search
     if guide and not settings:
         proposer = Proposer.around(joint.target, searched.space.canonical, guide.modes)
         with serial_blas(searched.space.size):

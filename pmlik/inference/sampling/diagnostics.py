@@ -10,7 +10,7 @@ from pmlik.inference.sampling.draws import Draws
 
 # Vehtari and others (2021).
 _MOST_RHAT, _LEAST_ESS_PER_CHAIN = 1.01, 100
-_AMPLE_ESS_PER_CHAIN = 400  # where a sampler can bound its own efficiency above this, no more need be computed
+_AMPLE_ESS_PER_CHAIN = 400  # where a sampler's own checks show this many, no more need be computed
 
 
 def diagnosed(draws: Draws) -> Draws:

@@ -25,7 +25,7 @@ class Job:
 class Chains:
     """A target's points, chain after chain, with ArviZ's ``sample_stats`` and the sampler's ``attrs``.
 
-    ``efficiency`` is a lower bound on their effective share, where the sampler can give one.
+    ``efficiency`` is their effective share, where the sampler can tell it without ArviZ's diagnostics.
     """
 
     points: np.ndarray

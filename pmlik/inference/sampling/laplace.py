@@ -10,7 +10,7 @@ from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Job
 
 _COSTLY, _MOST_SCORED = 20_000, 1000  # entries a draw; where each costs more, Pareto k is from this many
-_RIVAL_DROP = 7  # a mode less than this far below may hold a thousandth of the mass
+_RIVAL_MASS = 1e-3  # beside the highest mode's
 
 
 def gaussian_points(
@@ -35,7 +35,7 @@ def laplace(posterior: Posterior, search: Search, job: Job) -> Draws:
     k, problems = weights.pareto_k(log_weights), []
     if not weights.are_reliable(log_weights, k):
         problems.append(f"The Laplace approximation is poor here (Pareto k = {k:.2f}). Use sample().")
-    if any(mode.value - other.value < _RIVAL_DROP for other in search.modes[1:]):
+    if any(other.log_mass > mode.log_mass + np.log(_RIVAL_MASS) for other in search.modes[1:]):
         problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
     attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)}
     parameters = posterior.space.canonical(points[:, : len(mode.point)])

@@ -27,7 +27,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
-        if self.tune is not None and not (isinstance(self.tune, int) and self.tune > 0):
+        if self.tune is not None and not (isinstance(self.tune, int | np.integer) and self.tune > 0):
             raise InputError(f"tune must be a whole number above 0, not {self.tune}.")
 
 
@@ -97,7 +97,7 @@ def _trace(model: Any, job: Job, tune: int, **settings: Any) -> Any:
 
 def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled: Any = None) -> Chains:
     """``compiled`` is a nutpie model of z, if there is one. A run that diverges is repeated with smaller steps."""
-    tune = settings.tune or (_TUNE if frame.basis is None else _TUNE_IF_WHITENED)
+    tune = int(settings.tune or 0) or (_TUNE if frame.basis is None else _TUNE_IF_WHITENED)
     model, cores = compiled, None
     if compiled is None:
         frame = Frame(frame.centre, target.basis if frame.basis is None else frame.basis)

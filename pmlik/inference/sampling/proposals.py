@@ -10,12 +10,12 @@ from pmlik.inference.sampling.weights import efficiency, normalised
 
 # The first mixture. A t's radius varies more than a Gaussian's, so its degrees of freedom grow with the dimension.
 _FIRST_DF, _FIRST_DF_PER_DIMENSION = 30.0, 15
-_GUARD_SHARE, _GUARD_DF = 0.025, 3
-_WIDER, _WIDENED_DF = 1.3, 4  # for the guards, and for a core that is sent to explore
+_DEFENSIVE_SHARE, _DEFENSIVE_DF = 0.025, 3
+_WIDER, _WIDENED_DF = 1.3, 4  # for the defensive components, and for a core that is sent to explore
 
 # A refitted mixture.
 _REFITTED_DF = 8  # plus the dimension
-_REFITTED_SHARES = {"core": 0.93, "overall": 0.05, "guards": 0.02}
+_REFITTED_SHARES = {"core": 0.93, "overall": 0.05, "defensive": 0.02}
 _OVERALL_WIDER, _OVERALL_DF = 1.5, 2
 _CORE_IN_OVERALL = 0.1  # of a component's covariance, added to the draws' so that it is never singular
 _LEAST_SHARE, _MOST_COMPONENTS = 0.01, 8
@@ -50,11 +50,11 @@ class Component:
 class Mixture:
     """The ``core`` follows the posterior. The rest is wide and heavy-tailed, so that no tail goes unvisited.
 
-    There is one of the ``guards`` at each mode, and once refitted, one ``overall`` that spans the draws.
+    There is one ``defensive`` component at each mode, and once refitted, one ``overall`` that spans the draws.
     """
 
     core: Sequence[Component]
-    guards: Sequence[Component]
+    defensive: Sequence[Component]
     overall: Sequence[Component] = ()
 
     @classmethod
@@ -64,8 +64,11 @@ class Mixture:
             list(zip(shares, centres, roots, strict=True)),
         )
         return cls(
-            [Component((1 - _GUARD_SHARE) * share, centre, root, df) for share, centre, root in modes],
-            [Component(_GUARD_SHARE * share, centre, _WIDER * root, _GUARD_DF) for share, centre, root in modes],
+            [Component((1 - _DEFENSIVE_SHARE) * share, centre, root, df) for share, centre, root in modes],
+            [
+                Component(_DEFENSIVE_SHARE * share, centre, _WIDER * root, _DEFENSIVE_DF)
+                for share, centre, root in modes
+            ],
         )
 
     @property
@@ -77,7 +80,7 @@ class Mixture:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws and their log density."""
-        components = [*self.core, *self.overall, *self.guards]
+        components = [*self.core, *self.overall, *self.defensive]
         shares = np.cumsum([component.share for component in components])
         chosen = np.searchsorted(shares, rng.random(count) * shares[-1])
         z = rng.standard_normal((count, self.size))
@@ -102,9 +105,9 @@ class Mixture:
             core = _em_step(core, z, weights)
         spread = np.cov(z.T, aweights=weights).reshape(size, size) + _CORE_IN_OVERALL * core[0].root @ core[0].root.T
         centre, root = np.average(z, axis=0, weights=weights), _OVERALL_WIDER * np.linalg.cholesky(spread)
-        guard_share = _REFITTED_SHARES["guards"] / (len(self.guards) + len(self.overall))
-        guards = [replace(guard, share=guard_share) for guard in self.guards]
-        return Mixture(core, guards, [Component(_REFITTED_SHARES["overall"], centre, root, _OVERALL_DF)])
+        share_each = _REFITTED_SHARES["defensive"] / len(self.defensive)
+        defensive = [replace(each, share=share_each) for each in self.defensive]
+        return Mixture(core, defensive, [Component(_REFITTED_SHARES["overall"], centre, root, _OVERALL_DF)])
 
 
 def _tempered(log_weights: np.ndarray, least_effective: int) -> np.ndarray:

@@ -48,7 +48,8 @@ def warped(proposer: Proposer, job: Job) -> Tuned:
     count = max(count, _DRAWS_PER_COEFFICIENT * proposer.warp.coefficients)
     pilot, target = proposer.propose(count, job), proposer.target
     can_warp = len(target.start) >= _LEAST_WARPED and len(proposer.mixture.core) == 1 and not target.cost.streamed
-    for _ in range(_MOST_WARPS if can_warp and np.isfinite(pilot.log_weights).mean() > _MOSTLY_POSSIBLE else 0):
+    has_enough_finite = np.isfinite(pilot.log_weights).mean() > _MOSTLY_POSSIBLE
+    for _ in range(_MOST_WARPS if can_warp and has_enough_finite else 0):
         if weights.efficiency(pilot.log_weights) > EXCELLENT:
             break
         trial = replace(proposer, warp=proposer.warp.improved(pilot.z, pilot.log_weights))
@@ -73,7 +74,8 @@ def refitted(proposer: Proposer, job: Job, effort: int) -> Tuned:
         has_stalled = refits > 1 and best.efficiency > HOPELESS and efficiency < _PROGRESS * best.efficiency
         is_good = refits > 0 and efficiency > GOOD
         is_too_sparse = np.isfinite(pilot.log_weights).sum() < _LEAST_POSSIBLE_PER_DIMENSION * size
-        if efficiency > best.efficiency / (OVERRATING if refits == 1 else 1):
+        is_better = efficiency > best.efficiency / (OVERRATING if refits == 1 else 1)
+        if is_better:
             best = Tuned(proposer, efficiency)
         if is_good or has_stalled or is_too_sparse:
             break

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 _FURTHEST = 5  # in z; a stretch stops growing past this, where it was never fitted
-_TYPICAL_RADIUS = 4  # sds of the squared radius; draws further out come from the guards, and would sway the fit
+_TYPICAL_RADIUS = 4  # sds of the squared radius; draws further out are the defensive ones, and would sway the fit
+_LEAST_DRAWS = 2  # for each coefficient
 # The longest step in each of a warp's numbers, as the log weights are linear in them only nearby.
 _LONGEST_SHIFT, _LONGEST_WIDTH, _LONGEST_STRETCH = 4, 0.1, 0.15
 
@@ -56,7 +57,7 @@ class Warp:
         size, lead = len(self.shift), z[:, : self.leading]
         radius = (z[:, :size] ** 2).sum(axis=1)
         typical = np.isfinite(log_weights) & (radius < size + _TYPICAL_RADIUS * np.sqrt(2 * size))
-        if typical.sum() < 2 * self.coefficients:
+        if typical.sum() < _LEAST_DRAWS * self.coefficients:
             return self
         ones = np.ones((len(z), 1))
         excesses = [

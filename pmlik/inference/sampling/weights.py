@@ -6,6 +6,7 @@ import numpy as np
 
 RELIABLE_K = 0.7  # Vehtari and others (2024)
 _HARMLESS = 1 / 6  # of the Monte Carlo error: the most that one weight may move an estimate, whatever k says
+_ALWAYS_HARMLESS = 2  # times the mean weight
 
 
 def array_stats() -> Any:
@@ -26,21 +27,27 @@ def efficiency(log_weights: np.ndarray) -> float:
     return float(np.nan_to_num(1 / np.mean(normalised(log_weights) ** 2)))
 
 
+def _are_even(log_weights: np.ndarray) -> bool:
+    return bool(normalised(log_weights).max() < max(_HARMLESS * np.sqrt(len(log_weights)), _ALWAYS_HARMLESS))
+
+
 def pareto_k(log_weights: np.ndarray) -> float:
-    """The tail shape of importance weights: -inf if they are bounded by ties, inf if none is positive."""
+    """The tail shape of importance weights. With too few distinct ones to fit: -inf if they are even, else inf."""
     if not np.isfinite(log_weights.max()):
         return np.inf
     try:
         with np.errstate(all="ignore"):
             k = float(array_stats().psislw(-log_weights)[1])  # ArviZ negates its input
-    except ValueError:
-        return -np.inf
-    return -np.inf if np.isnan(k) else k
+    except (ValueError, IndexError):
+        k = np.nan
+    if np.isnan(k):
+        return -np.inf if _are_even(log_weights) else np.inf
+    return k
 
 
 def are_reliable(log_weights: np.ndarray, k: float, limit: float = RELIABLE_K) -> bool:
     """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
-    return bool(k < limit or normalised(log_weights).max() < _HARMLESS * np.sqrt(len(log_weights)))
+    return k < limit or _are_even(log_weights)
 
 
 def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,4 +57,5 @@ def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]
     by_chain = by_chain / np.where(spread > 0, spread, 1)
     with np.errstate(all="ignore"):
         ess = np.minimum(stats.ess(by_chain, method="bulk"), stats.ess(by_chain, method="tail", prob=0.05))
-        return stats.rhat(by_chain) if chains > 1 else np.ones(len(ess)), ess
+        halves = by_chain[:, 0, by_chain.shape[-1] % 2 :].reshape(len(ess), 2, -1)  # ArviZ wants two chains
+        return stats.rhat(by_chain if chains > 1 else halves), ess
