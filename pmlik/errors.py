@@ -14,6 +14,14 @@ class FitError(RuntimeError):
     """No trustworthy answer exists or was found. The message gives the cause and a remedy."""
 
 
+class ParameterError(FitError):
+    """A failure that is traced to some variables, by their ``names``."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = tuple(names)
+
+
 class PmlikWarning(UserWarning):
     """The answer stands, but something about it needs to be known."""
 

@@ -31,6 +31,7 @@ from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
 from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
+from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.washout import Washout
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources.source import Fit, Source
@@ -107,7 +108,7 @@ class Model(CachesStayBehind):
         """
         notes = list[str]()
         if method != "auto":
-            fit, notes = delegation.find_map(self.pymc, self.source.posterior, method, initvals, kwargs)
+            fit, notes = delegation.find_map(self.pymc, self._map, method, initvals, kwargs)
         elif kwargs.keys() - {"progressbar", "random_seed"}:
             raise InputError(
                 f"{', '.join(kwargs)} would go to pm.find_MAP, so name its method too, as in method='BFGS'."
@@ -118,7 +119,7 @@ class Model(CachesStayBehind):
 
     @cached_property
     def _map(self) -> Maximiser:
-        return Maximiser("MAP", self.source.posterior)
+        return Maximiser("MAP", self.source.posterior, self.source.mle.critic)
 
     @cached_property
     def _posterior(self) -> Posterior:
@@ -209,17 +210,25 @@ class Model(CachesStayBehind):
     def _marginals(self) -> list[MarginalPrior | None]:
         return marginal_priors(self._posterior, lambda: self.source.prior_draws(np.random.default_rng(0)))
 
-    def _reference(self, reference: Any) -> Posterior:
+    def _references(self, reference: Any) -> References:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
-            return measures.flat_reference(self._posterior)
-        return replace(self.source.with_priors(reference).posterior, jacobian=True)
+            return FlatReference(self._posterior, self._with_priors, self._marginals)
+        return GivenReference(self._with_priors(reference))
+
+    def _with_priors(self, priors: Any) -> Posterior:
+        return replace(self.source.with_priors(priors).posterior, jacobian=True)
+
+    @property
+    def _fits(self) -> measures.Fits:
+        return measures.Fits(self._posterior, self._modes, self.source.mle)
 
     def influence(self, random_seed: Seed = None, reference: Any = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
 
         ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
         """
-        found = measures.measure(self._posterior, self._reference(reference), self.source.mle, generator(random_seed))
+        references, rng = self._references(reference), generator(random_seed)
+        found = measures.measure(self._fits, references, lambda same: same, rng, errors=True)
         add_contraction(found, self._marginals)
         add_conflict(found, self._marginals)
         return _with_warnings(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
@@ -260,16 +269,8 @@ class Model(CachesStayBehind):
             "dim": dim,
             "executor": executor,
         }
-        rng = generator(random_seed)
-        result = run_washout(
-            self._posterior,
-            self._reference(reference),
-            self.source.mle,
-            self._marginals,
-            rng,
-            progressbar=progressbar,
-            **options,
-        )
+        references, rng = self._references(reference), generator(random_seed)
+        result = run_washout(self._fits, references, self._marginals, rng, progressbar=progressbar, **options)
         return _with_warnings(result, result.whole.draws.problems if result.whole.draws else ())
 
     def _check_fit(self, fit: Any) -> None:

@@ -12,7 +12,7 @@ from pmlik.density.prior_terms import PriorTerm, PriorTerms
 from pmlik.density.quantities import Quantities
 from pmlik.density.space import Space
 from pmlik.density.target import Cost, Local, defined
-from pmlik.density.traits import Traits
+from pmlik.density.traits import Flaw, Traits
 from pmlik.parameters import Values
 from pmlik.pickling import CachesStayBehind
 
@@ -74,7 +74,7 @@ class Posterior(CachesStayBehind):
     def pointwise(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
         return self.likelihood.pointwise(self.space.box.inward(points), effects)
 
-    def why_spurious(self, point: np.ndarray) -> str | None:
+    def why_spurious(self, point: np.ndarray) -> Flaw | None:
         return self.traits.why_spurious(self.space.natural(point[None])) if self.traits.always_unbounded else None
 
     def log_priors(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:

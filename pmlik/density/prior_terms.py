@@ -1,5 +1,6 @@
 """The terms of a log prior, and what is known of each."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -35,7 +36,7 @@ class PriorTerm:
 
     @property
     def proper(self) -> bool:
-        return not self.flat or bool(np.isfinite(self.domain.high - self.domain.low))
+        return not self.flat or math.isfinite(self.domain.high - self.domain.low)
 
     @property
     def log_concave(self) -> bool:

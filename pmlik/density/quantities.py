@@ -10,6 +10,7 @@ from pmlik.density.space import Space
 from pmlik.parameters import Values, Variable, flatten, labels_of
 
 _RELATIVE_STEP = 1e-5  # near the cube root of the machine's precision, as suits a central difference
+_FAR = (20, 25)  # between these, a logit's value no longer changes, and a log's grows 150-fold
 _OFF_THE_START = 0.1  # where a slope is unlikely to be zero by symmetry
 
 
@@ -54,6 +55,11 @@ class Quantities:
     def uses(self) -> np.ndarray:
         """Whether each label (rows) depends on each coordinate (columns)."""
         return self.typical_slopes != 0
+
+    def is_unbounded(self, point: np.ndarray, coordinate: int, side: float) -> bool:
+        """Whether any label grows without limit as a log or a logit goes far to one side."""
+        near, far = np.abs(self(point + np.outer(_FAR, side * np.eye(len(point))[coordinate])))
+        return bool((far > 2 * near).any())
 
     def depending_on(self, coordinates: np.ndarray) -> list[str]:
         """The labels that depend on any of the coordinates, given as positions or as a mask."""

@@ -44,6 +44,11 @@ class Space(ABC):
     def unreport(self, reported: Values) -> Values:
         return reported
 
+    def names_at(self, coordinates: np.ndarray) -> list[str]:
+        """The natural variables that own any of the coordinates, given as positions or as a mask."""
+        chosen = np.arange(self.size)[coordinates]
+        return [name for name, index in self.index.items() if np.isin(index, chosen).any()]
+
     def domain_of(self, variable: Variable) -> Domain:
         return variable.domain
 

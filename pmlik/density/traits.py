@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmlik.errors import ParameterError
 from pmlik.parameters import Values
 
 
@@ -47,6 +48,72 @@ class Plateaus:
         return cls(noise=min(1e-4 * (10 + n), 0.05), widest_sd=30.0)
 
 
+class Flaw(NamedTuple):
+    """Why there is no answer, and the ``names`` of the variables at fault."""
+
+    why: str
+    names: tuple[str, ...] = ()
+
+    def error(self) -> ParameterError:
+        return ParameterError(self.why, self.names)
+
+
+class Spike(NamedTuple):
+    """Inner ``points`` far up a spike of infinite mass, and how much narrower it is there than a mode."""
+
+    points: np.ndarray
+    log_width: float
+    flaw: Flaw
+
+
+class Propriety(NamedTuple):
+    """
+    Attributes
+    ----------
+    levelling
+        The variables whose likelihood levels off, so that they need a proper prior.
+    safe_when_flat
+        Those for which a flat prior is proper if there is a mode, and no scale's tail is seen to stay level.
+    spike
+        Finds the one that tied rows make, if they do.
+    """
+
+    levelling: Sequence[str]
+    safe_when_flat: Sequence[str]
+    spike: Callable[[], Spike | None]
+
+
+class Peak(NamedTuple):
+    point: np.ndarray
+    basis: np.ndarray
+    path: np.ndarray
+
+
+class Guides(NamedTuple):
+    """The likelihood's own ``peaks``, found from so many ``starts``, where each of the posterior's is near one."""
+
+    peaks: Sequence[Peak]
+    starts: int
+
+
+class Dispersion(NamedTuple):
+    """Estimated scales set the errors of the ``coefficients``, which are given as coordinates.
+
+    Where those errors are simply proportional to one ``scale`` to a ``power``, that is said too. If it
+    ``is_exact``, the model is a normal linear one.
+    """
+
+    coefficients: np.ndarray
+    scale: int | None = None
+    power: float = 1.0
+    is_exact: bool = False
+
+    @property
+    def lost(self) -> int:
+        """The degrees of freedom that fitting the coefficients takes from the scale."""
+        return len(self.coefficients)
+
+
 def _no_starts(posterior: Any, rng: np.random.Generator) -> list[np.ndarray]:
     return []
 
@@ -64,18 +131,21 @@ class Traits:
         From the posterior and a generator, points that may lead to other modes than the default start.
     always_unbounded
         The likelihood has spikes on any data, so the best regular maximum is the one wanted.
+    guides
+        Saves a second search, where the MLE has been found.
     why_spurious
-        From one point's natural values, why a maximum there is such a spike, if it is.
-    why_unidentified, why_no_estimate
+        From one point's natural values, why a maximum there is on such a spike, if it is. Its
+        flaw has names if ties cause it, as then the posterior's mass is there too.
+    unidentified, no_estimate
         What the model's structure rules out: any mode at all, or just the MLE and the MAP.
     symmetries_known
         `Space.canonical` removes them all, so two maxima of one height are two answers.
     support_edges
         The observations at which a parameter's range ends.
-    decides_propriety
-        Whether enough is known to say that a posterior with flat priors exists.
-    levelling
-        The variables whose likelihood levels off, so that they need a proper prior.
+    has_moving_support
+        Some parameter values make an observation impossible, and the coordinates do not keep away from them.
+    propriety, dispersion
+        None where nothing is known of the first, or there is none of the second.
     """
 
     plateaus: Plateaus
@@ -83,10 +153,16 @@ class Traits:
     kinks: Kinks = Kinks.NONE
     starts: Callable[[Any, np.random.Generator], list[np.ndarray]] = _no_starts
     always_unbounded: bool = False
-    why_spurious: Callable[[Values], str | None] = _never
-    why_unidentified: str | None = None
-    why_no_estimate: str | None = None
+    guides: Guides | None = None
+    why_spurious: Callable[[Values], Flaw | None] = _never
+    unidentified: Flaw | None = None
+    no_estimate: Flaw | None = None
     symmetries_known: bool = False
     support_edges: Sequence[float] = ()
-    decides_propriety: bool = False
-    levelling: Sequence[str] = ()
+    has_moving_support: bool = False
+    propriety: Propriety | None = None
+    dispersion: Dispersion | None = None
+
+    @property
+    def levelling(self) -> Sequence[str]:
+        return self.propriety.levelling if self.propriety else ()

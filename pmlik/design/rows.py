@@ -49,6 +49,13 @@ def distinct(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | No
     return first, codes
 
 
+def evenly_by_weight(weights: np.ndarray, most: int) -> np.ndarray:
+    """A position for each observation, or for ``most`` of them at even steps."""
+    total = weights.sum()
+    count = min(round(total), most)
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) * total / count)
+
+
 def merge(table: Table) -> Table:
     found = distinct([array for name, array in table.items() if name != "weight"])
     return table if found is None else take(table, found[0]) | {"weight": np.bincount(found[1], table["weight"])}

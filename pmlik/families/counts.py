@@ -53,6 +53,8 @@ negative_binomial = Family(
     start=_negative_binomial_start,
     location="mu",
     levels_off=["alpha"],
+    dispersion=("alpha", None),
+    falls_slowly=["mu"],
     contains={"poisson": "alpha"},
     shape="unimodal",
 )
@@ -119,6 +121,7 @@ def zero_inflated(base: Family, dist: Any, log_base_zero: Callable[..., Any]) ->
         lambda psi, **rest: pt.log(psi),
         log_zero=lambda psi, **rest: pt.logaddexp(pt.log(1 - psi), pt.log(psi) + log_base_zero(**rest)),
         draw=_draw_inflated,
+        dispersion=base.dispersion,
         levels_off=["psi", *base.levels_off],
         contains={base.name: "psi"} | {f"zero_inflated_{name}": edge for name, edge in base.contains.items()},
     )

@@ -16,6 +16,9 @@ from pmlik.families.support import SUPPORTS, Support
 from pmlik.parameters import Values, Variable
 from pmlik.pickling import ByValue
 
+# The cause and a remedy; and if it is ties in the data, the parameters that collapse onto them.
+type Spurious = tuple[str, tuple[str, ...]]
+
 _DOMAINS = {"real": REAL, "positive": POSITIVE, "scale": POSITIVE, "unit": UNIT}
 
 
@@ -97,6 +100,12 @@ class Family:
     baseline: str | None = None
     # The families that are special cases, each with the parameter that goes to its edge there, if any.
     contains: Mapping[str, str | None] = field(default_factory=dict)
+    # The parameter, or the number, that is the power at which the tails' probability falls.
+    tail_index: str | float | None = None
+    # A parameter, not a scale, that sets the location's error, with the power that it does so by if it has one.
+    dispersion: tuple[str, float | None] | None = None
+    # Parameters whose likelihood may fall too slowly for a flat prior, though it does not level off.
+    falls_slowly: Sequence[str] = ()
     domains: Mapping[str, Domain] = field(init=False)
 
     has_own_starts = False  # whether `own_starts` covers its maxima, so that a search needs no others
@@ -130,6 +139,11 @@ class Family:
     @cached_property
     def scales(self) -> list[str]:
         return [name for name, kind in self.parameters.items() if kind == "scale"]
+
+    @property
+    def dispersions(self) -> dict[str, float | None]:
+        """`dispersion`, or else the scales."""
+        return dict([self.dispersion] if self.dispersion else [(name, 1.0) for name in self.scales])
 
     def variables(self, levels: Sequence[Any]) -> list[Variable]:
         coords = self.coords(levels) if self.coords else {}
@@ -223,8 +237,8 @@ class Family:
         """How well each of `part_names` explains each row, over (part, point, row)."""
         raise InputError("Only a mixture has components that rows can be members of.")
 
-    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> str | None:
-        """Why the maximum at one point is an artefact of an unbounded likelihood, if it is, and a remedy."""
+    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Spurious | None:
+        """Why the maximum at one point is an artefact of an unbounded likelihood, if it is."""
         return None
 
     def own_starts(self, sample: Sample, fixed: Mapping[str, np.ndarray]) -> list[Values]:

@@ -71,6 +71,7 @@ beta_binomial = Family(
     start=lambda s: {"mu": s.rate, "nu": _beta_binomial_precision(s)},
     location="mu",
     levels_off=["nu"],
+    dispersion=("nu", None),
 )
 
 

@@ -42,6 +42,7 @@ gamma = Family(
     parameters={"mu": "positive", "alpha": "positive"},
     mean=lambda mu, alpha: mu,
     start=lambda s: {"alpha": (s.mean / s.sd) ** 2},
+    dispersion=("alpha", -0.5),
     location="mu",
 )
 
@@ -79,6 +80,8 @@ weibull = Family(
     start=_weibull_start,
     contains={"exponential": None},
     location="beta",
+    dispersion=("alpha", -1.0),
+    falls_slowly=["beta"],
     shape="unimodal",
 )
 
@@ -99,6 +102,7 @@ wald = Family(
     start=lambda s: {"lam": s.mean**3 / s.sd**2},
     location="mu",
     levels_off=["mu"],
+    dispersion=("lam", -0.5),
     shape="unimodal",
 )
 wald = replace(wald, regression=replace(wald, shape=None))  # each row's likelihood levels off, so several may peak
@@ -141,6 +145,7 @@ beta = Family(
     parameters={"mu": "unit", "nu": "positive"},
     mean=lambda mu, nu: mu,
     start=lambda s: {"nu": _beta_precision(s)},
+    dispersion=("nu", -0.5),
     location="mu",
 )
 

@@ -61,6 +61,7 @@ student_t = Family(
     priors=lambda s: {"nu": "Gamma(alpha=2, beta=0.1)"},
     location="mu",
     levels_off=["nu"],
+    tail_index="nu",
     contains={"normal": "nu", "cauchy": None},
     shape="unbounded",
 )
@@ -72,6 +73,7 @@ cauchy = Family(
     **_symmetric(lambda z: pt.log(pt.arctan2(1, -z) / math.pi), "alpha", "beta"),
     start=lambda s: {"alpha": s.quantile(0.5), "beta": _half_range(s)},
     location="alpha",
+    tail_index=1.0,
 )
 
 laplace = Family(
@@ -218,6 +220,7 @@ von_mises = Family(
     support="angle",
     mean=lambda mu, kappa: mu,
     start=_von_mises_start,
+    dispersion=("kappa", -0.5),
     shape="unimodal",
 )
 

@@ -60,6 +60,11 @@ class Comparison:
             for (kind, ends), centre in zip(found.items(), ("mle", "map", "laplace", "mean"), strict=True)
         }
 
+    @property
+    def misfit(self) -> str | None:
+        """`Estimate.misfit` of the MLE, or else of the MAP."""
+        return next((fit.misfit for fit in self.estimates.values() if isinstance(fit, Estimate)), None)
+
     def _far(self, gaps: pd.Series, limit: float) -> str:
         far = gaps[gaps.abs() > limit].sort_values(key=abs, ascending=False)
         return listing((f"{label} ({gap:+.2f} sd)" for label, gap in far.items()), 5)
@@ -67,7 +72,7 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         """Where the MAP or the Laplace approximation would mislead, in words."""
-        table, notes = self.table, []
+        table, notes = self.table, [self.misfit] if self.misfit else []
         titles = {"mle": "MLE", "map": "MAP", "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)"}
         for name, fit in self.estimates.items():
             notes += [f"There is no {titles[name]}. {fit}"] if isinstance(fit, FitError) else fit.warnings

@@ -10,24 +10,24 @@ import xarray as xr
 from pmlik import limits
 from pmlik.density.posterior import Posterior
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.modes.search import find_modes
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.choice import check_size, modes_if_any
 
 _STOPPED_SHORT = 1e-3  # in log density: about 0.05 sd
 
 
 def find_map(
-    model: Any, posterior: Posterior, method: str, initvals: Mapping[str, Any] | None, options: Mapping[str, Any]
+    model: Any, maximiser: Maximiser, method: str, initvals: Mapping[str, Any] | None, options: Mapping[str, Any]
 ) -> tuple[Estimate, list[str]]:
     """The verified MAP from where ``pm.find_MAP`` stops, and a note if that was not it."""
-    space = posterior.space
+    posterior, space = maximiser.posterior, maximiser.posterior.space
     if initvals is not None:
         initvals = {name: value[0] for name, value in space.natural(space.locate(initvals)[None]).items()}
     settings = {"jitter": False, "progressbar": False, **options, "return_inferencedata": True}
     theirs = pm.find_MAP(method, model=model, initvals=initvals, **settings)["posterior"]
     point = space.unconstrain({name: theirs[name].values[0] for name in space.index})[0]
     is_usable = np.isfinite(point).all()
-    fit = Estimate("MAP", posterior, find_modes(posterior, point if is_usable else None))
+    fit = maximiser.from_point(point if is_usable else None)
     gap = fit.mode.value - (posterior.value(point[None])[0] if is_usable else -np.inf)
     note = f"pm.find_MAP stopped {gap:.3g} below the maximum log posterior. This is the verified maximum instead."
     return fit, [note] if gap > _STOPPED_SHORT else []
@@ -35,7 +35,7 @@ def find_map(
 
 def sample(model: Any, posterior: Posterior, log_likelihood: bool | None, options: Mapping[str, Any]) -> xr.DataTree:
     check_size(posterior, options["draws"], options["chains"])
-    if posterior.traits.decides_propriety:
+    if posterior.traits.propriety:
         modes_if_any(posterior)  # refuses an improper posterior
     tree = pm.sample(model=model, **options)
     top_level = [rv.name for rv in model.free_RVs if rv.name in posterior.top_level]

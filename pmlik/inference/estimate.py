@@ -1,9 +1,9 @@
 """The result of `find_MLE` and `find_MAP`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ import xarray as xr
 
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
+from pmlik.density.quantities import Quantities
 from pmlik.errors import FitError, warn
 from pmlik.inference.datasets import dataset
+from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
 from pmlik.inference.intervals.central import normal_quantile
+from pmlik.inference.intervals.modified import ModifiedProfile
 from pmlik.inference.intervals.profile import HigherMaximum, Peak, Profile, ProfileFailed
 from pmlik.inference.modes import edges
 from pmlik.inference.modes.mode import Mode
@@ -23,7 +26,17 @@ from pmlik.inference.summary import Summary
 from pmlik.inference.validity import TIED, Validity
 from pmlik.parameters import match, read_point
 
+type Critic = Callable[["Estimate"], str | None]
+
 _WITHIN_REACH = 0.98  # of an interval's cut-off; a maximum any nearer to it would add only a sliver
+
+
+def _outermost(finders: Sequence[Callable[[int], float]], side: int, label: str) -> float:
+    try:
+        return float(side * max(side * find(side) for find in finders))
+    except ProfileFailed as failure:
+        warn(f"The {'lower' if side < 0 else 'upper'} limit for {label} is NaN: {failure}.")
+        return math.nan
 
 
 class Estimate:
@@ -38,8 +51,8 @@ class Estimate:
         How it was verified, as data. `checks` and `warnings` say the same in words.
     """
 
-    def __init__(self, kind: str, posterior: Posterior, search: Search) -> None:
-        self.kind, self.posterior, self.search = kind, posterior, search
+    def __init__(self, kind: str, posterior: Posterior, search: Search, critic: Critic | None = None) -> None:
+        self.kind, self.posterior, self.search, self._critic = kind, posterior, search, critic
         self.params = pd.Series(self._labelled.values, self._labels, name="estimate")
         self.se = pd.Series(self._labelled.se, self._labels, name="se")
 
@@ -119,34 +132,50 @@ class Estimate:
         """The optimiser's steps, a row each."""
         return pd.DataFrame(self.posterior.parameters(self.mode.run.path), columns=self._labels)
 
-    @contextmanager
-    def _profiles(self, label: str, depth: float) -> Iterator[list[Profile]]:
-        """Around the best maximum, and around any other that is within ``depth`` of it."""
-        posterior, peak = self.posterior, Peak(self.mode.value, self.posterior.traits.always_unbounded)
+    def _find(self, label: str) -> tuple[Quantities, int]:
+        posterior = self.posterior
         has_derived = label not in self._labels and not rule_of(posterior)
         label = match(label, [*self._labels, *(posterior.derived.labels if has_derived else ())])
         quantities = posterior.parameters if label in self._labels else posterior.derived
+        return quantities, quantities.labels.index(label)
+
+    @contextmanager
+    def _profiles(self, label: str, depth: float) -> Iterator[list[Profile]]:
+        """Around the best maximum first, and then any other that is within ``depth`` of it."""
+        posterior, traits = self.posterior, self.posterior.traits
+        peak = Peak(self.mode.value, traits.always_unbounded, traits.has_moving_support)
         close = [mode for mode in self.search.modes if peak.value - mode.value < _WITHIN_REACH * depth**2 / 2]
-        if not posterior.traits.symmetries_known:  # maxima of one height are taken for relabellings of the first
+        if not traits.symmetries_known:  # maxima of one height are taken for relabellings of the first
             close = list({round((peak.value - mode.value) / TIED): mode for mode in reversed(close)}.values())
         try:
-            yield [Profile(posterior, quantities, quantities.labels.index(label), mode, peak) for mode in close]
+            yield [Profile(posterior, *self._find(label), mode, peak) for mode in close]
         except HigherMaximum as higher:
             better = dict(zip(self._labels, posterior.parameters.at(higher.point).tolist(), strict=True))
             message = f"The profile found a better maximum than this estimate. Fit again with initvals={better}."
             raise FitError(message) from None
 
-    def interval(self, label: str, prob: float = 0.95) -> tuple[float, float]:
-        """The profile-likelihood interval. An end that the data does not limit is the domain's edge."""
-        depth, ends = normal_quantile(prob), []
+    @cached_property
+    def adjustment(self) -> Adjustment:
+        """How intervals allow for estimated scales."""
+        return adjustment_for(self.posterior, self.mode)
+
+    def interval(self, label: str, prob: float = 0.95, adjust: bool = True) -> tuple[float, float]:
+        """The profile-likelihood interval. An end that the data does not limit is the domain's edge.
+
+        It allows for an estimated scale, and is exact in a normal linear model. With ``adjust=False`` it is
+        the plain profile's, as R's ``confint`` gives for a GLM.
+        """
+        (quantities, at), adjustment = self._find(label), self.adjustment if adjust else Unadjusted()
+        is_scale = adjustment.is_scale(quantities.uses[at])
+        if is_scale and isinstance(adjustment, Proportional) and adjustment.is_exact:
+            low, high = self.params.iloc[at] * adjustment.exact_ratios(prob)
+            return float(low), float(high)
+        depth = (Degrees() if is_scale else adjustment.degrees(int(quantities.uses[at].argmax()))).depth(prob)
         with self._profiles(label, depth) as profiles:
-            for side, outermost in ((-1, min), (1, max)):
-                try:
-                    ends.append(float(outermost(profile.end(side, depth) for profile in profiles)))
-                except ProfileFailed as failure:
-                    warn(f"The {'lower' if side < 0 else 'upper'} limit for {label} is NaN: {failure}.")
-                    ends.append(math.nan)
-        return ends[0], ends[1]
+            finders: list[Callable[[int], float]] = [partial(profile.end, depth=depth) for profile in profiles]
+            if is_scale:
+                finders[0] = ModifiedProfile(profiles[0], adjustment.log_volume, depth).end
+            return _outermost(finders, -1, label), _outermost(finders, 1, label)
 
     def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
         """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
@@ -169,20 +198,30 @@ class Estimate:
         """What must be known before this estimate is used."""
         return self.validity.warnings(self.kind, self.params)
 
+    @cached_property
+    def misfit(self) -> str | None:
+        """A sentence that names a far better family, if this one fits the data badly."""
+        return self._critic(self) if self._critic else None
+
     @property
     def checks(self) -> list[str]:
-        """How the estimate was verified, and its `warnings`."""
-        return self.validity.evidence + self.warnings
+        """How the estimate was verified, its `warnings`, and first any `misfit`."""
+        return [*filter(None, [self.misfit]), *self.validity.evidence, *self.warnings]
 
     def _summary(self, columns: Sequence[pd.Series] = (), notes: Sequence[str] = ()) -> Summary:
         fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
         table = pd.concat([self.params, self.se, *columns], axis=1)
         return Summary.of(table, f"{self.kind}, n = {self.n:,}: {fit}", [*notes, *self.checks])
 
-    def summary(self, prob: float = 0.95) -> Summary:
+    def summary(self, prob: float = 0.95, adjust: bool = True) -> Summary:
         """Estimates, errors and profile intervals as a data frame, which prints with the validity checks."""
-        ends = pd.DataFrame([self.interval(label, prob) for label in self._labels], self._labels, ["low", "high"])
-        return self._summary([ends["low"], ends["high"]], [f"low and high are the {prob * 100:g}% profile interval."])
+        ends = pd.DataFrame(
+            [self.interval(label, prob, adjust) for label in self._labels], self._labels, ["low", "high"]
+        )
+        how = ", adjusted for the estimated scale" if adjust and not isinstance(self.adjustment, Unadjusted) else ""
+        return self._summary(
+            [ends["low"], ends["high"]], [f"low and high are the {prob * 100:g}% profile interval{how}."]
+        )
 
     def to_datatree(self) -> xr.DataTree:
         """The estimate as a ``posterior`` group of one draw, as ``pm.find_MAP`` returns it."""

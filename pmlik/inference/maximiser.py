@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
-from pmlik.inference.estimate import Estimate
+from pmlik.inference.estimate import Critic, Estimate
 from pmlik.inference.modes.search import Search, find_modes
 from pmlik.pickling import CachesStayBehind
 
@@ -18,6 +20,7 @@ class Maximiser(CachesStayBehind):
 
     kind: str
     posterior: Posterior
+    critic: Critic | None = None
 
     @classmethod
     def of(cls, kind: str, posterior: Posterior) -> Self:
@@ -32,14 +35,15 @@ class Maximiser(CachesStayBehind):
 
     def attempt(self) -> Estimate | FitError:
         found = self._search
-        return found if isinstance(found, FitError) else Estimate(self.kind, self.posterior, found)
+        return found if isinstance(found, FitError) else Estimate(self.kind, self.posterior, found, self.critic)
+
+    def from_point(self, point: np.ndarray | None) -> Estimate:
+        return Estimate(self.kind, self.posterior, find_modes(self.posterior, point), self.critic)
 
     def find(self, initvals: Mapping[str, Any] | None = None) -> Estimate:
         """Raises `FitError` if there is no verified maximum."""
         if initvals is not None:
-            return Estimate(
-                self.kind, self.posterior, find_modes(self.posterior, self.posterior.space.locate(initvals))
-            )
+            return self.from_point(self.posterior.space.locate(initvals))
         found = self.attempt()
         if isinstance(found, FitError):
             raise found.with_traceback(None)

@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pmlik.density.posterior import Posterior
 from pmlik.density.traits import Kinks, Modes
 from pmlik.errors import FitError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.mode import Mode, NoMaximum
 from pmlik.inference.modes.newton import climb
 from pmlik.inference.modes.search import Search, find_modes
 from pmlik.inference.modes.verify import SAME_HEIGHT, verify
-from pmlik.inference.validity import Validity
 from pmlik.parameters import read_point
 
 # A maximum is the stored one if it is within this many standard errors, or this share where there is none.
@@ -23,22 +22,14 @@ _SAME_FIT = 1e-2  # in log-likelihood, which a limit on the edge reaches only ro
 
 
 class StoredEstimate(Estimate):
-    """``posterior`` is the density that it was fitted to. A file of format 1 has no ``cov`` or ``validity``."""
+    """``fitted`` has the density that it was fitted to. ``stored`` holds attributes by name.
 
-    def __init__(
-        self,
-        kind: str,
-        posterior: Posterior,
-        params: pd.Series,
-        se: pd.Series,
-        log_likelihood: float,
-        cov: pd.DataFrame | None,
-        validity: Validity | None,
-    ) -> None:
-        self.kind, self.posterior = kind, posterior
-        self.params, self.se, self.log_likelihood = params, se, log_likelihood
-        if cov is not None and validity is not None:
-            self.cov, self.validity = cov, validity
+    Those are ``params``, ``se`` and ``log_likelihood``, and from format 2 ``cov``, ``validity`` and ``misfit``.
+    """
+
+    def __init__(self, fitted: Maximiser, **stored: Any) -> None:
+        self.kind, self.posterior, self._critic = fitted.kind, fitted.posterior, fitted.critic
+        vars(self).update(stored)
 
     @cached_property
     def _point(self) -> np.ndarray | None:

@@ -1,15 +1,17 @@
 """The n at which the prior stops mattering, forecast past the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pmlik.density.differences import difference_slopes
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
+from pmlik.inference.estimate import Estimate
 from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.newton import climb
 from pmlik.inference.modes.search import find_modes
@@ -17,7 +19,12 @@ from pmlik.inference.modes.search import find_modes
 RANGE = 0.9
 NOT_IDENTIFIED = "the data does not identify it, so the prior's share of the answer never shrinks"
 EXCLUDED = "the prior excludes the value that the data favours"
+MAY_BE_EXCLUDED = "the data's estimate is outside the prior's range, though only within its own error"
 NEEDS_GROUPS = "more rows in the same groups will not do it; only more groups will"
+
+_MUCH_DATA = 1e4  # times the likelihood
+_PROBE = 1e-4  # in sds
+_TRUNCATION_ALLOWANCE = 0.1  # in errors; a cut Gaussian is also narrower, which a shift is measured in
 
 
 def crossing(sizes: np.ndarray, excess: np.ndarray) -> float:
@@ -33,9 +40,10 @@ def crossing(sizes: np.ndarray, excess: np.ndarray) -> float:
     return float(np.exp(np.interp(0, np.log(excess[[last + 1, last]]), np.log(sizes[[last + 1, last]]))))
 
 
-def excess_of(shift: np.ndarray, weight: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    """The larger of the two measures as a multiple of its limit, of whichever are defined."""
-    return np.fmax(np.abs(shift) / limits[0], weight / limits[1])
+def growth_past_a_bound(margin: float, shift_limit: float) -> float:
+    """How many times the data would put a bound, now ``margin`` errors away, too far off to shift the mean."""
+    enough = np.sqrt(max(-2 * np.log(shift_limit * np.sqrt(2 * np.pi)), 0)) + _TRUNCATION_ALLOWANCE
+    return (enough / margin) ** 2 if margin > 0 else np.inf
 
 
 def _fading(
@@ -78,26 +86,43 @@ class Forecast:
         return np.geomspace(0.1, 1e4, 6) if self.grow else np.geomspace(0.01, 1e8, 81)
 
     @cached_property
-    def _centre(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        """Where the likelihood is centred, a basis there, and the labels whose prior excludes that."""
-        posterior, space = self.posterior, self.posterior.space
-        flat = replace(posterior.flat(list(posterior.top_level)), jacobian=False)
+    def _likelihood_alone(self) -> Estimate | None:
+        flat = replace(self.posterior.flat(list(self.posterior.top_level)), jacobian=False)
         try:
-            best = find_modes(flat, sharp=False).best
-        except FitError:  # along a ridge, the prior still chooses the place
-            return (climb(replace(posterior, power=1e4), self.mode.point, self.mode.basis).point, self.mode.basis, [])
-        if not best.interior:  # an edge is an accident of this sample
-            return self.mode.point, self.mode.basis, []
-        point = space.unconstrain(flat.space.natural(best.point[None]))[0]
-        if np.isfinite(point).all():
-            spread = space.unconstrain(flat.space.natural(best.point + 1e-4 * best.basis.T)) - point
-            return point, spread.T / 1e-4, []
-        outside = [name for name, index in space.index.items() if not np.isfinite(point[index]).all()]
-        return self.mode.point, self.mode.basis, posterior.parameters.under(outside)
+            return Estimate("MLE", flat, find_modes(flat, sharp=False))
+        except FitError:
+            return None
 
-    @property
-    def excluded(self) -> Sequence[str]:
-        return self._centre[2]
+    @cached_property
+    def _centre(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the likelihood is centred, and a basis there."""
+        posterior, fit = self.posterior, self._likelihood_alone
+        if fit is None:  # along a ridge, the prior still chooses the place
+            return climb(replace(posterior, power=_MUCH_DATA), self.mode.point, self.mode.basis).point, self.mode.basis
+        nearby = fit.mode.point + _PROBE * np.vstack([0 * fit.mode.point, fit.mode.basis.T])
+        points = posterior.space.unconstrain(fit.posterior.space.natural(nearby))
+        if not (fit.mode.interior and np.isfinite(points).all()):  # an edge is an accident of this sample
+            return self.mode.point, self.mode.basis
+        return points[0], (points[1:] - points[0]).T / _PROBE
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        """How many errors each label's MLE is inside the bounds that its prior sets. With no error, 0 if outside."""
+        posterior, fit = self.posterior, self._likelihood_alone
+        margins = pd.Series(np.inf, posterior.parameters.labels)
+        for variable in posterior.space.variables if fit else ():
+            term, domain = posterior.top_level.get(variable.name), posterior.space.domain_of(variable)
+            if fit and term and term.prior and term.prior.may_narrow and not term.prior.joint:
+                low, high = (np.broadcast_to(end, variable.shape).ravel() for end in term.prior.support)
+                values = fit.params[variable.labels].to_numpy()
+                with np.errstate(invalid="ignore"):
+                    inside = np.minimum(
+                        np.where(low > domain.low, values - low, np.inf),
+                        np.where(high < domain.high, high - values, np.inf),
+                    )
+                    scaled = inside / fit.se[variable.labels].to_numpy()
+                margins[variable.labels] = np.where(np.isnan(scaled), np.where(inside < 0, 0, np.inf), scaled)
+        return margins.to_numpy()
 
     def _log_ratio(self, points: np.ndarray) -> np.ndarray:
         ours = replace(self.posterior.prior_alone, jacobian=False).value(points)
@@ -140,7 +165,7 @@ class Forecast:
         """
         from scipy.stats import qmc
 
-        centre, basis, _ = self._centre
+        centre, basis = self._centre
         count = 16 if self.grow else 32 if rule_of(self.posterior) or len(centre) > 30 else 128
         points = centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
         is_settled = self.posterior.likelihood.n > 20_000 and not rule_of(

@@ -12,9 +12,11 @@ from pmlik.inference.summary import Summary
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import verdict
+from pmlik.influence.weight import constant_priors
 
-MEASURES = ["worth", "weight", "shift", "sensitivity", "contraction", "conflict_p"]
+MEASURES = ["worth", "weight", "shift", "width", "sensitivity", "contraction", "conflict_p"]
 _DETAILS = ["shift_mcse", "sensitivity_mcse", "contraction_mcse", "pareto_k"]
+_WORDS = ["driver", "supplier", "unit", "reference"]
 
 
 def add_contraction(found: Measures, marginals: Sequence[MarginalPrior | None]) -> None:
@@ -31,7 +33,11 @@ def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> 
     found.undefined("conflict_p", defaults, "a default prior has already seen the data")
     improper = [label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults]
     found.undefined("conflict_p", improper, "the prior is improper")
-    wanted = ~np.isin(labels, [*defaults, *improper])
+    others = [name for name in posterior.top_level if name not in constant_priors(posterior)]
+    is_flat = np.isin(labels, posterior.parameters.under(constant_priors(posterior)))
+    is_flat &= ~np.isin(labels, [*defaults, *improper, *posterior.parameters.under(others)])
+    found.columns["conflict_p"][is_flat] = 1  # no value is less likely than another
+    wanted = ~np.isin(labels, [*defaults, *improper]) & ~is_flat
     if not wanted.any():
         return
     mle = found.mle.attempt()
@@ -48,13 +54,16 @@ def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> 
 def tabulate(found: Measures) -> pd.DataFrame:
     table = pd.DataFrame({name: found.columns.get(name, np.nan) for name in MEASURES + _DETAILS}, found.labels)
     table["shift_mcse"] = table["shift_mcse"].where(table["shift"].notna())
-    return table.assign(driver=found.columns.get("driver", ""), note=[found.reason(label) for label in found.labels])
+    return table.assign(
+        **{name: found.columns.get(name, "") for name in _WORDS}, note=[found.reason(label) for label in found.labels]
+    )
 
 
 @dataclass(frozen=True, repr=False)
 class Influence:
-    """``table`` has a row for each label: the measures, their Monte Carlo errors, the prior that is
-    most responsible for the shift (``driver``), and the reason for each NaN (``note``)."""
+    """``table`` has a row for each label: the measures and their Monte Carlo errors, and then in words: the priors
+    most responsible for the shift (``driver``) and the weight (``supplier``), the ``unit`` of the worth, the kind
+    of ``reference``, and a ``note`` with the reason for each NaN."""
 
     table: pd.DataFrame
     n: int
@@ -64,7 +73,9 @@ class Influence:
         return pd.Series({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
 
     def summary(self) -> Summary:
-        return Summary.of(self.table[MEASURES], f"The prior's influence at n = {self.n:,}", list(self.verdicts))
+        return Summary.of(
+            self.table.reindex(columns=MEASURES), f"The prior's influence at n = {self.n:,}", list(self.verdicts)
+        )
 
     def __repr__(self) -> str:
         return repr(self.summary())

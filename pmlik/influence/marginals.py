@@ -7,11 +7,13 @@ import numpy as np
 from scipy import special
 
 from pmlik.density.posterior import Posterior
-from pmlik.domains import Circle, Domain
+from pmlik.domains import REAL, Circle, Domain
 from pmlik.parameters import Values, Variable
 from pmlik.priors.prior import Prior
 
 _CELLS = 300
+# Densities this close are equal. On the natural scale a prior may be level, and the cells leave it uneven.
+_TIES = (1e-6, 0.02)
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,15 @@ class MarginalPrior:
             heights = np.interp(free, middles, self.masses / np.diff(self.edges), left=0, right=0)
             return np.nan_to_num(heights / np.exp(self.domain.log_jacobian(free)))
 
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """On the unconstrained scale."""
+        return np.interp(probabilities, np.r_[0, self.masses.cumsum()], self.edges)
+
     def conflict(self, estimate: float, se: float) -> float:
-        """After Evans and Moshonov: the mass where the prior, blurred by the error, is lower than at the MLE."""
+        """After Evans and Moshonov: the mass where the prior, blurred by the error, is lower than at the MLE.
+
+        Which values are the less likely depends on the scale, so a conflict must show on both of the usual ones.
+        """
         with np.errstate(all="ignore"):
             centre = self.domain.unconstrain(estimate)
             se = se / np.exp(self.domain.log_jacobian(centre))
@@ -47,7 +56,10 @@ class MarginalPrior:
         fine = np.interp(np.linspace(0, len(grid) - 1, 20 * len(grid)), np.arange(len(grid)), grid)
         density = np.interp(fine, grid, blurred)
         mass = density * np.gradient(fine)
-        return float(mass[density <= np.interp(centre, grid, blurred) * (1 + 1e-6)].sum() / mass.sum())
+        with np.errstate(all="ignore"):
+            scales = [density, density / np.exp(self.domain.log_jacobian(fine))][: 1 if self.domain == REAL else 2]
+        rarer = [each <= np.interp(centre, fine, each) * (1 + tie) for each, tie in zip(scales, _TIES, strict=False)]
+        return float(max(mass[cells].sum() for cells in rarer) / mass.sum())
 
 
 def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> MarginalPrior:

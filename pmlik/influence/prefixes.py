@@ -1,5 +1,6 @@
 """Running a washout: choosing the sizes and orderings, and measuring each prefix of the data."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.likelihood import Units
+from pmlik.density.likelihood import Likelihood
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError, InputError, unknown
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.progress import Progress
+from pmlik.inference.sampling.choice import modes_if_any
 from pmlik.influence.forecast import Forecast
 from pmlik.influence.influence import add_contraction
 from pmlik.influence.marginals import MarginalPrior
-from pmlik.influence.measures import Measures, measure
+from pmlik.influence.measures import Fits, Measures, measure
+from pmlik.influence.reference import References
 from pmlik.influence.washout import Washout
 from pmlik.parallel import run_all
 
@@ -46,22 +49,23 @@ def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
 @dataclass(frozen=True)
 class _Growth:
     posterior: Posterior
-    reference: Posterior
+    references: References
     marginals: Sequence[MarginalPrior | None]
-    units: Units
+    by: str | None
+    dim: str | None
 
-    def whole(self, mle: Maximiser, rng: np.random.Generator) -> Measures:
-        found = measure(self.posterior, self.reference, mle, rng, errors=False)
-        add_contraction(found, self.marginals)
-        return found
+    def _on_subset(self, counts: np.ndarray, own: Likelihood, other: Posterior) -> Posterior:
+        """A wrapped model under other priors has other coordinates, and so a likelihood of its own."""
+        is_shared = other.likelihood is self.posterior.likelihood
+        return other.on(own if is_shared else other.likelihood.units(self.by, self.dim).subset(counts))
 
     def prefix(self, counts: np.ndarray, rng: np.random.Generator, keep: bool) -> Measures:
         """A prefix that cannot be fitted gives its reason, and never stops the run."""
         try:
-            subset = self.posterior.on(self.units.subset(counts))
-            found = measure(
-                subset, self.reference.on(subset.likelihood), Maximiser.of("MLE", subset), rng, errors=False
-            )
+            subset = self.posterior.on(self.posterior.likelihood.units(self.by, self.dim).subset(counts))
+            fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", subset))
+            on_data = functools.partial(self._on_subset, counts, subset.likelihood)
+            found = measure(fits, self.references, on_data, rng, errors=False)
             add_contraction(found, self.marginals)
         except FitError as failure:
             found = Measures(self.posterior.parameters.labels)
@@ -73,13 +77,13 @@ class _Growth:
         return found if keep else Measures(found.labels, found.columns, found.reasons)
 
     def grown(self, factor: float) -> Posterior:
-        return self.posterior.on(self.units.subset(self.units.frequencies * factor))
+        units = self.posterior.likelihood.units(self.by, self.dim)
+        return self.posterior.on(units.subset(units.frequencies * factor))
 
 
 def run_washout(
-    posterior: Posterior,
-    reference: Posterior,
-    mle: Maximiser,
+    fits: Fits,
+    references: References,
     marginals: Sequence[MarginalPrior | None],
     rng: np.random.Generator,
     *,
@@ -95,12 +99,9 @@ def run_washout(
         raise unknown("value of by", by, ("rows", "groups"))
     if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
         raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
-    units = posterior.likelihood.units(by, dim)
-    growth, unit, frequencies = (
-        _Growth(posterior, reference, marginals, units),
-        units.name,
-        units.frequencies.astype(int),
-    )
+    posterior, units = fits.posterior, fits.posterior.likelihood.units(by, dim)
+    growth = _Growth(posterior, references, marginals, by, dim)
+    unit, frequencies = units.name, units.frequencies.astype(int)
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
     sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * posterior.space.size, total // 4)), unit)
@@ -111,7 +112,8 @@ def run_washout(
         for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))
     ]
     with Progress("Washout", progressbar, len(tasks) + 1) as progress:
-        whole = growth.whole(mle, rng)
+        whole = measure(fits, references, lambda same: same, rng, errors=False)
+        add_contraction(whole, marginals)
         progress.advance()
         found = []
         for result in run_all(growth.prefix, tasks, executor):
@@ -121,5 +123,9 @@ def run_washout(
     points = [[*found[at * len(partial) : (at + 1) * len(partial)], *last] for at in range(count)]
     grow = growth.grown if units.saturates else None
     seed = int(rng.integers(2**31))
-    outlook = Forecast(posterior, reference, whole.search.best, grow, seed) if whole.search else None
+    outlook = (
+        Forecast(posterior, whole.reference or posterior.flat(list(posterior.top_level)), whole.search.best, grow, seed)
+        if whole.search
+        else None
+    )
     return Washout(sizes, points, whole, marginals, outlook, total, unit)

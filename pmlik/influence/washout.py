@@ -11,7 +11,7 @@ import xarray as xr
 
 from pmlik.errors import FitError, InputError
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.intervals.central import tails
+from pmlik.inference.intervals.central import normal_quantile, tails
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
@@ -20,10 +20,10 @@ from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
-from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT, verdict
+from pmlik.influence.verdict import LIMITS, Limits, verdict
 from pmlik.parameters import match
 
-COLUMNS = ["shift", "shift_mcse", "weight", "worth", "sensitivity", "pareto_k", "contraction", "mean", "sd"]
+COLUMNS = ["shift", "shift_mcse", "width", "weight", "worth", "sensitivity", "pareto_k", "contraction", "mean", "sd"]
 
 
 class Posteriors(Mapping[int, xr.DataTree]):
@@ -88,7 +88,7 @@ class Washout:
         factors, curves = (
             (outlook.factors, outlook.expected) if outlook else (np.ones(1), np.full((2, 1, len(labels)), np.nan))
         )
-        known = ~np.isin(labels, outlook.excluded if outlook else [])
+        known = outlook.margins > 0 if outlook else True
         data = {
             name: (("n", "parameter"), np.where(known & np.isfinite(self.whole.columns[name]), curve, np.nan))
             for name, curve in zip(("shift", "weight"), curves, strict=True)
@@ -126,65 +126,76 @@ class Washout:
             for n, (draws, mle) in self._fitted.items()
         }
 
-    def _measured(self, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+    def _measured(self, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         """The sizes up to the whole data, and each label's median excess over the limits there."""
         below = self.sizes < self.size
-        excess = forecasts.excess_of(self.data["shift"].values, self.data["weight"].values, limits)[below]
-        last = forecasts.excess_of(self.whole.columns["shift"], self.whole.columns["weight"], limits)
-        return np.r_[self.sizes[below], self.size], np.vstack([np.median(excess, axis=1), last])
+        excess = np.median(limits.excess_of(self.data)[below], axis=1)
+        return np.r_[self.sizes[below], self.size], np.vstack([excess, limits.excess_of(self.whole.columns)])
 
-    def _ahead(self, at: int, curves: Any, limits: tuple[float, float]) -> np.ndarray:
+    def _ahead(self, at: int, curves: Any, limits: Limits) -> np.ndarray:
         """The forecast crossing of each curve, by the measures that the data defines for this label."""
         assert self.outlook
         defined = [np.isfinite(self.whole.columns[name][at]) for name in ("shift", "weight")]
-        shift, weight = (
-            c[..., at] * (1 if use or not any(defined) else np.nan) for c, use in zip(curves, defined, strict=True)
-        )
-        excess = np.atleast_2d(forecasts.excess_of(shift, weight, limits))
+        shift, weight = (curve[..., at] * is_defined for curve, is_defined in zip(curves, defined, strict=True))
+        excess = np.atleast_2d(limits.excess(shift, weight, 1))
         return np.array([forecasts.crossing(self.size * self.outlook.factors, each) for each in excess])
 
-    def _needed(self, at: int, limits: tuple[float, float], with_range: bool) -> tuple[float, float, float, str]:
+    def _margin(self, at: int, limits: Limits) -> float:
+        """`Forecast.margins` for a label's own prior, or for the one that shifts it."""
+        assert self.outlook and self.whole.draws
+        columns, labels = self.whole.columns, [self.whole.labels[at]]
+        if abs(columns["shift"][at]) >= limits.shift:
+            labels += self.whole.draws.posterior.parameters.under([columns["driver"][at]])
+        return self.outlook.margins[np.isin(self.whole.labels, labels)].min()
+
+    def _needed(self, at: int, limits: Limits, with_range: bool) -> tuple[float, float, float, str]:
         sizes, excess = self._measured(limits)
         outlook, reached = self.outlook, forecasts.crossing(sizes, excess[:, at])
-        if outlook and self.whole.labels[at] in outlook.excluded:
-            return np.inf, np.inf, np.inf, forecasts.EXCLUDED
         if np.isfinite(reached):
             return reached, reached, reached, "reached within the data"
+        if np.isnan(excess[-1, at]):
+            return np.nan, np.nan, np.nan, "whether the prior matters could not be determined"
         if outlook is None:
             return np.nan, np.nan, np.nan, "the posterior has no mode to forecast from"
+        margins = self._margin(at, limits) + normal_quantile(forecasts.RANGE) * np.array([0, 1, -1])
+        past_bound, least, most = (self.size * forecasts.growth_past_a_bound(each, limits.shift) for each in margins)
+        if np.isinf(past_bound):
+            reason = forecasts.EXCLUDED if np.isinf(least) else forecasts.MAY_BE_EXCLUDED
+            return np.inf, max(least, self.size), np.inf, reason
         # The measured excess falls no faster than 1/n.
-        floor = self.size * np.fmax(excess[-1, at], 1)
-        n = max(self._ahead(at, outlook.expected, limits)[0], floor)
+        n = max(self._ahead(at, outlook.expected, limits)[0], self.size * excess[-1, at], past_bound)
         if np.isinf(n):
             return n, n, n, forecasts.NEEDS_GROUPS if outlook.grow else forecasts.NOT_IDENTIFIED
         if not with_range:
             return n, np.nan, np.nan, "forecast"
         crossings = [self._ahead(at, each, limits) for each in outlook.redrawn]
         ends = np.quantile(crossings, tails(forecasts.RANGE), axis=1, method="inverted_cdf")
-        return n, float(np.clip(ends.min(), self.size, n)), max(ends.max(), n), "forecast"
+        return n, float(np.clip(max(ends.min(), least), self.size, n)), max(ends.max(), n, most), "forecast"
 
-    def _table(self, limits: tuple[float, float], with_range: bool) -> pd.DataFrame:
+    def _table(self, limits: Limits, with_range: bool) -> pd.DataFrame:
         if not min(limits) > 0:
-            raise InputError(f"The limits for shift and weight must be above 0, not {limits}.")
+            raise InputError(f"The limits for shift and weight must be above 0, not {tuple(limits)}.")
         rows = [self._needed(at, limits, with_range) for at in range(len(self.whole.labels))]
         return pd.DataFrame(rows, self.whole.labels, ["n", "low", "high", "reason"])
 
-    def enough(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.Series:
-        """For each label, the n from which |shift| and weight stay under these limits; inf if they never do.
+    def enough(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.Series:
+        """For each label, the n from which |shift| and weight stay under these limits.
+
+        It is inf if they are not expected to, and NaN if that could not be determined.
 
         `forecast` gives the same with its range and its reason, which are also in ``attrs["reason"]``.
         """
-        table = self._table((shift, weight), with_range=False)
+        table = self._table(Limits(shift, weight), with_range=False)
         table.attrs["reason"] = table["reason"].to_dict()
         return table["n"].rename("enough")
 
-    def forecast(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.DataFrame:
+    def forecast(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.DataFrame:
         """`enough` as ``n``, with the 90% range ``low`` to ``high`` and the ``reason``."""
-        return self._table((shift, weight), with_range=True)
+        return self._table(Limits(shift, weight), with_range=True)
 
-    def verdicts(self, shift: float = SHIFT_LIMIT, weight: float = WEIGHT_LIMIT) -> pd.Series:
+    def verdicts(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.Series:
         """A verdict in plain words for each label."""
-        needed, rest = self.forecast(shift, weight), (self.size, self.unit, (shift, weight))
+        needed, rest = self.forecast(shift, weight), (self.size, self.unit, Limits(shift, weight))
         return pd.Series({k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()})
 
     def summary(self) -> Summary:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from pmlik.errors import InputError
-from pmlik.influence.forecast import excess_of
-from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT
+from pmlik.influence.verdict import LIMITS
 from pmlik.parameters import match
 
 type Names = str | Sequence[str] | None
@@ -39,6 +38,5 @@ def choose(var_names: Names, scores: pd.Series, most: int, why: str) -> tuple[li
 
 
 def affected(influence: pd.DataFrame) -> pd.Series:
-    """How far each label's shift or weight is over its limit."""
-    columns = influence["shift"].to_numpy(), influence["weight"].to_numpy()
-    return pd.Series(excess_of(*columns, (SHIFT_LIMIT, WEIGHT_LIMIT)), influence.index)
+    """How far each label's measures are over their limits."""
+    return pd.Series(LIMITS.excess_of(influence), influence.index)

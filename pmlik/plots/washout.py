@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 
 from pmlik.errors import FitError, unknown
 from pmlik.influence.forecast import RANGE
-from pmlik.influence.verdict import SHIFT_LIMIT, WEIGHT_LIMIT
+from pmlik.influence.verdict import LIMITS
 from pmlik.influence.washout import Washout
 from pmlik.plots.canvas import (
     BLUE,
@@ -29,8 +29,8 @@ from pmlik.plots.canvas import (
 from pmlik.plots.selection import Names, affected, choose
 
 _MEASURES = {
-    "shift": ("|shift|, in posterior sds", BLUE, SHIFT_LIMIT),
-    "weight": ("weight: share of precision", ORANGE, WEIGHT_LIMIT),
+    "shift": ("|shift|, in posterior sds", BLUE, LIMITS.shift),
+    "weight": ("weight: share of precision", ORANGE, LIMITS.weight),
 }
 _FLOOR = 1e-3  # smaller values are of no interest, and zero has no place on a log axis
 
@@ -48,7 +48,14 @@ def _draw_needed(axes: Axes, needed: pd.Series, size: int) -> None:
     """Where the prior stops mattering, along the foot of the panel. An open range runs off the edge."""
     foot = axes.get_xaxis_transform()
     if np.isinf(needed["n"]):
-        axes.text(0.98, 0.04, "does not fade", ha="right", size=8, transform=axes.transAxes)
+        axes.text(
+            0.98,
+            0.04,
+            "does not fade" if np.isinf(needed["low"]) else "may not fade",
+            ha="right",
+            size=8,
+            transform=axes.transAxes,
+        )
         return
     ends = [needed["low"], min(needed["high"], axes.get_xlim()[1])] if needed["n"] > size else [np.nan] * 2
     axes.plot(ends, [0.04, 0.04], color=INK, lw=2, transform=foot)
@@ -58,7 +65,7 @@ def _draw_needed(axes: Axes, needed: pd.Series, size: int) -> None:
 def _influence_key(axes: Axes, washout: Washout) -> None:
     if washout.data.sizes["ordering"] > 1:
         axes.fill_between([], [], color=PALE, lw=0, label=f"band: {washout.unit[:-1]} order only")
-    axes.plot([], [], ":", color=GREY, label=f"limits ({SHIFT_LIMIT:g}, {WEIGHT_LIMIT:g})")
+    axes.plot([], [], ":", color=GREY, label=f"limits ({LIMITS.shift:g}, {LIMITS.weight:g})")
     axes.plot([], [], "--", color=GREY, label="forecast")
     axes.plot([], [], "v-", color=INK, label=f"enough, with {RANGE:.0%} range")
 

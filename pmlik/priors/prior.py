@@ -1,7 +1,7 @@
 """A prior, held as the name of a PyMC distribution and its numerical arguments."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from pmlik.algebra.expression import symbol
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.translate import translate
 from pmlik.domains import REAL, Domain
-from pmlik.internals import default_transform, support_point
+from pmlik.internals import default_transform, rvs_in_graph, support_point
 from pmlik.pickling import ByValue
 
 # The priors of a whole vector, each with the arguments under which it is log-concave.
@@ -27,6 +27,9 @@ _JOINT: dict[str, Callable[..., bool]] = {
 }
 # From a prior's centre and the ends of its support, so as to meet its shape at any scale.
 _OFFSETS = np.outer([-1, 1], np.geomspace(1e-15, 1e15, 91)).ravel()
+_BESIDE_AN_END = (1e-5, 1e-15)  # shares of the way from it to the centre
+# The priors that are constant when these arguments are 1.
+_CONSTANT_WHEN = {"Uniform": (), "Beta": ("alpha", "beta"), "Dirichlet": ("a",), "LKJCorr": ("eta",)}
 _WHOLE_LINE = (-math.inf, math.inf)
 
 
@@ -38,6 +41,13 @@ def support_of(dist: Any) -> tuple[Any, Any]:
         return -math.inf if low is None else low, math.inf if high is None else high
     known = {"log": (0, math.inf), "logodds": (0, 1), "simplex": (0, 1), "circular": (-math.pi, math.pi)}
     return known.get(getattr(transform, "name", ""), _WHOLE_LINE)
+
+
+def _centres_of_parts(dist: Any) -> Iterator[float]:
+    """A mixture holds its components as inputs."""
+    for part in rvs_in_graph(dist.owner.inputs):
+        yield from np.ravel(support_point(part).eval(mode="FAST_COMPILE")).tolist()
+        yield from _centres_of_parts(part)
 
 
 def resized(dist: Any, shape: tuple[int, ...]) -> Any:
@@ -172,6 +182,24 @@ class Prior:
         with np.errstate(invalid="ignore"):
             inside = np.where(np.isfinite(high - low), (low + high) / 2, np.where(np.isfinite(low), low + 1, high - 1))
         return np.where(((centre <= low) | (centre >= high)) & np.isfinite(inside), inside, centre)[()]
+
+    @cached_property
+    def peaks(self) -> list[Any]:
+        """Its centre and those of its parts, and a place beside each end at which its density rises."""
+        found = [self.centre, *(_centres_of_parts(self.opaque) if self.opaque is not None else ())]
+        for end in self.support:
+            with np.errstate(invalid="ignore"):
+                near, nearer = (end + share * (self.centre - end) for share in _BESIDE_AN_END)
+            if np.isfinite(near).all() and np.any(self.log_density(nearer) > self.log_density(near) + 1):
+                found.append(near)
+        return found
+
+    def is_constant_on(self, domain: Domain) -> bool:
+        """Whether it is a flat prior by another name."""
+        if self.flat or self.name not in _CONSTANT_WHEN:
+            return self.flat
+        spans = self.joint or (np.all(self.support[0] <= domain.low) and np.all(self.support[1] >= domain.high))
+        return bool(spans and all(np.all(self.arguments.get(name) == 1) for name in _CONSTANT_WHEN[self.name]))
 
     def log_density(self, value: Any) -> np.ndarray:
         with np.errstate(all="ignore"):

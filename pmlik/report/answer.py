@@ -6,21 +6,22 @@ import pandas as pd
 
 from pmlik.errors import listing
 from pmlik.inference.comparison import MAP_GAP
-from pmlik.influence.verdict import CONFLICT_LIMIT, SHIFT_LIMIT, WEIGHT_LIMIT, matters
+from pmlik.influence.verdict import CONFLICT_LIMIT, LIMITS, matters, note_of
 from pmlik.report.analysis import MOST_LISTED, Analysis
 from pmlik.report.page import Answer, Skipped, Verdict
 
 _RULE = (
-    f"A prior matters here if it moves an estimate by {SHIFT_LIMIT:g} posterior standard deviations (sd) or "
-    f"more, compared with a flat prior, or supplies {WEIGHT_LIMIT:.0%} or more of its precision."
+    f"A prior matters here if, compared with a flat prior, it moves an estimate by {LIMITS.shift:g} posterior standard "
+    f"deviations (sd) or changes its interval's width by {LIMITS.width:.0%}, or if it supplies {LIMITS.weight:.0%} "
+    "of the precision."
 )
 
 
 def _verdict(label: str, row: pd.Series, sentence: str) -> Verdict:
     """Reasons for missing measures repeat from label to label, so the influence section lists them once."""
-    text, note, outcome = sentence.removeprefix(f"{label}: "), row["note"], matters(row)
-    if note and outcome is not None:
-        text = text.removesuffix(f" ({note[0].upper()}{note[1:]}.)")
+    text, outcome = sentence.removeprefix(f"{label}: "), matters(row)
+    if outcome is not None:
+        text = text.removesuffix(note_of(row)).rstrip()
     return Verdict(label, text[0].upper() + text[1:], outcome, bool(row["conflict_p"] < CONFLICT_LIMIT))
 
 
@@ -30,9 +31,9 @@ def _headline(verdicts: Sequence[Verdict]) -> tuple[str, bool | None]:
         share = f"{len(moved)} of {len(verdicts)} parameters: " * (len(verdicts) > 1)
         return f"The prior matters for {share}{listing(moved, 5)}.", True
     if len(unknown) == len(verdicts):
-        return "The prior's influence could not be measured.", None
+        return "Whether the prior matters could not be determined.", None
     if unknown:
-        return (f"The prior hardly matters where measured, which leaves out {listing(unknown, 5)}.", None)
+        return f"It could not be determined for {listing(unknown, 5)}. For the rest, the prior hardly matters.", None
     return "No. The data decides every estimate; the prior hardly matters.", False
 
 
@@ -49,9 +50,9 @@ def answer(analysis: Analysis) -> Answer:
     sampler = "The sampler failed some checks: see the warnings." if comparison.posterior.problems else ""
     remarks = [_on_map(comparison.table), sampler or "The sampler passed its checks."]
     if isinstance(influence, Skipped):
-        return Answer(*_headline([]), [influence.why, *remarks], [])
+        return Answer(*_headline([]), [influence.why, *remarks], [], comparison.misfit)
     verdicts = [_verdict(k, influence.loc[k], analysis.verdicts[k]) for k in analysis.order]
     verdicts.sort(key=lambda v: (v.matters is False and not v.conflict, v.matters is None))
     if clashes := [verdict.label for verdict in verdicts if verdict.conflict]:
         remarks.insert(0, f"Prior and data disagree about {listing(clashes, 5)}.")
-    return Answer(*_headline(verdicts), [" ".join(remarks), _RULE], verdicts[:MOST_LISTED])
+    return Answer(*_headline(verdicts), [" ".join(remarks), _RULE], verdicts[:MOST_LISTED], comparison.misfit)

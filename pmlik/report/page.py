@@ -69,7 +69,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Verdict:
-    """``matters`` is None where the prior's influence cannot be measured."""
+    """``matters`` is None where the prior's influence could not be determined."""
 
     label: str
     text: str
@@ -79,12 +79,16 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Answer:
-    """The reply to "did your prior drive this?", and the verdicts behind it, most affected first."""
+    """The reply to "did your prior drive this?", and the verdicts behind it, most affected first.
+
+    ``misfit`` comes before it all, where the model is so wrong that the reply hardly matters.
+    """
 
     headline: str
     matters: bool | None
     remarks: Sequence[str]
     verdicts: Sequence[Verdict]
+    misfit: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

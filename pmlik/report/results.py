@@ -30,9 +30,10 @@ _ESTIMATES = {
     "joint_gap": "joint gap",
 }
 _MEANINGS = [
-    "worth: the number of observations that would carry as much information as the prior.",
+    "worth: how many observations like those in hand would carry as much information as all the priors together.",
     "weight: the prior's share of the estimate's precision.",
     "shift: how far the prior moves the posterior mean, in posterior sds.",
+    "width: the width of the 95% interval, as a multiple of that under the reference prior.",
     "sensitivity: how much the posterior changes when the prior is made slightly stronger or weaker.",
     "contraction: the share of the prior's variance that the data has removed.",
     "conflict_p: small where the data would be a surprise under the prior.",

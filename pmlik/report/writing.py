@@ -11,7 +11,7 @@ from pmlik.report.contents import compose
 from pmlik.report.page import Report
 from pmlik.report.provenance import python_code, without_paths
 from pmlik.report.render import render
-from pmlik.writing import replacing
+from pmlik.writing import replacing, writable_target
 
 
 def write_report(
@@ -49,9 +49,7 @@ def write_report(
         Its ``comparison`` and ``washout`` need no further fitting.
     """
     target = Path(path)
-    if target.is_dir() or not target.parent.is_dir():
-        reason = "it is a directory" if target.is_dir() else "its directory does not exist"
-        raise InputError(f"The report cannot be written to {str(path)!r}: {reason}.")
+    writable_target(target)  # before the long wait
     if not hasattr(random_seed, "__index__") or random_seed < 0:
         raise InputError(f"A report prints its random_seed, so give a whole number, not {random_seed!r}.")
     seed, options = (int(random_seed), ({"title": title} if title else {}) | ({} if washout else {"washout": False}))

@@ -1,7 +1,7 @@
 """A model from `iid`, `regression` or `mixture`: a design, its rows and its priors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,15 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from pmlik.density.posterior import Posterior
-from pmlik.density.rows.defaults import default_priors
-from pmlik.density.rows.priors import RowPriors
+from pmlik.density.rows.defaults import Defaults
+from pmlik.density.rows.priors import RowPriors, row_priors
+from pmlik.density.rows.starts import cannot_conflict
 from pmlik.density.target import defined
-from pmlik.density.traits import Kinks
+from pmlik.density.traits import Guides, Kinks, Modes, Peak
 from pmlik.design import inputs
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.domains import Ordered
-from pmlik.errors import InputError, listing
+from pmlik.errors import FitError, InputError, listing
 from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
@@ -38,17 +39,19 @@ _ENTRIES_AT_ONCE = 1_000_000
 
 @dataclass(frozen=True)
 class Built(CachesStayBehind):
-    """``centres`` holds the covariate means at which each centred default prior was set."""
+    """Parameters with no prior ``stated`` have the data's defaults.
+
+    A default that came from other data, or from a file, is stated. If it is centred, it has its ``stated_centres``.
+    """
 
     data: Data
-    priors: Mapping[str, Prior]
-    centres: Mapping[str, np.ndarray]
+    stated: Mapping[str, Prior] = field(default_factory=dict)
+    stated_centres: Mapping[str, np.ndarray] = field(default_factory=dict)
     predict_options = ("trials", "offset")
 
     @classmethod
     def build(cls, design: Design, data: Any, priors: Any, **options: Any) -> Self:
-        read = Data.read(*inputs.gather(design, data, options))
-        built = cls(read, *default_priors(read.given_effects.guess)).with_priors(priors)
+        built = cls(Data.read(*inputs.gather(design, data, options))).with_priors(priors)
         built._check_possible()
         return built
 
@@ -58,7 +61,7 @@ class Built(CachesStayBehind):
         if family.start or family.quadratic or not rows.in_memory:
             return
         flat = self.mle.posterior
-        if flat.traits.kinks is not Kinks.POSSIBLE:  # where the support moves, another start may allow it
+        if not flat.traits.has_moving_support:  # else another start may allow it
             impossible = self.data.given_effects.at_natural(flat.space.natural(flat.start[None]))[0] == -np.inf
             y = pd.Series(rows.table["y"], self.data.frame.index, name=self.design.response[0])
             frames.refuse(y, impossible, f"the {family.name} family gives it no probability")
@@ -71,38 +74,52 @@ class Built(CachesStayBehind):
     def mle(self) -> Maximiser:
         return self.data.mle
 
+    @property
+    def _defaults(self) -> Defaults:
+        return Defaults({}, {}) if self.stated.keys() == self.design.layout.index.keys() else self.data.defaults
+
+    @cached_property
+    def priors(self) -> Mapping[str, Prior]:
+        return {name: self.stated.get(name) or self._defaults.priors[name] for name in self.design.layout.index}
+
+    @property
+    def centres(self) -> Mapping[str, np.ndarray]:
+        return {**self._defaults.centres, **self.stated_centres}
+
     @cached_property
     def _terms(self) -> RowPriors:
-        return RowPriors(self.design.layout, self.priors, self._shear())
+        return row_priors(self.data.rows, self.priors, self.centres)
 
     @cached_property
     def posterior(self) -> Posterior:
-        return Posterior.of(self.data.likelihood, self._terms)
+        posterior = Posterior.of(self.data.likelihood, self._terms)
+        return replace(posterior, traits=replace(posterior.traits, guides=self._guides(posterior)))
 
-    def _shear(self) -> np.ndarray | None:
-        layout, slots = self.design.layout, self.data.rows.slots
-        shear = None
-        for predictor in self.design.predictors:
-            name = predictor.intercept if predictor.has_intercept else str(self.design.family.baseline)
-            if name in self.priors and self.priors[name].centred:
-                shear = np.eye(layout.size) if shear is None else shear
-                own = [slot for slot in slots.linear if slot.parameter == predictor.parameter]
-                for at, slot in zip(layout.index[name].flat, own, strict=False):
-                    shear[at, slot.index] = self.centres[name] * (1 if predictor.has_intercept else -1)
-        return shear
+    def _guides(self, posterior: Posterior) -> Guides | None:
+        """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
+        if not self._defaults.priors or isinstance(mle := self.mle.attempt(), FitError):
+            return None
+        traits, modes = posterior.traits, mle.search.modes
+        is_weak = all(cannot_conflict(term, self.data.rows) for term in posterior.top_level.values())
+        leads_to_all = traits.modes is Modes.ONE or (is_weak and not self.design.family.has_own_starts)
+        is_regular = all(mode.interior and not mode.smoothing for mode in modes) and not mle.validity.above
+        has_same_coordinates = posterior.space.box.intervals == mle.posterior.space.box.intervals
+        if not (leads_to_all and is_regular and has_same_coordinates) or traits.kinks is Kinks.LIKELY:
+            return None
+        return Guides([Peak(mode.point, mode.basis, mode.run.path) for mode in modes], mle.search.starts)
 
     def pymc(self) -> Any:
         return export.export(self.data.rows, self._terms, self.posterior)
 
     def with_data(self, data: Any, **options: Any) -> Self:
-        changed = replace(self, data=Data.read(*inputs.gather(self.design, data, options)))
+        changed = type(self)(Data.read(*inputs.gather(self.design, data, options)), self.priors, self.centres)
         changed._check_possible()
         return changed
 
     def with_priors(self, priors: Any) -> Self:
         for name in self.design.fixed.keys() & set(priors if isinstance(priors, Mapping) else ()):
             raise InputError(f"{name} is fixed, so it cannot have a prior.")
-        return replace(self, priors={**self.priors, **resolve(priors, self.design.layout.variables)})
+        return replace(self, stated={**self.stated, **resolve(priors, self.design.layout.variables)})
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any:
         flat, rows, likelihood = self.mle.posterior, self.data.rows, self.data.given_effects

@@ -2,25 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from pmlik.density.likelihood import Likelihood
-from pmlik.density.marginal import Marginal
-from pmlik.density.posterior import Posterior
 from pmlik.density.rows.data import RowData
-from pmlik.density.rows.effects import GroupEffects
+from pmlik.density.rows.defaults import Defaults, default_priors
+from pmlik.density.rows.effects import marginal_likelihood
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.density.rows.priors import RowPriors
+from pmlik.density.rows.priors import row_priors
 from pmlik.design import partitions
 from pmlik.design.design import Design
 from pmlik.design.rows import Rows
-from pmlik.errors import InputError, listing, warn
+from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.maximiser import Maximiser
 from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
-from pmlik.priors.prior import FLAT
+from pmlik.sources.flat import flat_maximiser
+from pmlik.sources.misfit import Critic
+from pmlik.sources.widening import widened
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +72,19 @@ class Data(CachesStayBehind):
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        joint = self.given_effects
-        return Marginal(joint, GroupEffects(joint)) if self.design.groups else joint
+        return marginal_likelihood(self.given_effects)
 
     @cached_property
     def mle(self) -> Maximiser:
-        flat = RowPriors(self.design.layout, dict.fromkeys(self.design.layout.index, FLAT))
-        return Maximiser("MLE", Posterior.of(self.likelihood, flat))
+        return replace(flat_maximiser(self.rows, self.likelihood), critic=Critic(self.rows))
+
+    @cached_property
+    def defaults(self) -> Defaults:
+        """Found when first needed, as they take the MLE."""
+        defaults, mle = default_priors(self.given_effects.guess), self.mle.attempt()
+        if isinstance(mle, FitError):
+            return defaults
+        return defaults._replace(priors=dict(widened(row_priors(self.rows, *defaults), self.rows, mle)))
 
 
 def _reasons(dropped: Mapping[str, int]) -> str:

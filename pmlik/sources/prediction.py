@@ -23,7 +23,8 @@ from pmlik.errors import InputError
 from pmlik.families.family import Family
 from pmlik.families.simulation import simulate
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.intervals.central import normal_quantile, tails
+from pmlik.inference.intervals.adjustment import Degrees
+from pmlik.inference.intervals.central import tails
 from pmlik.parallel import chunks, parallel_map
 from pmlik.parameters import Values, Variable, batch_size
 from pmlik.sources.data import Data
@@ -60,13 +61,32 @@ def posterior_values(draws: xr.Dataset, variables: list[Variable]) -> Values:
 
 
 def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:
-    """The estimate, followed by draws from its asymptotic normal distribution."""
+    """The estimate, followed by draws from its sampling distribution, which allow for an estimated scale."""
     posterior, centre = fit.posterior, fit.mode.point
     joint = expand(posterior, centre)
     z = rng.standard_normal((_DRAWS + 1, len(joint.target.start)))
     z[0] = 0
-    z[:, : len(centre)] = points = centre + z[:, : len(centre)] @ _basis(fit).T
+    z[:, : len(centre)] = points = centre + _adjusted(fit, z[:, : len(centre)] @ _basis(fit).T, rng)
     return posterior.space.reported(points) | posterior.derived_values(points, joint.effects(z))
+
+
+def _degrees(fit: Estimate) -> Degrees:
+    """Those of the first coefficient, which is the intercept if there is one."""
+    dispersion = fit.posterior.traits.dispersion
+    return fit.adjustment.degrees(dispersion.coefficients[0]) if dispersion else Degrees()
+
+
+def _adjusted(fit: Estimate, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As in a normal model: draw the scale from its chi-square, and then the coefficients given it."""
+    if (dispersion := fit.posterior.traits.dispersion) is None:
+        return errors
+    ratios = np.r_[1, _degrees(fit).error_ratios(len(errors) - 1, rng)]
+    errors[:, dispersion.coefficients] *= ratios[:, None]
+    if dispersion.scale is not None and dispersion.scale not in fit.posterior.space.box.intervals:
+        own, drawn = errors[:, dispersion.scale], np.log(ratios) / dispersion.power
+        unexplained = max(1 - drawn.var() / own.var(), 0) if own.any() else 0  # its own error may be the larger
+        errors[:, dispersion.scale] = drawn + np.sqrt(unexplained) * own
+    return errors
 
 
 def _basis(fit: Estimate) -> np.ndarray:
@@ -169,7 +189,7 @@ def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.
 
     Where the mean is a function of one linear predictor, this is the usual interval on the link scale.
     """
-    slots, point, reach = data.rows.slots, fit.mode.point, normal_quantile(prob)
+    slots, point, reach = data.rows.slots, fit.mode.point, _degrees(fit).reach(prob)
     mean = evaluator(data.rows.signature, _mean(data.design.family, 0), natural=False)
     points = point + _PROBE * np.vstack([0 * point, _basis(fit).T])
 
@@ -185,6 +205,21 @@ def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.
     return np.concatenate(parallel_map(summarise, chunks(len(table["weight"]), len(points))))
 
 
+def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) -> np.ndarray:
+    """The interval for a new response of a normal linear model, which is Student's."""
+    family, slots, point = data.design.family, data.rows.slots, fit.mode.point
+    points = point + np.vstack([0 * point, _basis(fit).T])
+    centres = np.broadcast_to(slots.inputs(table, points)[f"{family.location}:0"], (len(points), len(table["weight"])))
+    scale = {**data.design.fixed, **fit.params}[family.scales[0]]
+    reach = _degrees(fit).reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))
+    return family.working[1](centres[0] + np.outer([-1, 1], reach)).T
+
+
+def _is_normal_linear(design: Design) -> bool:
+    is_linear = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
+    return design.family.quadratic and is_linear
+
+
 def predict(
     data: Data, design: Design, frame: pd.DataFrame, fit: Any, kind: str, prob: float, rng: np.random.Generator
 ) -> pd.DataFrame:
@@ -194,8 +229,11 @@ def predict(
         raise InputError("Categories have no interval. Use kind='mean', which gives the probability of each.")
     if not len(frame):
         raise InputError("There are no rows to predict.")
-    if is_estimate and kind == "mean" and not (outcomes or design.groups or fit.posterior.space.box.intervals):
-        found = _from_curvature(data, fit, design.encode_new(frame), prob)
+    has_closed_form = is_estimate and not (outcomes or design.groups or fit.posterior.space.box.intervals)
+    if has_closed_form and (kind == "mean" or _is_normal_linear(design)):
+        found = _from_curvature(data, fit, rows := design.encode_new(frame), prob)
+        if kind == "response":
+            found[:, 1:] = _of_gaussian_response(data, fit, rows, prob)
     else:
         values = (
             estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, data.variables)

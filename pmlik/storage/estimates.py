@@ -9,6 +9,7 @@ from pmlik.density.marginal import Rule, rule_of, with_rule
 from pmlik.density.posterior import Posterior
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.stored import StoredEstimate
 from pmlik.inference.validity import Validity
 from pmlik.model import Model
@@ -16,13 +17,13 @@ from pmlik.storage.tables import Description
 
 _PROBES = 4
 _SAME_DENSITY = 1e-9  # relative; the same rows in another order round differently
-_FORMAT_1 = {"rule": Rule.LAPLACE, "cov": None, "validity": None}  # for the keys that it lacks
 
 
-def _maximised(model: Model, kind: str, rule: str | None) -> Posterior:
-    """The density whose maximum is the model's estimate of this kind."""
-    posterior = model.source.mle.posterior if kind == "MLE" else model.source.posterior
-    return with_rule(posterior, Rule(rule) if rule else None)
+def _maximiser(model: Model, kind: str, rule: str | None) -> Maximiser:
+    """For the model's estimate of this kind."""
+    mle = model.source.mle
+    posterior = mle.posterior if kind == "MLE" else model.source.posterior
+    return Maximiser(kind, with_rule(posterior, Rule(rule) if rule else None), mle.critic)
 
 
 def _are_the_same(ours: Posterior, theirs: Posterior) -> bool:
@@ -36,7 +37,7 @@ def _are_the_same(ours: Posterior, theirs: Posterior) -> bool:
 
 def describe_estimate(fit: Estimate, model: Model) -> Description:
     rule = rule_of(fit.posterior)
-    if not _are_the_same(_maximised(model, fit.kind, rule), fit.posterior):
+    if not _are_the_same(_maximiser(model, fit.kind, rule).posterior, fit.posterior):
         raise InputError(
             f"It is not the {fit.kind} of this model, with these data and priors. "
             "An estimate is saved with the model that gave it; its .summary() can go with any."
@@ -50,17 +51,18 @@ def describe_estimate(fit: Estimate, model: Model) -> Description:
         "log_likelihood": fit.log_likelihood,
         "cov": fit.cov.to_numpy(),
         "validity": asdict(fit.validity),
+        "misfit": fit.misfit,
     }
 
 
 def restore_estimate(stored: Description, model: Model) -> Estimate:
-    stored, labels = _FORMAT_1 | stored, pd.Index(stored["labels"])
-    return StoredEstimate(
-        stored["method"],
-        _maximised(model, stored["method"], stored["rule"]),
-        pd.Series(stored["values"], labels, name="estimate"),
-        pd.Series(stored["se"], labels, name="se"),
-        stored["log_likelihood"],
-        None if stored["cov"] is None else pd.DataFrame(stored["cov"], labels, labels),
-        None if stored["validity"] is None else Validity(**stored["validity"]),
-    )
+    labels = pd.Index(stored["labels"])
+    known = {
+        "params": pd.Series(stored["values"], labels, name="estimate"),
+        "se": pd.Series(stored["se"], labels, name="se"),
+        "log_likelihood": stored["log_likelihood"],
+    }
+    if "validity" in stored:  # not in format 1
+        cov, validity = pd.DataFrame(stored["cov"], labels, labels), Validity(**stored["validity"])
+        known |= {"cov": cov, "validity": validity, "misfit": stored["misfit"]}
+    return StoredEstimate(_maximiser(model, stored["method"], stored.get("rule", Rule.LAPLACE)), **known)

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import arviz as az
@@ -145,6 +146,7 @@ def test_pymcs_own_sampler_can_be_named():
 def test_ctrl_c_stops_sampling_and_leaves_the_model_usable(method):
     model = pmlik.regression("y ~ x0", cases.logistic_rows(20_000, [1.0]), "bernoulli")
     model.laplace(random_seed=1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background starts with it ignored
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.sample(draws=500_000, method=method)

@@ -126,7 +126,7 @@ def test_a_bug_is_not_hidden_and_leaves_the_old_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "seed", "message"),
-    [("no/report.html", 0, "does not exist"), (".", 0, "is a directory"), ("a.html", None, "whole number")],
+    [("no/report.html", 0, "no folder"), (".", 0, "is a folder"), ("a.html", None, "whole number")],
 )
 def test_bad_arguments_are_refused(tmp_path, name, seed, message):
     with pytest.raises(pmlik.InputError, match=message):

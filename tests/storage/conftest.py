@@ -71,7 +71,7 @@ def model(request, frame):
 def with_opaque_prior(frame):
     built = pmlik.iid(frame["y"], "normal").source
     prior = Prior("Mixture", opaque=pm.NormalMixture.dist([0.5, 0.5], mu=[0, 3], sigma=1))
-    return pmlik.Model(replace(built, priors={**built.priors, "mu": prior}))
+    return pmlik.Model(replace(built, stated={"mu": prior}))
 
 
 @pytest.fixture

@@ -55,19 +55,19 @@ class CompiledModel:
         return self._outer_kinks or self._rounded(self.terms.likelihood, round_inner_kinks)
 
     @cached_property
-    def _margins(self) -> list[Any]:
+    def margins(self) -> list[Any]:
         return [each for term in self.terms.likelihood.values() for each in support_margins(term, [self.terms.point])]
 
     @property
     def likelihood_kinks(self) -> Kinks:
         if self._outer_kinks:
             return Kinks.LIKELY
-        return Kinks.POSSIBLE if self._rounded_likelihood or self._margins else Kinks.NONE
+        return Kinks.POSSIBLE if self._rounded_likelihood or self.margins else Kinks.NONE
 
     def _likelihood(self, smooth: bool, weighted: bool) -> Any:
         total, terms = 0, self.terms.likelihood
         if smooth:
-            barrier = sum(pt.switch(pt.isinf(margin), 0, pt.log(margin)).mean() for margin in self._margins)
+            barrier = sum(pt.switch(pt.isinf(margin), 0, pt.log(margin)).mean() for margin in self.margins)
             total, terms = self._width * barrier, terms | self._rounded_likelihood
         for name, term in terms.items():
             weights = self._weights[name]

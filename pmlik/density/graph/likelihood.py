@@ -44,7 +44,8 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
 
     def under(self, priors: GraphPriors) -> tuple[GraphSpace, Traits]:
         kinks = Kinks.LIKELY if any(term.kinked for term in priors.terms.values()) else self.model.likelihood_kinks
-        return self._space, Traits(Plateaus.noisy(self.n), kinks=kinks, starts=partial(scattered_starts, self.model))
+        starts, moves = partial(scattered_starts, self.model), bool(self.model.margins)
+        return self._space, Traits(Plateaus.noisy(self.n), kinks=kinks, starts=starts, has_moving_support=moves)
 
     def compiled(self, smoothing: float) -> Compiled:
         return self.model.likelihood(smoothing > 0, bool(self.weights))

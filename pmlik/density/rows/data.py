@@ -17,6 +17,7 @@ from pmlik.design.rows import Rows, distinct
 from pmlik.families.sample import Sample
 from pmlik.pickling import CachesStayBehind
 
+_ENDS = (("upper", "lower"), ("lower", "upper"))
 _LEAST_ROWS_PER_COLUMN = 4  # stand-ins take two rows a column, so with fewer they would save little
 
 
@@ -103,6 +104,23 @@ class RowData(CachesStayBehind):
 
     def sample_of(self, table: Table) -> Sample:
         return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
+
+    @cached_property
+    def informative(self) -> float:
+        """The observations that carry the information: events, the rarer outcomes, the counts above the least."""
+        table, sample, support = self.reduced.responses(), self.sample, self.design.family.values
+        y, weight = sample.y, sample.weight
+        open_ended = [
+            np.isinf(table.get(end, np.inf)) & np.isfinite(table[other]) for end, other in _ENDS if other in table
+        ]
+        shares = [1 - sample.average(rows) for rows in open_ended] or [1.0]
+        if support.labelled:
+            shares.append(1 - np.bincount(y.astype(int), weight).max() / weight.sum())
+        elif self.design.family.trials:
+            shares = [min(sample.average(y), sample.average(sample.trials - y))]
+        elif support.discrete:
+            shares.append(sample.average(y > support.low))
+        return max(self.rows.n * min(shares), 1)
 
     @cached_property
     def support_edges(self) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """Default priors for a design, scaled from the moments of its rows."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ class Defaults(NamedTuple):
 def default_priors(guess: Guess) -> Defaults:
     design = guess.data.design
     priors, centres = _family_priors(guess) if design.family_variables else {}, {}
+    index, ties = design.family.tail_index, guess.ties
+    if ties and ties.tied < ties.n and isinstance(index, str) and index in priors:
+        priors[index] = replace(priors[index], truncation=(ties.safe_index, math.inf))
     for predictor in design.predictors:
         for group in predictor.groups:
             priors[group.sd.name] = defaults.scale(guess.group_scale(predictor, group))

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from pmlik.density.conditional_modes import Sparsity
-from pmlik.density.marginal import Expanded
+from pmlik.density.likelihood import Likelihood
+from pmlik.density.marginal import Expanded, Marginal
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.joint import StandardisedJoint
@@ -17,7 +18,7 @@ from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.transport import Expansion, Term, Transport
 from pmlik.density.space import Space
-from pmlik.density.traits import Traits
+from pmlik.density.traits import Flaw, Traits
 from pmlik.design.rows import Block, split
 from pmlik.pickling import CachesStayBehind
 
@@ -72,7 +73,7 @@ class GroupEffects(CachesStayBehind):
             f"The {self.rows.data.design.family.name} family's kink leaves no curvature to integrate group effects "
             "out with, so there is no MLE or MAP. Use sample(), or the student_t family."
         )
-        return space, replace(traits, why_no_estimate=refusal if self._is_kinked else None)
+        return space, replace(traits, no_estimate=Flaw(refusal) if self._is_kinked else None)
 
     def _scaled(self, roots: list[np.ndarray], vectors: np.ndarray, transposed: bool) -> np.ndarray:
         parts = [_times(t.of(vectors), r if transposed else r.mT) for t, r in zip(self.terms, roots, strict=True)]
@@ -205,6 +206,11 @@ class GroupEffects(CachesStayBehind):
         joint = StandardisedJoint(replace(posterior, power=1.0), self.rows, Transport(self.terms, expansion), anchor)
         joint = replace(joint.decorrelated(), posterior=posterior)  # z means the same under any power
         return Expanded(joint, joint.effects)
+
+
+def marginal_likelihood(rows: RowLikelihood) -> Likelihood:
+    """With any group effects integrated out."""
+    return Marginal(rows, GroupEffects(rows)) if rows.data.design.groups else rows
 
 
 def _times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.density.rows.data import RowData
+from pmlik.density.rows.ties import Ties, find_ties
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.domains import REAL
@@ -16,6 +17,7 @@ from pmlik.families.sample import Sample
 from pmlik.pickling import CachesStayBehind
 
 _MOST_ROWS = 2000  # enough for a start
+_SMALL = 1e-3  # of the response's spread
 _RANK_TOLERANCE = 1e-7  # of least squares on whitened columns, which a few rows may not span
 
 
@@ -47,6 +49,10 @@ class Guess(CachesStayBehind):
         for name in fixed.keys() & set(self.family.scales):
             spread = np.maximum(spread, fixed[name].reshape(-1, *np.shape(spread)).max(axis=0))
         return spread
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        return find_ties(self.data)
 
     def is_additive(self, predictor: Predictor) -> bool:
         """Whether the response, on its working scale, is this predictor plus noise."""
@@ -81,7 +87,24 @@ class Guess(CachesStayBehind):
         columns, target = (whitener.T @ table[f"X:{key}"] * root).T, (target - table.get(f"offset:{key}", 0)) * root
         return whitener @ np.linalg.lstsq(columns[rows], target[rows], _RANK_TOLERANCE)[0]
 
-    def point(self, rows: Any = slice(None)) -> np.ndarray:
+    def linked_response(self, predictor: Predictor) -> np.ndarray:
+        """The table's response on the scale of a location's predictor. A log takes what is not positive as small."""
+        y = self.family.working[0](self.table["y"])
+        return predictor.link.forward(y if predictor.link.is_identity else np.where(y > 0, y, _SMALL * self.spread))
+
+    def through(self, rows: np.ndarray, **given: float) -> np.ndarray:
+        """Least squares on some rows of the table, for a location and a scale. ``given`` sets other parameters."""
+        predictor = self.data.design.predictors[0]
+        if self.is_additive(predictor):
+            return self._point(rows, given)
+        slot, table = self.data.slots.linear[0], self.table
+        coefficients = self._regress(predictor, self.linked_response(predictor), rows)
+        residuals = Sample((table["y"] - np.exp(slot.predict(table, coefficients, None)))[rows], table["weight"][rows])
+        point = self.placed(self.start, self.family.starting_values(residuals) | given)
+        point[slot.index] = coefficients
+        return point
+
+    def _point(self, rows: Any, given: Mapping[str, float]) -> np.ndarray:
         """Least squares on ``rows`` of the table where the response is the predictor plus noise; else no slopes."""
         design, table, values = self.data.design, self.table, dict(self.marginal)
         point, targets = np.zeros(design.layout.size), {}
@@ -89,8 +112,8 @@ class Guess(CachesStayBehind):
             if self.is_additive(predictor):
                 forward, backward = self.family.working
                 fitted = slot.predict(table, self._regress(predictor, forward(table["y"]), rows), None)
-                residuals = Sample(backward(forward(table["y"]) - fitted), table["weight"])
-                values = self.family.starting_values(residuals)
+                residuals = Sample(backward(forward(table["y"]) - fitted)[rows], table["weight"][rows])
+                values = {**self.family.starting_values(residuals), **given}
                 targets[slot.symbol] = fitted
         slots = iter(self.data.slots.linear)
         for predictor in design.predictors:
@@ -103,7 +126,7 @@ class Guess(CachesStayBehind):
 
     @cached_property
     def start(self) -> np.ndarray:
-        return self.point()
+        return self._point(slice(None), {})
 
     def placed(self, point: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
         """The point with these values for the family's own parameters."""

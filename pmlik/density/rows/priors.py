@@ -14,6 +14,7 @@ from pmlik.algebra.expression import ZERO, Expr, call, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.density.kinks import round_kinks
 from pmlik.density.prior_terms import PriorTerm
+from pmlik.density.rows.data import RowData
 from pmlik.density.rows.kernel import SMOOTHING
 from pmlik.density.target import Local
 from pmlik.domains import Correlations, Domain
@@ -118,16 +119,16 @@ class RowPriors(CachesStayBehind):
     def flattened(self, names: Collection[str] | None) -> Self:
         return replace(self, stated={**self.stated, **dict.fromkeys(self.stated if names is None else names, FLAT)})
 
-    def _sheared(self, points: np.ndarray) -> np.ndarray:
+    def sheared(self, points: np.ndarray) -> np.ndarray:
         return points if self.shear is None else points @ self.shear.T
 
     def value(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray:
-        points = self._sheared(points)
+        points = self.sheared(points)
         parts = (group.total(group.run(points, jacobian, smoothing, 0)[0][0]) for group in self._groups)
         return sum(parts, np.zeros(len(points)))
 
     def each(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
-        points, found = self._sheared(points), {}
+        points, found = self.sheared(points), {}
         for variable in self.layout.variables:
             group = self._each[variable.name]
             value = np.broadcast_to(group.run(points, False, 0, 0)[0][0], (len(points), group.index.shape[1]))
@@ -138,7 +139,7 @@ class RowPriors(CachesStayBehind):
     def _derivatives(
         self, point: np.ndarray, jacobian: bool, smoothing: float, order: int
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        point, total = self._sheared(point), 0.0
+        point, total = self.sheared(point), 0.0
         gradient, hessian = np.zeros(len(point)), np.zeros((len(point), len(point)) if order > 1 else 0)
         for group in self._groups:
             (value, *rest), pairs = group.run(point, jacobian, smoothing, order)
@@ -154,5 +155,18 @@ class RowPriors(CachesStayBehind):
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, jacobian: bool, smoothing: float) -> Local:
         value, gradient, hessian = self._derivatives(point, jacobian, smoothing, 2)
-        sheared = self._sheared(basis.T).T
+        sheared = self.sheared(basis.T).T
         return Local(value, gradient @ basis, -sheared.T @ hessian @ sheared)
+
+
+def row_priors(data: RowData, priors: Mapping[str, Prior], centres: Mapping[str, np.ndarray]) -> RowPriors:
+    """``centres`` holds the covariate means at which each centred prior was set."""
+    design, shear = data.design, None
+    for predictor in design.predictors:
+        name = predictor.intercept if predictor.has_intercept else str(design.family.baseline)
+        if name in priors and priors[name].centred:
+            shear = np.eye(design.layout.size) if shear is None else shear
+            own = [slot for slot in data.slots.linear if slot.parameter == predictor.parameter]
+            for at, slot in zip(design.layout.index[name].flat, own, strict=False):
+                shear[at, slot.index] = centres[name] * (1 if predictor.has_intercept else -1)
+    return RowPriors(design.layout, priors, shear)

@@ -9,11 +9,15 @@ from pmlik.density.prior_terms import PriorTerm
 from pmlik.density.rows.data import RowData
 from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.space import RowSpace
+from pmlik.density.rows.subsets import trimmed_halves
 from pmlik.density.target import defined
+from pmlik.design.rows import evenly_by_weight
+from pmlik.domains import REAL
 
-_MOST_ROBUST_STARTS = 6
-_LOCATION_GRID = np.linspace(0, 1, 41)  # quantiles of the response
-_FEW_ROWS, _SUBSETS_WITH_FEW_ROWS, _SUBSETS = 500, 30, 6
+_MOST_PEAKS, _LOCATION_GRID = 6, np.linspace(0, 1, 41)  # quantiles of the response
+_ROWS_FOR_HALVES, _ROWS_PER_COEFFICIENT = 400, 10
+_HEAVY_TAIL = 1.0
+_MOST_HALVES, _SAME_HALF = 4, 0.7  # two halves that share more of their rows lead to one maximum
 # With few groups, a small group sd and a large one can both be maxima. These are steps in its log.
 _FEW_GROUPS, _GROUP_SD_STEPS = 10, (-2.0, 1.5)
 
@@ -40,39 +44,48 @@ class Starts:
         guess, family, design = self.guess, self.guess.family, self.guess.data.design
         if family.has_own_starts:
             return guess.family_starts
-        if not (family.scales and family.location) or design.groups:
+        if not (family.scales and family.location):
             return []
-        pool = self._through_few_rows(rng) if design.predictors else self._at_quantiles(family.location)
-        scores = defined(posterior.likelihood.value(np.array(pool), 0.0))
-        is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
-        return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:_MOST_ROBUST_STARTS]
+        if not design.predictors:
+            return self._at_quantiles(posterior, family.location)
+        return self._through_trimmed_halves(rng) if family.domains[family.location] == REAL else []
 
-    def _through_few_rows(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Fits through a few rows escape the pull of outliers."""
-        guess, rows = self.guess, len(self.guess.table["weight"])
-        size = min(len(guess.data.slots.linear[0].index) + 1, rows)
-        count = _SUBSETS_WITH_FEW_ROWS if guess.data.rows.n < _FEW_ROWS else _SUBSETS
-        return [guess.point(rng.choice(rows, size, replace=False)) for _ in range(count)]
+    def _through_trimmed_halves(self, rng: np.random.Generator) -> list[np.ndarray]:
+        guess, key = self.guess, self.guess.data.design.predictors[0].parameter
+        if f"X:{key}" not in guess.data.moments:
+            return []
+        table = guess.table
+        columns = table[f"X:{key}"].T @ guess.data.moments[f"X:{key}"].whitener
+        y = guess.linked_response(guess.data.design.predictors[0]) - table.get(f"offset:{key}", 0)
+        # Rows are drawn by their weights, as the halves take no account of those.
+        rows = evenly_by_weight(table["weight"], max(_ROWS_FOR_HALVES, _ROWS_PER_COEFFICIENT * columns.shape[1]))
+        found: list[np.ndarray] = []
+        for half in trimmed_halves(columns[rows], y[rows], rng):
+            if all(np.isin(half, other).mean() < _SAME_HALF for other in found):
+                found.append(half)
+        # Only a heavy tail lets the other half lie far away.
+        tail = {index: _HEAVY_TAIL} if isinstance(index := guess.family.tail_index, str) else {}
+        return [guess.through(rows[half], **tail) for half in found[: 1 if guess.data.design.groups else _MOST_HALVES]]
 
-    def _at_quantiles(self, location: str) -> list[np.ndarray]:
+    def _at_quantiles(self, posterior: Posterior, location: str) -> list[np.ndarray]:
+        """The highest peaks of the likelihood along a grid."""
         guess = self.guess
         centres = guess.family.working[0](np.unique(guess.data.sample.quantile(_LOCATION_GRID)))
-        return [guess.placed(guess.start, guess.marginal | {location: centre}) for centre in centres]
+        pool = [guess.placed(guess.start, guess.marginal | {location: centre}) for centre in centres]
+        scores = defined(posterior.likelihood.value(np.array(pool), 0.0))
+        is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
+        return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:_MOST_PEAKS]
 
     def _of_priors(self, posterior: Posterior) -> list[np.ndarray]:
-        """All priors at their centres, and each one alone whose tails are heavy enough to be overruled."""
-        start, layout = self.guess.start, self.guess.data.design.layout
-        centres, found = start.copy(), []
+        """All priors that may conflict with the data, at their centres."""
+        layout, centres = self.guess.data.design.layout, self.guess.start.copy()
         for variable in layout.variables:
-            term, index = posterior.top_level[variable.name], layout.index[variable.name]
-            assert term.prior
-            if cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint:
-                continue
-            with np.errstate(all="ignore"):
-                centres[index] = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
-            if not term.log_concave:
-                found += [np.where(np.arange(layout.size) == at, centres, start) for at in index.flat]
-        return [*found, centres] if (centres != start).any() else found
+            term = posterior.top_level[variable.name]
+            if term.prior and not (cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint):
+                with np.errstate(all="ignore"):
+                    centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
+                centres[layout.index[variable.name]] = centre
+        return [centres] if (centres != self.guess.start).any() else []
 
     def _of_group_sds(self, space: RowSpace) -> list[np.ndarray]:
         few = [group.sd.name for group in self.guess.data.design.groups if len(group.levels) < _FEW_GROUPS]

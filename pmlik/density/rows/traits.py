@@ -9,10 +9,10 @@ from pmlik.density.rows.data import RowData
 from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.priors import RowPriors
+from pmlik.density.rows.propriety import collinearity, propriety_of
 from pmlik.density.rows.starts import Starts, cannot_conflict
-from pmlik.density.traits import Kinks, Modes, Plateaus, Traits
-from pmlik.errors import listing
-from pmlik.parameters import Values, labels_of
+from pmlik.density.traits import Dispersion, Flaw, Kinks, Modes, Plateaus, Traits
+from pmlik.parameters import Values
 
 _LOG_CONCAVE_LINKS = ("probit", "cloglog")  # besides each family's usual one
 _MOST_ROWS_FOR_SPIKES = 20_000
@@ -25,18 +25,21 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         modes = Modes.ONE
     else:
         modes = Modes.AT_STARTS if has_one_peak or family.has_own_starts else Modes.NEAR_STARTS
+    # Where the family states its bounds, the coordinates keep inside them.
+    has_moving_support = not family.bounds and any(kernel.has_moving_support for kernel in kernels)
     return Traits(
         Plateaus.exact(),
         modes,
-        _kinks(data, kernels, priors),
+        _kinks(kernels, priors, has_moving_support),
         Starts(guess, has_one_peak),
         always_unbounded=family.shape == "unbounded",
         why_spurious=partial(_why_spurious, data),
-        why_unidentified=_why_collinear(data, priors),
+        unidentified=collinearity(guess, priors),
         symmetries_known=True,
         support_edges=data.support_edges,
-        decides_propriety=True,
-        levelling=_levelling(data),
+        has_moving_support=has_moving_support,
+        propriety=propriety_of(guess, priors, has_one_peak),
+        dispersion=_dispersion(data),
     )
 
 
@@ -57,44 +60,29 @@ def _priors_add_no_mode(data: RowData, priors: RowPriors) -> bool:
     return all(cannot_conflict(term, data) for term in terms)
 
 
-def _kinks(data: RowData, kernels: Sequence[Kernel], priors: RowPriors) -> Kinks:
+def _kinks(kernels: Sequence[Kernel], priors: RowPriors, has_moving_support: bool) -> Kinks:
     if any(term.kinked for term in priors.terms.values()) or any(kernel.kinked for kernel in kernels):
         return Kinks.LIKELY
-    # Where the family states its bounds, the coordinates keep inside them.
-    has_moving_support = not data.design.family.bounds and any(kernel.has_moving_support for kernel in kernels)
     return Kinks.POSSIBLE if has_moving_support else Kinks.NONE
 
 
-def _why_spurious(data: RowData, natural: Values) -> str | None:
+def _why_spurious(data: RowData, natural: Values) -> Flaw | None:
     sample = data.sample_of(data.reduced.thinned(_MOST_ROWS_FOR_SPIKES))
-    return data.design.family.why_spurious(sample, natural, data.design.fixed)
+    found = data.design.family.why_spurious(sample, natural, data.design.fixed)
+    return found and Flaw(*found)
 
 
-def _levelling(data: RowData) -> list[str]:
+def _dispersion(data: RowData) -> Dispersion | None:
     design, family = data.design, data.design.family
-    # Under truncation, location and scale can run off together towards an exponential tail.
-    parameters = [*family.levels_off, *(family.scales if data.is_truncated else [])]
-    unbounded = [v.name for v in design.family_variables if np.isinf(v.domain.high - v.domain.low)]
-    names = [name for name in unbounded if name in parameters]
-    for predictor in design.predictors:
-        if predictor.parameter in family.levels_off:
-            # A location's slopes push some rows each way, so only its intercept escapes.
-            is_location = predictor.parameter == family.location
-            names += [v.name for v in predictor.coefficients if not is_location or v.name == predictor.intercept]
-    return names
-
-
-def _why_collinear(data: RowData, priors: RowPriors) -> str | None:
-    """Name the coefficients that have flat priors and exactly dependent columns."""
-    for predictor in data.design.predictors:
-        moments = data.moments.get(f"X:{predictor.parameter}")
-        flat = [variable for variable in predictor.coefficients if priors.terms[variable.name].flat]
-        if moments and flat:
-            tied = moments.collinear(np.concatenate([predictor.columns[variable.name] for variable in flat]))
-            if len(names := np.array(labels_of(flat)[:: predictor.width])[tied]):
-                cause = "is zero on every row" if len(names) == 1 else "are collinear"
-                return (
-                    f"Not identified: {listing(names)} {cause}, so no value fits better than another. "
-                    "Drop a term, or give proper priors and use find_MAP or sample."
-                )
-    return None
+    index, location = design.layout.index, family.location or "mu"
+    names = [v.name for v in design.predictors[0].coefficients] if design.predictors else [location]
+    coefficients = np.array([at for name in names for at in np.ravel(index.get(name, []))], dtype=int)
+    with_formula = [predictor.parameter for predictor in design.predictors[1:]]
+    free = [name for name in family.dispersions if name in index or name in with_formula]
+    if not (free or design.groups) or not len(coefficients):
+        return None
+    power = family.dispersions[free[0]] if free else None
+    if power is None or design.groups or with_formula or family.multivariate:
+        return Dispersion(coefficients)
+    is_exact = family.quadratic and data.rows.patterns == {()} and all(p.link.is_identity for p in design.predictors)
+    return Dispersion(coefficients, int(index[free[0]]), power, is_exact)

@@ -23,6 +23,7 @@ type Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 _DENSER_WITH_FEW_ROWS = np.log(12)
 # With hardly more rows than columns, a component's covariance is fitted exactly, so much less will do.
 _DENSER_WITH_EXACT_FIT, _SPARE_ROWS = 1.0, 1.1
+_MEMBER = 0.01  # the least probability of belonging to a component that makes a row count as its own
 
 
 class Memberships(NamedTuple):
@@ -77,11 +78,16 @@ def ordering(base: Family, values: Values) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def collapsed(base: Family, sample: Sample, values: Values, free_parameters: int) -> np.ndarray:
-    """At one point, which components hold only a few rows and are far more concentrated than the rest."""
+def collapsed(base: Family, sample: Sample, values: Values, free_parameters: int) -> tuple[np.ndarray, np.ndarray]:
+    """At one point, the components far more concentrated than the rest: on a few rows, and on many that tie."""
     logs, _, shares = (each[:, 0] for each in memberships(base, sample, values))
     counts, sums = shares @ sample.weight, (shares * np.where(shares > 0, logs, 0)) @ sample.weight
     denser = sums / counts - (sums.sum() - sums) / (counts.sum() - counts)
     has_few_rows = counts < 2 * free_parameters / len(counts) + 2
     fits_exactly = counts < len(np.atleast_2d(sample.y)) + _SPARE_ROWS
-    return (has_few_rows & (denser > _DENSER_WITH_FEW_ROWS)) | (fits_exactly & (denser > _DENSER_WITH_EXACT_FIT))
+    on_few = (has_few_rows & (denser > _DENSER_WITH_FEW_ROWS)) | (fits_exactly & (denser > _DENSER_WITH_EXACT_FIT))
+    on_ties = ~fits_exactly & (denser > _DENSER_WITH_FEW_ROWS)
+    for at in np.flatnonzero(on_ties):
+        members = np.atleast_2d(sample.y)[:, shares[at] > _MEMBER]
+        on_ties[at] = members.size and np.linalg.matrix_rank(members - members[:, :1]) < len(members)
+    return on_few, on_ties

@@ -10,8 +10,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmlik.domains import Simplex
-from pmlik.errors import InputError
-from pmlik.families.family import Family
+from pmlik.errors import InputError, listing
+from pmlik.families.family import Family, Spurious
 from pmlik.families.mixture import components
 from pmlik.families.mixture.clustering import clusterings, split_start
 from pmlik.families.sample import Sample
@@ -69,15 +69,23 @@ class Mixture(Family):
         conditional, joint = np.exp(found.log_conditional), np.exp(found.log_joint)
         return {"conditional": conditional, "joint": joint, "probability": found.probability}
 
-    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> str | None:
-        has_free_spread = bool(values.keys() - {"w", "mu"})
-        if self.values.discrete or not has_free_spread:
+    @property
+    def dispersions(self) -> dict[str, float | None]:
+        return {}  # no count of rows belongs to one component
+
+    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Spurious | None:
+        spreads = tuple(name for name in values if name not in ("w", "mu"))
+        if self.values.discrete or not spreads:
             return None
         free = Layout(variable for variable in self.variables(sample.levels) if variable.name in values)
-        spurious = components.collapsed(self.component, sample, _with_fixed(values, fixed), free.size)
-        if not spurious.any():
-            return None
-        return f"component {spurious.argmax()} has collapsed onto a few rows. Use fewer components, or find_MAP"
+        on_few, on_ties = components.collapsed(self.component, sample, _with_fixed(values, fixed), free.size)
+        if on_ties.any():
+            names = listing(self.component.dispersions or spreads)
+            remedy = f"Use fewer components, or fix {names} or give it a prior with a lower limit"
+            return f"component {on_ties.argmax()} has collapsed onto tied values. {remedy}", spreads
+        if on_few.any():
+            return f"component {on_few.argmax()} has collapsed onto a few rows. Use fewer components, or find_MAP", ()
+        return None
 
     def own_starts(self, sample: Sample, fixed: Mapping[str, np.ndarray]) -> list[Values]:
         found: dict[float, Values] = {}

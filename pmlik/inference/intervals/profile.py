@@ -21,6 +21,9 @@ from pmlik.inference.modes.verify import CLEARLY_HIGHER
 _ROUNDED_TOLERANCE, _NARROWEST_ROUNDING = 1e-7, 1e-5  # where the mode is at a kink
 _DEEPEST_DROP = 1e4  # keeps an impossible position finite for the root finder
 
+_BARRIER_FOR_TRAVEL, _MOST_STAGES = 10.0, 60  # a rounding that keeps well inside the support, on the way to a position
+_SHARES_OF_THE_WAY = 0.5 ** np.arange(12)
+
 # Bracketing a crossing.
 _MOST_TRIALS = 40
 _EXACT_DEPTH, _ROOT_TOLERANCES = 1e-6, {"xtol": 1e-9, "rtol": 2e-6}
@@ -45,10 +48,14 @@ class HigherMaximum(FitError):
 
 
 class Peak(NamedTuple):
-    """The highest mode's ``value``. It is not the supremum where the likelihood ``has_spikes``."""
+    """The highest mode's ``value``. It is not the supremum where the likelihood ``has_spikes``.
+
+    Where it ``has_edges``, a profile may run along an edge of the support that the mode is not on.
+    """
 
     value: float
     has_spikes: bool
+    has_edges: bool
 
 
 class Profile:
@@ -56,30 +63,49 @@ class Profile:
 
     def __init__(self, target: Target, quantities: Quantities, at: int, mode: Mode, peak: Peak) -> None:
         self._target, self._quantities, self._at, self._mode, self._peak = target, quantities, at, mode, peak
-        self._constraint = constraint_for(target, quantities, at, mode)
+        self.constraint = constraint_for(target, quantities, at, mode)
         self._solved: dict[float, Run] = {0.0: mode.run}
 
-    def _label(self, run: Run) -> float:
+    def label(self, run: Run) -> float:
         return self._quantities.at(run.point)[self._at]
 
-    def _climb(self, objective: Target, start: np.ndarray) -> Run:
-        if not self._mode.smoothing:
-            return climb(objective, start, self._constraint.basis, self._constraint.tolerance)
-        smooth = objective.smoothed(self._mode.smoothing)
-        run = climb(smooth, start, self._constraint.basis, _ROUNDED_TOLERANCE)
+    def _climb(self, objective: Target, start: np.ndarray, smoothing: float) -> Run:
+        if not smoothing:
+            return climb(objective, start, self.constraint.basis, self.constraint.tolerance)
+        smooth = objective.smoothed(smoothing)
+        run = climb(smooth, start, self.constraint.basis, _ROUNDED_TOLERANCE)
         return kinks.sharpen(smooth, run, _NARROWEST_ROUNDING)[0]
 
-    def _solve(self, position: float) -> Run:
+    def _inside_support(self, objective: Target, origin: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """A possible point that is held where the guess is, by stages that each move back from the edge."""
+        target = objective.smoothed(_BARRIER_FOR_TRAVEL)
+        inwards = np.outer([0, *_SHARES_OF_THE_WAY[::-1]], target.start - origin)  # the origin may be on the edge
+        point = origin + inwards[np.isfinite(target.value(origin + inwards)).argmax()]
+        remaining = guess - point
+        for _ in range(_MOST_STAGES):
+            point = climb(target, point, self.constraint.basis, _ROUNDED_TOLERANCE).point
+            is_possible = np.isfinite(target.value(point + np.outer(_SHARES_OF_THE_WAY, remaining)))
+            if is_possible[0] or not is_possible.any():
+                break
+            share = _SHARES_OF_THE_WAY[is_possible.argmax()]
+            point, remaining = point + share * remaining, (1 - share) * remaining
+        return point + remaining
+
+    def solve(self, position: float) -> Run:
+        """The maximum with the label held at a position."""
         if position in self._solved:
             return self._solved[position]
         inner = max((known for known in self._solved if 0 <= known / position < 1), key=abs)
-        objective = self._constraint.objective(position)
-        first, *others = self._constraint.guesses(position, inner, self._solved)
-        run = self._climb(objective, first)
+        objective, smoothing = self.constraint.objective(position), self._mode.smoothing
+        first, *others = self.constraint.guesses(position, inner, self._solved)
+        runs = [self._climb(objective, first, smoothing)]
+        if self._peak.has_edges and not runs[0].converged:
+            start = self._inside_support(objective, self._solved[inner].point, (others or [first])[-1])
+            runs.append(self._climb(objective, start, kinks.FIRST_WIDTH))
         # From a plateau no slope leads back, though the best value may now be finite.
-        if not run.converged or self._mode.at_limit.any():
-            runs = [run, *(self._climb(objective, start) for start in (*others, self._constraint.afresh(position)))]
-            run = max(runs, key=lambda each: (each.settled, each.value))
+        if not runs[-1].converged or self._mode.at_limit.any():
+            runs += [self._climb(objective, start, smoothing) for start in (*others, self.constraint.afresh(position))]
+        run = max(runs, key=lambda each: (each.settled, each.value))
         if np.isfinite(run.value) and objective is not self._target:
             run = replace(run, value=self._target.value(run.point[None])[0])
         self._require_regular(run)
@@ -91,10 +117,10 @@ class Profile:
         if is_above_peak and run.settled and not self._peak.has_spikes:
             raise HigherMaximum(run.point)
         if is_above_peak or (np.isfinite(run.value) and not run.settled):
-            raise ProfileFailed(f"the other parameters have no regular maximum at {self._label(run):.6g}")
+            raise ProfileFailed(f"the other parameters have no regular maximum at {self.label(run):.6g}")
 
     def _depth(self, position: float) -> float:
-        return float(np.sqrt(2 * np.clip(self._peak.value - self._solve(position).value, 0, _DEEPEST_DROP)))
+        return float(np.sqrt(2 * np.clip(self._peak.value - self.solve(position).value, 0, _DEEPEST_DROP)))
 
     def _is_level(self, inside: float, outside: float) -> bool:
         """Level with the peak says little, as it may be a limit's long plateau or a kink's flat top."""
@@ -109,7 +135,7 @@ class Profile:
 
     def _crossing(self, side: int, depth: float) -> float | None:
         """The position where the profile falls to this depth, or None if it never does."""
-        if self._constraint.is_open(side):
+        if self.constraint.is_open(side):
             return None
         inside, outside, level_steps = 0.0, side * depth, 0
         for _ in range(_MOST_TRIALS):
@@ -125,28 +151,28 @@ class Profile:
             if reached > depth:
                 return optimize.brentq(lambda place: self._depth(place) - depth, inside, outside, **_ROOT_TOLERANCES)
             level_steps = level_steps + 1 if self._is_level(inside, outside) else 0
-            if level_steps == _LEVEL_STEPS or self._constraint.is_at_edge(outside):
+            if level_steps == _LEVEL_STEPS or self.constraint.is_at_edge(outside):
                 return None
             inside, outside = outside, _LEVEL_GROWTH * outside if level_steps else self._next_position(outside, depth)
         if abs(inside) < _FAR_POSITION:
-            raise ProfileFailed(f"it could not be followed past {self._label(self._solve(inside)):.6g}")
+            raise ProfileFailed(f"it could not be followed past {self.label(self.solve(inside)):.6g}")
         return None
 
     def end(self, side: int, depth: float) -> float:
         """The label's value where the profile crosses, or the edge of its domain if it does not."""
         if (position := self._crossing(side, depth)) is not None:
-            return self._label(self._solve(position))
+            return self.label(self.solve(position))
         furthest = max(self._solved, key=lambda known: side * known)
-        return self._constraint.edge(side, furthest, self._solved[furthest])
+        return self.constraint.edge(side, furthest, self._solved[furthest])
 
     def curve(self, depth: float, points: int) -> tuple[np.ndarray, np.ndarray]:
         """Values of the label, and the log density at each."""
         for side in (-1, 1):
             try:
                 reach = self._crossing(side, depth)
-                is_past_a_limit = self._constraint.is_open(side) and not self._constraint.is_open(-side)
+                is_past_a_limit = self.constraint.is_open(side) and not self.constraint.is_open(-side)
                 for position in [] if is_past_a_limit else np.linspace(0, reach or side * 2 * depth, points // 2 + 1):
-                    self._solve(position)
+                    self.solve(position)
             except ProfileFailed:
                 continue
         runs = [run for run in self._solved.values() if self._peak.value - run.value < _CURVE_MARGIN * depth**2 / 2]

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pmlik.density.posterior import Posterior
-from pmlik.density.traits import Modes
+from pmlik.density.traits import Guides, Modes
 from pmlik.inference.modes import starts
+from pmlik.inference.modes.bases import following, holding, whitening
 from pmlik.inference.modes.newton import Run, climb
+from pmlik.inference.modes.prior_peaks import prior_peaks
 
 _SAME_PEAK = 0.3  # in sds; a climb that comes this close to a known peak will end there
 _HEIGHT_DECIMALS = 3
 _ROUGH_TOLERANCE = 1e-3  # of the decrement, for a climb that only supplies a start
 _RUGGED, _SCANS = 3, 3  # with this many heights, each coordinate is scanned, up to this many times
+_SWEEPS, _PROMISING = 4, 30  # between the priors' peaks; one held there is let go if it is at most this much lower
 _PEAKS_FINISHED = 4  # on all of the rows, of those found on a subset
 _WORTH_A_SUBSET = 30_000  # entries; with one mode and fewer, one climb is quicker than two
 _WORTH_GRADIENT_STEPS, _GRADIENT_STEPS = 100_000, 3
@@ -42,8 +45,10 @@ class Exploration:
         close = (run for run in peaks if (np.abs(point - run.point) < _SAME_PEAK * run.sd).all())
         return any(np.linalg.norm(np.linalg.lstsq(run.basis, point - run.point)[0]) < _SAME_PEAK for run in close)
 
-    def climb_on(self, start: np.ndarray, basis: np.ndarray, path_so_far: Iterable[np.ndarray] = ()) -> None:
-        run = climb(self.posterior, start, basis, stop=self._is_at_known_peak)
+    def climb_on(
+        self, start: np.ndarray, basis: np.ndarray, path_so_far: Iterable[np.ndarray] = (), previous: float = np.nan
+    ) -> None:
+        run = climb(self.posterior, start, basis, stop=self._is_at_known_peak, previous=previous)
         if self._is_at_known_peak(run.point):
             return
         canonical = self.posterior.space.canonical(run.point[None])[0]
@@ -82,6 +87,29 @@ def _search_everywhere(found: Exploration, hints: Sequence[np.ndarray], rng: np.
             return
 
 
+def _sweep_prior_peaks(found: Exploration) -> None:
+    """Move each coordinate in turn to each place that may hold it: its prior's peaks, and the likelihood's."""
+    posterior = found.posterior
+    if not (peaks := list(prior_peaks(posterior))):
+        return
+    flat = replace(posterior, priors=posterior.priors.flattened(None), jacobian=False)
+    alone = climb(flat, found.best.point, posterior.basis, _ROUGH_TOLERANCE)
+    basis = alone.basis if alone.converged else posterior.basis
+    if alone.converged:
+        found.climb_from([alone.point])
+        peaks += [(at, alone.point[at]) for at in dict(peaks)]
+    for _ in range(_SWEEPS):
+        before = found.best
+        for at, place in peaks:
+            best = found.best
+            if abs(place - best.point[at]) > best.sd[at]:
+                start = best.point + (place - best.point[at]) * following(basis, at)
+                held = climb(posterior, start, holding(basis, at), _ROUGH_TOLERANCE)
+                found.climb_from([held.point] if held.value > best.value - _PROMISING else [])
+        if found.best is before:
+            return
+
+
 def _explore(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration:
     found, modes, rng = Exploration(posterior), posterior.traits.modes, np.random.default_rng(0)
     for start in [*hints, _default_start(posterior, rng)]:
@@ -91,6 +119,7 @@ def _explore(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration:
     if modes is Modes.ONE:
         return found
     found.climb_from(posterior.traits.starts(posterior, rng))
+    _sweep_prior_peaks(found)
     if modes is Modes.ANYWHERE:
         _search_everywhere(found, hints, rng)
     elif modes is Modes.NEAR_STARTS and found.best.converged:
@@ -133,5 +162,23 @@ def _from_subset(posterior: Posterior, hints: Sequence[np.ndarray]) -> Explorati
     return found if missed_nothing and found.runs and all(run.converged for run in found.runs) else None
 
 
+def _from_guides(posterior: Posterior, guides: Guides) -> Exploration | None:
+    """The likelihood's curvature at each peak is known, so the first Newton step needs only the prior's."""
+    found = Exploration(posterior, starts=guides.starts)
+    for point, basis, path in guides.peaks:
+        prior = posterior.prior_alone.curvature(point, basis)
+        if not prior.is_finite:
+            return None
+        local = prior._replace(precision=np.eye(len(point)) + prior.precision)
+        change = whitening(local, basis, posterior.unitless)[0]
+        step = local.gradient @ change
+        is_short = step @ step < 1  # within an sd, where that curvature still holds
+        found.climb_on(
+            point + is_short * basis @ change @ step, basis @ change, path, step @ step if is_short else np.nan
+        )
+    return found if all(run.converged for run in found.runs) else None
+
+
 def explore(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration:
-    return _from_subset(posterior, hints) or _explore(posterior, hints)
+    guides = None if hints else posterior.traits.guides
+    return (guides and _from_guides(posterior, guides)) or _from_subset(posterior, hints) or _explore(posterior, hints)

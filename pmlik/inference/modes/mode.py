@@ -1,12 +1,13 @@
 """What a search ends in: a `Mode`, or `NoMaximum` with its cause."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from pmlik.errors import FitError
+from pmlik.errors import ParameterError
 from pmlik.inference.modes.newton import Run
 
 
@@ -66,17 +67,18 @@ class Mode:
 
 class Cause(StrEnum):
     UNBOUNDED = "unbounded"
+    SPURIOUS = "spurious"  # a regular maximum, but on the side of a spike
     NOT_IDENTIFIED = "not identified"
     NOT_CONVERGED = "not converged"
     NO_START = "no possible start"
 
 
-class NoMaximum(FitError):
+class NoMaximum(ParameterError):
     """Why a climb ended without a maximum, and the ``value`` that it reached."""
 
-    def __init__(self, message: str, cause: Cause, value: float = -np.inf) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, names: Iterable[str], cause: Cause, value: float) -> None:
+        super().__init__(message, names)
         self.cause, self.value = cause, value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NoMaximum, (str(self), self.cause, self.value)
+        return NoMaximum, (str(self), self.names, self.cause, self.value)

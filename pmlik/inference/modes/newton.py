@@ -69,10 +69,12 @@ def climb(
     basis: np.ndarray,
     tolerance: float = 0.0,
     stop: Callable[[np.ndarray, float], bool] | None = None,
+    previous: float = np.nan,
 ) -> Run:
     """Maximise over the span of ``basis``, to full precision or until the decrement is under ``tolerance``.
 
-    ``stop`` is asked, with each point and its value, whether to give up there.
+    ``stop`` is asked, with each point and its value, whether to give up there. If a Newton step has already
+    been taken to ``point``, ``previous`` is its decrement and ``basis`` is whitened by its curvature.
     """
     if not basis.shape[1]:
         return Run(point, target.value(point[None])[0], basis, 0.0, True, point[None])
@@ -80,7 +82,6 @@ def climb(
     if not local.is_finite:
         return Run(point, -np.inf, basis, np.inf, False, point[None])
     path, idle_steps, decrement = [point], 0, np.inf
-    previous = np.nan  # the decrement of the step before, if its curvature was definite
     for _ in range(_MOST_STEPS):
         change, least_eigenvalue = whitening(local, basis, target.unitless)
         whitened = basis @ change

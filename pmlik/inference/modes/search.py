@@ -9,7 +9,6 @@ from pmlik import limits
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.traits import Kinks
-from pmlik.errors import FitError
 from pmlik.inference.modes import kinks
 from pmlik.inference.modes.bases import holding
 from pmlik.inference.modes.exploration import explore
@@ -20,7 +19,7 @@ from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
 _FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
-_PROPOSAL_WIDTH = 1.0  # a kink rounded this far has the curvature that suits a sampler's proposal
+BROAD_WIDTH = 1.0  # a kink rounded this far has about the curvature of the density at large
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,9 @@ def _with_limits_held(posterior: Posterior, mode: Mode) -> Mode:
 def _finish(posterior: Posterior, run: Run, sharp: bool) -> Mode:
     """Verify a run on a posterior that may be smoothed, and then take the smoothing away."""
     mode = replace(_with_limits_held(posterior, verify(posterior, run)), smoothing=posterior.smoothing)
-    if reason := posterior.why_spurious(mode.point):
-        raise NoMaximum(
-            f"The likelihood is unbounded, and at every maximum found {reason}.", Cause.UNBOUNDED, mode.value
-        )
+    if flaw := posterior.why_spurious(mode.point):
+        message = f"The likelihood is unbounded, and at every maximum found {flaw.why}."
+        raise NoMaximum(message, flaw.names, Cause.UNBOUNDED if flaw.names else Cause.SPURIOUS, mode.value)
     if not (posterior.smoothing and sharp):
         return mode
     limit, wider = kinks.sharpen(posterior, mode.run)
@@ -106,7 +104,7 @@ def _search(posterior: Posterior, hints: Sequence[np.ndarray], sharp: bool) -> S
     modes = _once_for_a_plateau(modes, posterior.start)
     higher = [failure for failure in failures if failure.value > modes[0].value + modes[0].slack]
     # The way up a spike is steep, so a climb there may fail before it is seen to be unbounded.
-    tolerated = (Cause.UNBOUNDED, Cause.NOT_CONVERGED) if posterior.traits.always_unbounded else (Cause.UNBOUNDED,)
+    tolerated = [Cause.UNBOUNDED, Cause.SPURIOUS, *[Cause.NOT_CONVERGED] * posterior.traits.always_unbounded]
     if fatal := [failure for failure in higher if failure.cause not in tolerated]:
         raise _most_telling(fatal)
     return Search(modes, higher, found.starts, found.heights)
@@ -119,10 +117,8 @@ def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: boo
     """
     traits, size = posterior.traits, posterior.space.size
     limits.require(size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
-    if traits.why_no_estimate and not posterior.jacobian:
-        raise FitError(traits.why_no_estimate)
-    if traits.why_unidentified:
-        raise FitError(traits.why_unidentified)
+    if flaw := traits.unidentified if posterior.jacobian else traits.no_estimate or traits.unidentified:
+        raise flaw.error()
     hints = [] if start is None else [start]
     with serial_blas(size):
         if traits.kinks is not Kinks.LIKELY:
@@ -131,4 +127,4 @@ def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: boo
             except NoMaximum as failure:
                 if traits.kinks is Kinks.NONE or failure.cause is not Cause.NOT_CONVERGED:
                     raise
-        return _search(posterior.smoothed(kinks.FIRST_WIDTH if sharp else _PROPOSAL_WIDTH), hints, sharp)
+        return _search(posterior.smoothed(kinks.FIRST_WIDTH if sharp else BROAD_WIDTH), hints, sharp)

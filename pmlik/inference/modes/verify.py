@@ -50,8 +50,8 @@ _PINNED_RATIO = 1000  # a coordinate whose sd shrinks this much at another's lim
 _EXPLANATIONS = {
     Cause.UNBOUNDED: (
         "The density is unbounded: it rises without limit as {names} runs to the edge of its domain, so it has no "
-        "maximum. The model can fit some rows exactly, or a hierarchy collapses. Use a prior that vanishes there "
-        "(such as a LogNormal), fix the parameter, or integrate group effects out with latent=."
+        "maximum. Either the model can fit some rows exactly, a prior's density is infinite there, or a hierarchy "
+        "collapses. Use a prior that vanishes there, fix the parameter, or integrate group effects out with latent=."
     ),
     Cause.NOT_IDENTIFIED: (
         "Not identified: {names} can change without changing the fit, so no value is the best. "
@@ -206,8 +206,9 @@ class Verifier:
 
     def _failure(self, run: Run, cause: Cause, coordinates: np.ndarray | None = None) -> NoMaximum:
         parameters = self.posterior.parameters
-        names = [] if coordinates is None else parameters.depending_on(coordinates)
-        return NoMaximum(_EXPLANATIONS[cause].format(names=listing(names or parameters.labels)), cause, run.value)
+        coordinates = np.ones(len(run.point), dtype=bool) if coordinates is None else coordinates
+        message = _EXPLANATIONS[cause].format(names=listing(parameters.depending_on(coordinates) or parameters.labels))
+        return NoMaximum(message, self.posterior.space.names_at(coordinates), cause, run.value)
 
 
 def verify(posterior: Posterior, run: Run) -> Mode:

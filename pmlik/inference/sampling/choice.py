@@ -11,14 +11,14 @@ from pmlik.density.marginal import Expanded, expand, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.traits import Modes
 from pmlik.errors import FitError, InputError, listing
-from pmlik.inference.modes.mode import NoMaximum
+from pmlik.inference.modes.mode import Cause, NoMaximum
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import independence, nuts
 from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Chains, Job
 from pmlik.inference.sampling.proposer import Proposer, masses
-from pmlik.inference.sampling.propriety import flat_names, posterior_modes
+from pmlik.inference.sampling.propriety import improper_names, is_verified, posterior_modes
 from pmlik.parallel import serial_blas
 
 _LEAST_DRAWS = 4  # for R-hat, which splits each chain
@@ -40,9 +40,10 @@ def modes_if_any(posterior: Posterior) -> Search | None:
         return None
     try:
         return posterior_modes(posterior)
-    except NoMaximum:
-        # With its effects integrated out, a known hierarchy does have a mode, so something else is wrong.
-        if rule_of(posterior) and posterior.traits.decides_propriety:
+    except NoMaximum as failure:
+        # A model of known shape has no funnel, so a spike is a true one; and a hierarchy's effects need a mode.
+        is_hopeless = failure.cause is Cause.UNBOUNDED or rule_of(posterior)
+        if is_hopeless and posterior.traits.propriety:
             raise
         return None
 
@@ -70,14 +71,13 @@ def _by_nuts(searched: Posterior, joint: Expanded, guide: Search | None, job: Jo
 
 
 def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, problems: list[str]) -> Draws:
-    is_decided = posterior.traits.decides_propriety
-    if not is_decided and (flat := flat_names(posterior)):
+    if posterior.traits.propriety is None and (flat := improper_names(posterior)):
         problems = [
             *problems,
             f"The flat prior on {listing(flat)} is improper, and for a wrapped model pmlik does not verify that the "
             "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question.",
         ]
-    attrs = {**chains.attrs, "propriety": "verified" if is_decided else "not verified"}
+    attrs = {**chains.attrs, "propriety": "verified" if is_verified(posterior) else "not verified"}
     points = posterior.space.canonical(chains.points[:, : posterior.space.size])
     draws = Draws(posterior, points, job.chains, joint.effects(chains.points), chains.stats, attrs, tuple(problems))
     return diagnosed(replace(draws, efficiency=chains.efficiency))

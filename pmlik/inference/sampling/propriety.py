@@ -1,77 +1,112 @@
-"""Whether a posterior with flat priors exists, decided from the model and never from a sampler."""
+"""Whether a posterior exists, decided from the model and the data, and never from a sampler.
+
+It is refused where infinite mass is within reach of the peak, and *verified* where theory and these checks
+show that there is none. Between the two lies a tail or a spike so far down that no draw would ever meet it.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from pmlik.density.posterior import Posterior
-from pmlik.errors import FitError, listing
+from pmlik.errors import ParameterError, listing
 from pmlik.inference.modes.bases import following, holding
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
 from pmlik.inference.modes.newton import climb_from_best
 from pmlik.inference.modes.search import Search, find_modes
 
-_TAIL = (5, 7)  # how far out in a log, from the mode, a tail's slope is measured
-_WELL_KNOWN = 0.15  # the sd of a log; under this, the tail has vanished long before that
-_VANISHED = 25  # below the peak, in log density
-_GROWTH = 3  # between those two places, by which a log is told from a logit
+_OUT_OF_REACH = 25  # below the peak, in log density
+_TAIL = (5, 7, 10, 14, 20, 28)  # where a tail is visited: in units of a log, or in large moves of a location
+_WELL_KNOWN = 0.15  # the sd of a log; under this, a safe tail is out of reach long before the first of those
 _TOLERANCE = 1e-6
-_LEAST_FALL = 0.25  # per unit of the log; tails fall by whole or half numbers, so this means not at all
+_LEAST_FALL = 0.25  # per unit; a scale's tail falls by whole or half numbers, so this means not at all
 
 
-def flat_names(posterior: Posterior) -> list[str]:
-    return [name for name, term in posterior.top_level.items() if term.flat]
+def improper_names(posterior: Posterior) -> list[str]:
+    return [name for name, term in posterior.top_level.items() if not term.proper]
 
 
-def _improper(names: list[str], cause: str) -> FitError:
+def is_verified(posterior: Posterior) -> bool:
+    """Of a posterior that `posterior_modes` has passed."""
+    known = posterior.traits.propriety
+    return known is not None and set(improper_names(posterior)) <= set(known.safe_when_flat) and not known.spike()
+
+
+def _improper(labels: list[str], names: list[str], cause: str) -> ParameterError:
     remedy = "Give it a proper prior, or use the default priors."
-    return FitError(f"The posterior is improper in {listing(names)}: {cause}. {remedy}")
+    return ParameterError(f"The posterior is improper in {listing(labels)}: {cause}. {remedy}", names)
 
 
-def _log_marginal(posterior: Posterior, mode: Mode, at: int, shift: float) -> float:
-    guesses = mode.point + shift * np.array([np.eye(len(mode.point))[at], following(mode.basis, at)])
-    run = climb_from_best(posterior.smoothed(mode.smoothing), guesses, holding(mode.basis, at), _TOLERANCE)
-    return run.value + np.linalg.slogdet(np.delete(run.basis, at, axis=0))[1] if run.settled else -np.inf
+def _improper_at(posterior: Posterior, coordinates: np.ndarray, cause: str) -> ParameterError:
+    return _improper(posterior.parameters.depending_on(coordinates), posterior.space.names_at(coordinates), cause)
+
+
+def _least_fall(posterior: Posterior, mode: Mode, at: int, unit: float) -> float:
+    """Of the marginal log density, by Laplace's method, along the part of one tail that is within reach."""
+    target, directions = (
+        posterior.smoothed(mode.smoothing),
+        np.array([np.eye(len(mode.point))[at], following(mode.basis, at)]),
+    )
+    point, heights, least = mode.point, list[float](), np.inf
+    for step in np.diff(_TAIL, prepend=0):
+        run = climb_from_best(target, point + step * unit * directions, holding(mode.basis, at), _TOLERANCE)
+        height = run.value + np.linalg.slogdet(np.delete(run.basis, at, axis=0))[1] + np.log(mode.run.sd[at])
+        if not (run.settled and height > mode.log_mass - _OUT_OF_REACH):
+            break
+        if heights:
+            least = min(least, (heights[-1] - height) / step)
+        point, heights = run.point, [*heights, height]
+    return least
 
 
 def tail_falls(posterior: Posterior, mode: Mode) -> dict[int, float]:
-    """How fast the marginal log density falls as the log of each flat-prior scale grows.
-
-    With few rows or groups it may not fall at all. Tails that have long since vanished are left out.
-    """
-    falls, index = {}, posterior.space.index
-    for at in (int(at) for name in flat_names(posterior) for at in np.ravel(index.get(name, []))):
-        if not (posterior.unitless[at] and mode.run.sd[at] > _WELL_KNOWN):
-            continue
-        near, far = (_log_marginal(posterior, mode, at, shift) for shift in _TAIL)
-        sizes = np.abs(posterior.parameters(mode.point + np.outer(_TAIL, np.eye(len(mode.point))[at])))
-        if far > mode.log_mass - _VANISHED and (sizes[1] > _GROWTH * sizes[0]).any():
-            falls[at] = (near - far) / (_TAIL[1] - _TAIL[0])
+    """How slowly each coordinate with an improper prior falls away, where that is in doubt."""
+    falls, space, known = {}, posterior.space, posterior.traits.propriety
+    for name in improper_names(posterior):
+        is_safe = known is None or name in known.safe_when_flat
+        for at in np.ravel(space.index.get(name, [])).astype(int).tolist():
+            if posterior.unitless[at] and (mode.run.sd[at] > _WELL_KNOWN or not is_safe):
+                units = [side for side in (-1.0, 1.0) if posterior.parameters.is_unbounded(mode.point, at, side)]
+            else:
+                units = [] if is_safe else [-mode.large_moves[at], mode.large_moves[at]]
+            falls[at] = min((_least_fall(posterior, mode, at, unit) for unit in units), default=np.inf)
     return falls
 
 
-def _shows_impropriety(failure: FitError, posterior: Posterior) -> bool:
+def _shows_impropriety(failure: ParameterError, posterior: Posterior) -> bool:
     if not isinstance(failure, NoMaximum):  # the model's structure rules a mode out
         return True
-    is_known_spike = failure.cause is Cause.UNBOUNDED and posterior.traits.decides_propriety
+    is_known_spike = failure.cause is Cause.UNBOUNDED and posterior.traits.propriety is not None
     return failure.cause is Cause.NOT_IDENTIFIED or is_known_spike
+
+
+def _require_no_spike(posterior: Posterior, mode: Mode | None) -> None:
+    """With no mode to compare with, any spike is within reach."""
+    if (spike := posterior.traits.propriety and posterior.traits.propriety.spike()) is None:
+        return
+    height = posterior.value(posterior.space.box.outward(spike.points)).max() + spike.log_width
+    if mode is None or height > mode.value - _OUT_OF_REACH:
+        raise spike.flaw.error()
 
 
 def posterior_modes(posterior: Posterior) -> Search:
     """The modes on the unconstrained scale. Raises `FitError` if the posterior is found to be improper."""
-    flat, parameters = flat_names(posterior), posterior.parameters
-    if levelling := [name for name in posterior.traits.levelling if name in flat]:
-        raise _improper(levelling, "its likelihood levels off, so a flat prior has infinite mass at every n")
+    improper = improper_names(posterior)
+    if levelling := [name for name in improper if name in posterior.traits.levelling]:
+        raise _improper(levelling, levelling, "its likelihood levels off, so a flat prior has infinite mass at every n")
     try:
         search = find_modes(posterior, sharp=False)
-    except FitError as failure:
-        if flat and _shows_impropriety(failure, posterior):
-            raise FitError(f"The posterior is improper with these flat priors. {failure}") from None
+    except ParameterError as failure:
+        _require_no_spike(posterior, None)
+        if improper and _shows_impropriety(failure, posterior):
+            raise ParameterError(
+                f"The posterior is improper with these flat priors. {failure}", failure.names
+            ) from None
         raise
+    _require_no_spike(posterior, search.best)
     if not search.best.interior:
         cause = "the density never falls away, as when a predictor separates the outcomes"
-        raise _improper(parameters.depending_on(search.best.running != 0), cause)
-    for at, fall in tail_falls(posterior, search.best).items():
-        if fall < _LEAST_FALL:
-            raise _improper(parameters.depending_on(np.array([at])), "there is too little data for a flat prior")
+        raise _improper_at(posterior, search.best.at_limit, cause)
+    if level := [at for at, fall in tail_falls(posterior, search.best).items() if fall < _LEAST_FALL]:
+        raise _improper_at(posterior, np.array(level), "with so little data, its density never falls away")
     return replace(search, modes=[mode for mode in search.modes if mode.interior])

@@ -1,0 +1,107 @@
+"""What a family, its data and its priors' arguments say about whether the posterior is proper."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from pmlik.density.rows.guess import Guess
+from pmlik.density.rows.priors import RowPriors
+from pmlik.density.rows.ties import Ties
+from pmlik.density.traits import Flaw, Propriety, Spike
+from pmlik.errors import listing
+from pmlik.parameters import labels_of
+
+_SPIKE_SCALE = 1e-10  # of the response's spread: as narrow as rounding leaves the tied rows' residuals at 0
+_SPIKE_INDICES = np.geomspace(1e-3, 1, 13)  # tail indices to try, as shares of the way through the improper range
+
+
+def propriety_of(guess: Guess, priors: RowPriors, has_one_peak: bool) -> Propriety:
+    return Propriety(_levelling(guess), _safe_when_flat(guess, has_one_peak), partial(_spike, guess, priors))
+
+
+def _levelling(guess: Guess) -> list[str]:
+    design, family = guess.data.design, guess.family
+    # Under truncation, location and scale can run off together towards an exponential tail.
+    parameters = [*family.levels_off, *(family.scales if guess.data.is_truncated else [])]
+    unbounded = [v.name for v in design.family_variables if np.isinf(v.domain.high - v.domain.low)]
+    names = [name for name in unbounded if name in parameters]
+    for predictor in design.predictors:
+        if predictor.parameter in family.levels_off:
+            # A location's slopes push some rows each way, so only its intercept escapes.
+            is_location = predictor.parameter == family.location
+            names += [v.name for v in predictor.coefficients if not is_location or v.name == predictor.intercept]
+    return names
+
+
+def _safe_when_flat(guess: Guess, has_one_peak: bool) -> list[str]:
+    """A likelihood with one peak falls away in every direction, unless its family says how slowly it may."""
+    design, family = guess.data.design, guess.family
+    if has_one_peak:
+        is_shape_fixed = len(design.layout.index) == 1
+        return [name for name in design.layout.index if is_shape_fixed or name not in family.falls_slowly]
+    is_location_scale = family.location and family.scales and all(map(guess.is_additive, design.predictors))
+    if not is_location_scale or guess.data.is_truncated:
+        return []
+    shapes = family.parameters.keys() - {family.location, *family.scales}
+    return [name for name in design.layout.index if name not in shapes]
+
+
+def _least_tail_index(guess: Guess, priors: RowPriors) -> float:
+    index = guess.family.tail_index
+    if not isinstance(index, str):
+        return index or math.inf
+    if index in priors.stated:
+        return max(float(priors.stated[index].support[0]), 0)
+    return float(guess.data.design.fixed.get(index, 0))  # with a formula, it may be anything
+
+
+def _remedy(guess: Guess, priors: RowPriors, ties: Ties) -> str:
+    index, [scale] = guess.family.tail_index, guess.family.scales
+    for_rounding = f"If the values were rounded, say so with interval=; or keep the prior for {scale} away from 0."
+    if index not in priors.stated or ties.tied == ties.n:
+        return for_rounding
+    least = math.ceil(100 * ties.safe_index) / 100
+    truncated = f"pm.Truncated.dist(pm.Gamma.dist(2, 0.1), lower={least:g})"
+    return f"Truncate the prior for {index} above {least:g}, as its default is: {truncated}. {for_rounding}"
+
+
+def _spike(guess: Guess, priors: RowPriors) -> Spike | None:
+    ties, least, design = guess.ties, _least_tail_index(guess, priors), guess.data.design
+    if ties is None or least > ties.improper_below:
+        return None
+    [scale], index, narrow = guess.family.scales, guess.family.tail_index, _SPIKE_SCALE * guess.spread
+    if priors.stated[scale].support[0] > 0:
+        return None
+    point = guess.placed(
+        guess.start, guess.marginal | {scale: narrow, str(guess.family.location): ties.coefficients[0]}
+    )
+    if design.predictors:
+        point[guess.data.slots.linear[0].index] = ties.coefficients
+    points = np.tile(point, (len(_SPIKE_INDICES), 1))
+    if isinstance(index, str) and index in priors.stated:
+        points[:, design.layout.index[index]] = np.log(
+            least + _SPIKE_INDICES * (min(ties.improper_below, ties.n) - least)
+        )
+    why = (
+        f"{ties.tied:,.0f} of {ties.n:,} values tie, or lie exactly on one fit, so the posterior piles up "
+        f"in a spike as {scale} falls to 0. {_remedy(guess, priors, ties)}"
+    )
+    return Spike(points, ties.rank * math.log(_SPIKE_SCALE), Flaw(why, (scale,)))
+
+
+def collinearity(guess: Guess, priors: RowPriors) -> Flaw | None:
+    """The coefficients that have flat priors and exactly dependent columns."""
+    for predictor in guess.data.design.predictors:
+        moments = guess.data.moments.get(f"X:{predictor.parameter}")
+        flat = [variable for variable in predictor.coefficients if priors.stated[variable.name].flat]
+        if moments and flat:
+            tied = moments.collinear(np.concatenate([predictor.columns[variable.name] for variable in flat]))
+            if len(labels := np.array(labels_of(flat)[:: predictor.width])[tied]):
+                cause = "is zero on every row" if len(labels) == 1 else "are collinear"
+                why = (
+                    f"Not identified: {listing(labels)} {cause}, so no value fits better than another. "
+                    "Drop a term, or give proper priors and use find_MAP or sample."
+                )
+                return Flaw(why, tuple(v.name for v in flat if np.isin(v.labels, labels).any()))
+    return None

@@ -1,0 +1,162 @@
+"""Allowing for an estimated scale, so that 95% means 95% in small samples.
+
+A coefficient's interval is widened as Student's t widens it in a normal linear model. A scale's comes from
+Cox and Reid's modified profile, which gives back what fitting the coefficients took from it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import special
+
+from pmlik.density.posterior import Posterior
+from pmlik.density.traits import Dispersion
+from pmlik.inference.intervals.central import normal_quantile, tails
+from pmlik.inference.modes.bases import holding
+from pmlik.inference.modes.mode import Mode
+
+_STEP = 0.3  # in sds of the scales, or in their logs if that is less
+
+
+class Degrees(NamedTuple):
+    """An error is as well known as in a normal model of ``n`` rows with ``residual`` degrees of freedom."""
+
+    n: float = np.inf
+    residual: float = np.inf
+
+    def reach(self, prob: float) -> float:
+        """The half-width of a central interval, in standard errors at the maximum."""
+        if np.isinf(self.n):
+            return normal_quantile(prob)
+        return float(special.stdtrit(self.residual, tails(prob)[1]) * np.sqrt(self.n / self.residual))
+
+    def depth(self, prob: float) -> float:
+        """The root of the profile's deviance there."""
+        return (
+            self.reach(prob) if np.isinf(self.n) else float(np.sqrt(self.n * np.log1p(self.reach(prob) ** 2 / self.n)))
+        )
+
+    def error_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the true error over the estimated one."""
+        return np.ones(count) if np.isinf(self.n) else np.sqrt(self.n / rng.chisquare(self.residual, count))
+
+
+class Adjustment(Protocol):
+    def degrees(self, coordinate: int) -> Degrees: ...
+
+    def is_scale(self, coordinates: np.ndarray) -> bool:
+        """Whether a label of the masked coordinates takes the modified profile."""
+
+    def log_volume(self, point: np.ndarray) -> float:
+        """Of the coefficients' confidence ellipsoid at the point's scales, up to a constant. It modifies a profile."""
+
+
+class Unadjusted:
+    def degrees(self, coordinate: int) -> Degrees:
+        return Degrees()
+
+    def is_scale(self, coordinates: np.ndarray) -> bool:
+        return False
+
+    def log_volume(self, point: np.ndarray) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Proportional:
+    """Every coefficient's error is in proportion to a power of one scale."""
+
+    posterior: Posterior
+    dispersion: Dispersion
+
+    def degrees(self, coordinate: int) -> Degrees:
+        n = self.posterior.likelihood.n
+        return Degrees(n, max(n - self.dispersion.lost, 1))
+
+    def is_scale(self, coordinates: np.ndarray) -> bool:
+        return bool(coordinates[self.dispersion.scale])
+
+    def log_volume(self, point: np.ndarray) -> float:
+        log_scale = self.posterior.space.box.inward(point)[self.dispersion.scale]
+        return float(self.dispersion.lost * self.dispersion.power * log_scale)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.dispersion.is_exact and all(term.flat for term in self.posterior.top_level.values())
+
+    def exact_ratios(self, prob: float) -> np.ndarray:
+        """The ends of a normal linear model's interval for its scale, over the MLE."""
+        n, residual = self.degrees(0)
+        return np.sqrt(n / special.chdtri(residual, tails(prob)))
+
+
+@dataclass(frozen=True)
+class ByCurvature:
+    """Satterthwaite's degrees of freedom, from how the coefficients' errors change with all other parameters."""
+
+    posterior: Posterior
+    coefficients: np.ndarray
+    mode: Mode
+
+    def _leaving(self, coordinates: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        for at in coordinates:
+            basis = holding(basis, at) if basis[at].any() else basis
+        return basis
+
+    @cached_property
+    def _others(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.mode.point)), self.coefficients)
+
+    @cached_property
+    def _given_scales(self) -> np.ndarray:
+        """The coefficients' directions alone."""
+        return self._leaving(self._others, self.posterior.basis)
+
+    def _covariance(self, point: np.ndarray) -> tuple[np.ndarray, float]:
+        """Given the point's scales: each coordinate's log variance, and `log_volume`."""
+        basis = self._given_scales
+        precision = self.posterior.curvature(point, basis).precision
+        if not (np.isfinite(precision).all() and (eigen := np.linalg.eigh(precision))[0][0] > 0):
+            return np.full(len(point), np.nan), np.nan
+        with np.errstate(divide="ignore"):
+            return np.log((basis @ eigen[1]) ** 2 @ (1 / eigen[0])), -np.log(eigen[0]).sum() / 2
+
+    @cached_property
+    def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of `_covariance`, along independent directions of one sd in the scales, with the coefficients following."""
+        mode = self.mode
+        basis = self._leaving(np.flatnonzero(mode.at_limit), mode.basis)
+        scales = basis[np.setdiff1d(self._others, np.flatnonzero(mode.at_limit))]
+        of_variances, of_volume = [np.zeros(len(mode.point))], [0.0]
+        for direction in (basis @ np.linalg.qr(scales.T)[0]).T:
+            step = _STEP / max(np.abs(direction[self.posterior.unitless]).max(initial=0), 1)
+            above, below = (self._covariance(mode.point + side * step * direction) for side in (1, -1))
+            with np.errstate(invalid="ignore"):
+                of_variances.append((above[0] - below[0]) / (2 * step))
+            of_volume.append((above[1] - below[1]) / (2 * step))
+        return np.nan_to_num(of_variances), np.nan_to_num(of_volume)
+
+    def degrees(self, coordinate: int) -> Degrees:
+        of_variance, of_volume = self._slopes[0][:, coordinate], self._slopes[1]
+        if not of_variance.any():
+            return Degrees()
+        n, log_bias = 2 / (of_variance @ of_variance), max(of_variance @ of_volume, 0)
+        return Degrees(n, max(n * (1 - log_bias), min(n, 1)))
+
+    def is_scale(self, coordinates: np.ndarray) -> bool:
+        return not coordinates[self.coefficients].any()
+
+    def log_volume(self, point: np.ndarray) -> float:
+        return self._covariance(point)[1]
+
+
+def adjustment_for(posterior: Posterior, mode: Mode) -> Adjustment:
+    dispersion = posterior.traits.dispersion
+    if dispersion is None:
+        return Unadjusted()
+    if dispersion.scale is not None:
+        return Proportional(posterior, dispersion)
+    has_curvature = not mode.smoothing and not mode.at_limit[dispersion.coefficients].any()
+    return ByCurvature(posterior, dispersion.coefficients, mode) if has_curvature else Unadjusted()

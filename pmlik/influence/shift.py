@@ -1,0 +1,106 @@
+"""How a posterior differs from its reference: in each label's mean, and in the width of its interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmlik.density.posterior import Posterior
+from pmlik.errors import FitError
+from pmlik.inference.intervals.central import tails
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.choice import sample
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Job
+from pmlik.influence.reference import Reference
+from pmlik.parameters import Values
+
+_LEAST_OVERLAP, _MOST_K = 0.6, 0.5  # of the weights that turn the draws into the reference's
+_LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
+_PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
+_INTERVAL = 0.95
+
+
+class Shift(NamedTuple):
+    """Each has an entry for each label. ``driver`` names the prior most responsible, if any is."""
+
+    shift: np.ndarray
+    shift_mcse: np.ndarray
+    width: np.ndarray
+    driver: np.ndarray
+
+
+def totals(log_priors: Values) -> Values:
+    """Each prior's log density at each draw, summed over its entries."""
+    return {name: value.reshape(len(value), -1).sum(axis=1) for name, value in log_priors.items()}
+
+
+def cut_off(posterior: Posterior, reference: Reference, rng: np.random.Generator) -> list[str]:
+    """The priors whose support leaves out some of the reference posterior."""
+    priors = {name: term.prior for name, term in posterior.top_level.items() if term.prior and term.prior.may_narrow}
+    bounded = {name: prior.support for name, prior in priors.items() if np.isfinite(prior.support).any()}
+    if not (bounded and reference.search):
+        return []
+    mode = reference.search.best
+    probes = mode.point + rng.standard_t(_PROBE_DF, (_PROBES, len(mode.point))) @ mode.basis.T
+    natural = reference.posterior.space.natural(probes)
+    return [name for name, (low, high) in bounded.items() if ((natural[name] < low) | (natural[name] > high)).any()]
+
+
+def _log_ratios(draws: Draws, reference: Posterior) -> Values:
+    """log(reference / prior) at each draw, prior by prior."""
+    points = reference.space.unconstrain(draws.posterior.space.natural(draws.points))
+    theirs = totals(reference.log_priors(points, draws.effects))
+    with np.errstate(invalid="ignore"):
+        ratios = {name: theirs.get(name, 0) - own for name, own in totals(draws.log_priors).items()}
+    return {name: np.where(np.isnan(ratio), -np.inf, ratio) for name, ratio in ratios.items()}
+
+
+def _comparable(draws: Draws, space_of: Posterior, widened: frozenset[str]) -> np.ndarray:
+    """Under a widened prior a mean may not exist, except on the unconstrained scale."""
+    values, labels = draws.labelled.copy(), space_of.parameters.labels
+    for variable in space_of.space.variables:
+        domain = space_of.space.domain_of(variable)
+        if variable.name in widened and not domain.joint:
+            columns = [labels.index(label) for label in variable.labels]
+            values[:, columns] = domain.unconstrain(values[:, columns])
+    return values
+
+
+def _widths(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Of each column's central interval, by interpolation, so that small changes in the weights show."""
+    order = np.argsort(values.T, axis=1)
+    ordered, own = np.take_along_axis(values.T, order, axis=1), weight[order]
+    places = (own.cumsum(axis=1) - own / 2) / weight.sum()
+    return np.array([np.ptp(np.interp(tails(_INTERVAL), *pair)) for pair in zip(places, ordered, strict=True)])
+
+
+def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
+    """To first order each prior moves a label by their covariance. One that cuts the posterior off comes first."""
+    names, pulls = ["", *ratios], np.zeros((1 + len(ratios), scores.shape[1]))
+    for at, (name, ratio) in enumerate(ratios.items(), 1):
+        if name in cut:
+            pulls[at] = np.inf
+        elif np.isfinite(ratio).all() and np.ptp(ratio):
+            pulls[at] = np.abs(scores.T @ (ratio - ratio.mean()))
+    return np.array(names)[pulls.argmax(axis=0)]
+
+
+def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Shift:
+    """By reweighting the draws where that is reliable, so that a tiny shift is not lost in noise."""
+    values = _comparable(draws, draws.posterior, reference.widened)
+    count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
+    scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, _log_ratios(draws, reference.posterior)
+    log_weights = sum(ratios.values(), np.zeros(count))
+    overlaps = not cut and weights.efficiency(log_weights) > _LEAST_OVERLAP
+    if overlaps and weights.are_reliable(log_weights, weights.pareto_k(log_weights), _MOST_K):
+        theirs, weight = scores, weights.normalised(log_weights)
+        shift = (1 - weight) @ scores / count
+        noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
+    else:
+        other = sample(reference.posterior, reference.search, job)
+        if other.efficiency * count < _LEAST_EFFECTIVE:
+            raise FitError("its draws did not converge")
+        theirs, weight = (_comparable(other, draws.posterior, reference.widened) - mean) / sd, np.ones(count)
+        shift, noise = -theirs.mean(axis=0), 1 / effective + theirs.var(axis=0) / (other.efficiency * count)
+    width = _widths(scores, np.ones(count)) / _widths(theirs, weight)
+    return Shift(shift, np.sqrt(noise + shift**2 / (2 * effective)), width, _drivers(scores, ratios, cut))

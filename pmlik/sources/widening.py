@@ -1,0 +1,139 @@
+"""Widening default priors until they are weak beside the likelihood. docs/priors.md states the rule.
+
+To widen a prior k-fold is to raise its density to the power 1 / k², which keeps its form and its centre.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pmlik.algebra.matrices import correlation_matrix
+from pmlik.density.quantities import Quantities
+from pmlik.density.rows.data import RowData
+from pmlik.density.rows.priors import RowPriors
+from pmlik.inference.estimate import Estimate
+from pmlik.inference.modes import edges
+from pmlik.inference.modes.mode import Mode
+from pmlik.inference.modes.newton import climb
+from pmlik.inference.modes.search import BROAD_WIDTH
+from pmlik.priors.prior import Prior
+
+_FURTHEST_MLE = 1.5  # from a prior's centre, in its sds
+_MOST_SHIFT, _ENOUGH_ROWS = 0.2, 30  # in standard errors; with fewer informative rows, more as 1 / sqrt(rows)
+_LOOSELY_HELD = 0.3  # the error of a log
+_SLIGHT_SHIFT = 0.01  # a prior that adds less is not widened for it
+_STEP, _MOST_STEPS = 2 ** (1 / 8), 400  # a factor is a power of this, so that rounding error never changes a prior
+_TOLERANCE = 1e-6
+
+_GAUSSIAN = ("Normal", "HalfNormal", "LogNormal")
+
+
+def _lkj_slope(correlations: np.ndarray, eta: float) -> np.ndarray:
+    inverse = np.linalg.pinv(correlation_matrix(correlations))
+    rows, columns = np.tril_indices(inverse.shape[-1], -1)
+    return 2 * (eta - 1) * inverse[..., rows, columns]
+
+
+# The slope of each other form's log density.
+_SLOPES: dict[str, Callable[..., np.ndarray]] = {
+    "Gamma": lambda value, alpha, beta: (alpha - 1) / value - beta,
+    "Dirichlet": lambda value, a: (a - 1) / value,
+    "LKJCorr": _lkj_slope,
+}
+
+
+def _widened(prior: Prior, factors: np.ndarray) -> Prior:
+    if (factors == 1).all():
+        return prior
+    if prior.name in _GAUSSIAN:
+        return replace(prior, arguments={**prior.arguments, "sigma": (prior.arguments["sigma"] * factors)[()]})
+    power = factors.max() ** -2.0
+    tempered = {
+        key: value * power if key == "beta" else 1 + (value - 1) * power for key, value in prior.arguments.items()
+    }
+    return replace(prior, arguments=tempered)
+
+
+@dataclass(frozen=True)
+class _Pull:
+    """A prior at the MLE, by entry. Its log density has a ``slope`` that widening shrinks, and a ``fixed`` one."""
+
+    least_factor: np.ndarray
+    slope: np.ndarray
+    fixed: np.ndarray
+
+
+def _pull(prior: Prior, value: np.ndarray, se: np.ndarray, informative: float) -> _Pull:
+    """NaN where the MLE is not finite."""
+    none = np.zeros(value.shape)
+    if prior.name not in _GAUSSIAN:
+        slope = _SLOPES[prior.name](value, **prior.arguments) if prior.name in _SLOPES else none
+        return _Pull(none + 1, slope, none)
+    is_log, sd = prior.name == "LogNormal", prior.arguments["sigma"]
+    per_unit = 1 / value if is_log else 1.0
+    distance = (np.log(value) if is_log else value) - prior.arguments.get("mu", 0)
+    # A LogNormal's peak moves towards 0 as it widens, which would drag a parameter that the data hardly holds.
+    is_held = se * per_unit < _LOOSELY_HELD if is_log else True
+    needed = np.fmax(np.abs(distance) / _FURTHEST_MLE, is_held * se * per_unit * np.sqrt(informative))
+    return _Pull(needed / sd, -distance / sd**2 * per_unit, none - per_unit * is_log)
+
+
+def _with_errors(mle: Estimate) -> Mode:
+    """A kink has no curvature, but when broadly rounded it has about that of the expected information."""
+    if mle.mode.wider is None:
+        return mle.mode
+    run = climb(mle.posterior.smoothed(BROAD_WIDTH), mle.mode.point, mle.posterior.basis, _TOLERANCE)
+    return replace(mle.mode, run=replace(mle.mode.run, basis=run.basis), wider=None) if run.converged else mle.mode
+
+
+def _until_no_shift(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray, limit: float) -> np.ndarray:
+    """Weak priors can add up. ``covariances`` is of each label, in its errors, with what each prior is on."""
+    fixed, factors = covariances @ pulls.fixed, factors.copy()
+    for _ in range(_MOST_STEPS):
+        shifts = fixed + covariances @ (pulls.slope / factors**2)
+        is_over = np.abs(shifts) > limit
+        parts = covariances[is_over] * pulls.slope / factors**2 * np.sign(shifts[is_over, None])
+        is_at_fault = (parts > np.maximum(parts.max(axis=1, keepdims=True) / 2, _SLIGHT_SHIFT)).any(axis=0)
+        if not is_at_fault.any():
+            break
+        factors[is_at_fault] *= _STEP
+    return factors
+
+
+def _informative_for(data: RowData, levelling: Sequence[str]) -> dict[str, float]:
+    """A group sd is informed by its groups.
+
+    Where the likelihood levels off, its curvature is no measure of it: width beyond need only adds mass out there.
+    """
+    own = {group.sd.name: len(group.levels) for group in data.design.groups} | dict.fromkeys(levelling, 0)
+    return {name: min(own.get(name, np.inf), data.informative) for name in data.design.layout.index}
+
+
+@np.errstate(all="ignore")
+def widened(defaults: RowPriors, data: RowData, mle: Estimate) -> Mapping[str, Prior]:
+    """An entry whose MLE is on an edge, or is not determined, stays as it is."""
+    layout, space, mode = defaults.layout, mle.posterior.space, _with_errors(mle)
+    traits = mle.posterior.traits
+    centred = Quantities(
+        space, layout.variables, lambda points: layout.constrain(defaults.sheared(space.box.inward(points)))
+    )
+    found, informative = edges.label(centred, mode, traits.support_edges), _informative_for(data, traits.levelling)
+    ends = np.cumsum([len(variable.labels) for variable in layout.variables])[:-1]
+    values, errors = np.split(np.where(found.boundary, np.nan, found.values), ends), np.split(found.se, ends)
+    each = [
+        _pull(defaults.stated[v.name], value.reshape(v.shape), se.reshape(v.shape), informative[v.name])
+        for v, value, se in zip(layout.variables, values, errors, strict=True)
+    ]
+    pulls = _Pull(
+        *(np.nan_to_num(np.concatenate([np.ravel(vars(pull)[field]) for pull in each])) for field in vars(each[0]))
+    )
+    factors = _STEP ** np.ceil(np.log(pulls.least_factor.clip(1)) / np.log(_STEP))
+    reported = edges.label(mle.posterior.parameters, mode, traits.support_edges)
+    covariances = np.nan_to_num(reported.root / reported.se[:, None]) @ np.nan_to_num(found.root).T
+    limit = _MOST_SHIFT * max(np.sqrt(_ENOUGH_ROWS / data.informative), 1)
+    factors = np.split(_until_no_shift(factors, pulls, covariances, limit), ends)
+    return {
+        v.name: _widened(defaults.stated[v.name], own.reshape(v.shape))
+        for v, own in zip(layout.variables, factors, strict=True)
+    }

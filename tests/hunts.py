@@ -1,0 +1,173 @@
+"""Awkward data for every family and link, and small samples for every family with a scale."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import pmlik
+from pmlik.families import FAMILIES
+from tests.cases import REGRESSIONS
+
+TRIALS = 12
+
+
+def _inflated(rng, y):
+    return y * (rng.random(len(y)) < 0.75)
+
+
+def _negative_binomial(rng, mu):
+    return rng.poisson(rng.gamma(3, mu / 3))
+
+
+def _categories(rng, scores):
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+# A response for each value of the location. For the families of categories, that is the linear predictor.
+DRAWS = {
+    "normal": lambda rng, mu: mu + rng.normal(size=len(mu)),
+    "student_t": lambda rng, mu: mu + rng.standard_t(4, len(mu)),
+    "cauchy": lambda rng, mu: mu + rng.standard_cauchy(len(mu)),
+    "laplace": lambda rng, mu: rng.laplace(mu),
+    "logistic": lambda rng, mu: rng.logistic(mu),
+    "skew_normal": lambda rng, mu: stats.skewnorm.rvs(3, mu, random_state=rng),
+    "gumbel": lambda rng, mu: rng.gumbel(mu),
+    "gev": lambda rng, mu: stats.genextreme.rvs(-0.1, mu, random_state=rng),
+    "exponential": lambda rng, mu: rng.exponential(mu),
+    "gamma": lambda rng, mu: rng.gamma(4, mu / 4),
+    "lognormal": lambda rng, mu: mu * rng.lognormal(0, 1, len(mu)),
+    "weibull": lambda rng, mu: mu * rng.weibull(1.5, len(mu)),
+    "wald": lambda rng, mu: rng.wald(mu, 8),
+    "beta": lambda rng, mu: rng.beta(12 * mu, 12 * (1 - mu)).clip(1e-12, 1 - 1e-12),
+    "poisson": lambda rng, mu: rng.poisson(mu),
+    "negative_binomial": _negative_binomial,
+    "geometric": lambda rng, mu: rng.geometric(1 / mu.clip(1)),
+    "zero_inflated_poisson": lambda rng, mu: _inflated(rng, rng.poisson(mu)),
+    "zero_inflated_negative_binomial": lambda rng, mu: _inflated(rng, _negative_binomial(rng, mu)),
+    "hurdle_poisson": lambda rng, mu: _inflated(rng, rng.poisson(mu).clip(1)),
+    "bernoulli": lambda rng, p: rng.binomial(1, p),
+    "binomial": lambda rng, p: rng.binomial(TRIALS, p),
+    "beta_binomial": lambda rng, p: rng.binomial(TRIALS, rng.beta(4 * p, 4 * (1 - p))),
+    "categorical": lambda rng, eta: _categories(rng, np.outer(eta, [0, 0.5, 1])),
+    "ordered_logistic": lambda rng, eta: np.searchsorted([-1, 0.5, 2], rng.logistic(eta)),
+}
+assert DRAWS.keys() == set(REGRESSIONS)
+AWKWARD = ["skewed", "outlying", "censored", "truncated", "offset", "steep"]
+
+
+def form(name):
+    return FAMILIES[name].regression or FAMILIES[name]
+
+
+def links(name):
+    return list(form(name).links_for(form(name).location))
+
+
+def _location(name, link, effect):
+    """The linear predictor is a typical value plus an effect, bent where it would leave the link's range."""
+    support, domain = form(name).support, form(name).domains[form(name).location]
+    if support == "category":
+        return effect
+    if name == "geometric":
+        return 1 + np.exp(1 - effect.clip(-6, 6)) if link == "logit" else np.exp(1.5 + effect.clip(-1.4, 8))
+    if domain.high == 1:
+        inverses = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
+        inverses |= {
+            "log": lambda eta: np.exp((eta / 3 - 1.2).clip(max=-0.2)),
+            "identity": lambda eta: 0.5 + np.tanh(eta / 3) / 3,
+        }
+        return inverses[link](effect.clip(-30, 30)).clip(1e-4, 1 - 1e-4)
+    if link == "log":
+        return np.exp(1.5 + effect.clip(-8, 8))
+    return 8 + effect if domain.low < 0 else (8 + effect).clip(1)
+
+
+def awkward(name, link, kind, seed, n=300):
+    """A regression of this kind, or None where the family has none."""
+    rng, family = np.random.default_rng(seed), form(name)
+    if kind in ("censored", "truncated") and not (family.can_be_censored and name != "beta_binomial"):
+        return None
+    x = rng.lognormal(0, 2, n) if kind == "skewed" else rng.normal(size=n)
+    effect = {"skewed": x - 1.5, "steep": 6 * x}.get(kind, 0.5 * x)
+    frame, options = pd.DataFrame({"x": x, "g": rng.choice(list("abc"), n)}), {}
+    if kind == "offset":
+        is_additive = link == "identity" and family.support == "real"
+        frame["o"] = rng.normal(
+            0,
+            50
+            if is_additive
+            else 0.02
+            if link in ("identity", "log") and family.domains[family.location].high == 1
+            else 1,
+            n,
+        )
+        effect, options = effect + frame["o"].to_numpy(), {"offset": "o"}
+    frame["y"] = DRAWS[name](rng, _location(name, link, effect))
+    if kind == "outlying":
+        frame.loc[frame["y"].idxmax(), "x"] = 999
+    if kind == "censored":
+        limit = np.quantile(frame["y"], 0.35 if family.values.discrete else 0.15, method="lower")
+        frame["seen"], options = frame["y"] <= limit, {"event": "seen"}
+        frame["y"] = frame["y"].clip(upper=limit)
+    if kind == "truncated":
+        low = np.quantile(frame["y"], 0.5, method="lower")
+        frame, options = frame[frame["y"] >= low], {"truncation": (low, None)}
+    return pmlik.regression("y ~ x + g", frame, name, link=link, trials=TRIALS if family.trials else None, **options)
+
+
+def default_shifts(model):
+    """How many errors the default priors move each estimate; None where there is no MLE inside the domain."""
+    with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
+        try:
+            mle = model.find_MLE()
+        except pmlik.FitError:
+            return None
+        return None if mle.boundary else (((model.find_MAP().params - mle.params) / mle.se).dropna(), mle)
+
+
+# The scale's label and its true value.
+SCALES = {
+    "normal": ("sigma", 1),
+    "student_t": ("sigma", 1),
+    "cauchy": ("beta", 1),
+    "laplace": ("b", 1),
+    "logistic": ("s", 1),
+    "skew_normal": ("sigma", 1),
+    "gumbel": ("beta", 1),
+    "gev": ("sigma", 1),
+    "gamma": ("alpha", 4),
+    "lognormal": ("sigma", 1),
+    "weibull": ("alpha", 1.5),
+    "wald": ("lam", 8),
+    "beta": ("nu", 12),
+    "negative_binomial": ("alpha", 3),
+    "beta_binomial": ("nu", 4),
+}
+
+
+def coverage(name, repeats, n=15, adjust=True, **options):
+    """For a slope and for the scale, with 5 coefficients: the share of 95% intervals that cover, and their number.
+
+    A sample with no MLE, or an interval with an end that is NaN, is not counted.
+    """
+    rng, (scale, truth), hits = np.random.default_rng([n, len(name)]), SCALES[name], {"a": [], "scale": []}
+    for _ in range(repeats):
+        frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("abcd"))
+        frame["y"] = DRAWS[name](rng, _location(name, links(name)[0], np.zeros(n)))
+        model = pmlik.regression(
+            "y ~ a + b + c + d", frame, name, trials=TRIALS if form(name).trials else None, **options
+        )
+        with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
+            try:
+                fit = model.find_MLE()
+                ends = {
+                    "a": np.array(fit.interval("a", adjust=adjust)),
+                    "scale": np.array(fit.interval(scale, adjust=adjust)) - truth,
+                }
+            except pmlik.FitError:
+                continue
+        for key, (low, high) in ends.items():
+            hits[key] += [] if np.isnan([low, high]).any() else [low <= 0 <= high]
+    return {key: (np.mean(each), len(each)) for key, each in hits.items()}
