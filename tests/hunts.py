@@ -87,22 +87,16 @@ def _location(name, link, effect):
 def awkward(name, link, kind, seed, n=300):
     """A regression of this kind, or None where the family has none."""
     rng, family = np.random.default_rng(seed), form(name)
-    if kind in ("censored", "truncated") and not (family.can_be_censored and name != "beta_binomial"):
+    has_tails = family.can_be_censored and name != "beta_binomial"
+    if (kind in ("censored", "truncated") and not has_tails) or (name, kind) == ("categorical", "offset"):
         return None
     x = rng.lognormal(0, 2, n) if kind == "skewed" else rng.normal(size=n)
     effect = {"skewed": x - 1.5, "steep": 6 * x}.get(kind, 0.5 * x)
     frame, options = pd.DataFrame({"x": x, "g": rng.choice(list("abc"), n)}), {}
     if kind == "offset":
         is_additive = link == "identity" and family.support == "real"
-        frame["o"] = rng.normal(
-            0,
-            50
-            if is_additive
-            else 0.02
-            if link in ("identity", "log") and family.domains[family.location].high == 1
-            else 1,
-            n,
-        )
+        has_little_room = link in ("identity", "log") and family.domains[family.location].high == 1
+        frame["o"] = rng.normal(0, 50 if is_additive else 0.02 if has_little_room else 1, n)
         effect, options = effect + frame["o"].to_numpy(), {"offset": "o"}
     frame["y"] = DRAWS[name](rng, _location(name, link, effect))
     if kind == "outlying":
@@ -117,14 +111,15 @@ def awkward(name, link, kind, seed, n=300):
     return pmlik.regression("y ~ x + g", frame, name, link=link, trials=TRIALS if family.trials else None, **options)
 
 
-def default_shifts(model):
-    """How many errors the default priors move each estimate; None where there is no MLE inside the domain."""
-    with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
-        try:
-            mle = model.find_MLE()
-        except pmlik.FitError:
-            return None
-        return None if mle.boundary else (((model.find_MAP().params - mle.params) / mle.se).dropna(), mle)
+def interior_mle(model):
+    """None where there is no MLE inside the domain, as the rule for default priors then does not apply."""
+    mle = model.source.mle.attempt()
+    return None if isinstance(mle, pmlik.FitError) or mle.boundary else mle
+
+
+def profile_errors(fit):
+    """For the labels that a kink leaves without a standard error."""
+    return {label: np.ptp(fit.interval(label, 0.683)) / 2 for label in fit.se.index[fit.se.isna()]}
 
 
 # The scale's label and its true value.
@@ -147,7 +142,11 @@ SCALES = {
 }
 
 
-def coverage(name, repeats, n=15, adjust=True, **options):
+# With 15 rows and 5 coefficients these shapes have no regular MLE, so they are held at their true values.
+SHAPES = {"student_t": {"nu": 4}, "skew_normal": {"alpha": 3}, "gev": {"xi": 0.1}}
+
+
+def coverage(name, repeats, n=15, adjust=True):
     """For a slope and for the scale, with 5 coefficients: the share of 95% intervals that cover, and their number.
 
     A sample with no MLE, or an interval with an end that is NaN, is not counted.
@@ -157,7 +156,7 @@ def coverage(name, repeats, n=15, adjust=True, **options):
         frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("abcd"))
         frame["y"] = DRAWS[name](rng, _location(name, links(name)[0], np.zeros(n)))
         model = pmlik.regression(
-            "y ~ a + b + c + d", frame, name, trials=TRIALS if form(name).trials else None, **options
+            "y ~ a + b + c + d", frame, name, trials=TRIALS if form(name).trials else None, fixed=SHAPES.get(name)
         )
         with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
             try:

@@ -100,13 +100,14 @@ class Dispersion(NamedTuple):
     """Estimated scales set the errors of the ``coefficients``, which are given as coordinates.
 
     Where those errors are simply proportional to one ``scale`` to a ``power``, that is said too. If it
-    ``is_exact``, the model is a normal linear one.
+    ``is_exact``, the model is a normal linear one. A Student-t's ``tail_index`` is a number or a variable's name.
     """
 
     coefficients: np.ndarray
     scale: int | None = None
     power: float = 1.0
     is_exact: bool = False
+    tail_index: str | float = np.inf
 
     @property
     def lost(self) -> int:

@@ -59,7 +59,9 @@ _FORMS = {
     outcomes.beta_binomial: replace(outcomes.beta_binomial, logp=_beta_binomial_logp),
 }
 if _by_mean := outcomes.beta_binomial.regression:
-    _FORMS[_by_mean] = replace(_by_mean, logp=lambda y, n, mu, nu: _beta_binomial_logp(y, n, mu * nu, (1 - mu) * nu))
+    _FORMS[_by_mean] = replace(
+        _by_mean, logp=lambda y, n, mu, nu: _beta_binomial_logp(y, n, **outcomes.beta_shapes(mu, nu))
+    )
 
 
 def for_large_counts(family: Family) -> Family:

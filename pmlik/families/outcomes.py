@@ -14,6 +14,8 @@ from pmlik.families.family import Family
 from pmlik.families.links import IDENTITY, LOG_RATIOS
 from pmlik.families.sample import Sample
 
+_LEAST_SHAPE = 1e-60
+
 bernoulli = Family(
     "bernoulli",
     {"p": "unit"},
@@ -53,6 +55,11 @@ def _beta_binomial_precision(sample: Sample) -> float:
     return 1 / np.clip(excess / max(sample.average(n * (n - 1)), 1), 0.01, 0.9) - 1
 
 
+def beta_shapes(mu: Any, nu: Any) -> dict[str, Any]:
+    """Kept off 0, to which a far predictor would round one of them."""
+    return {"alpha": mu * nu + _LEAST_SHAPE, "beta": (1 - mu) * nu + _LEAST_SHAPE}
+
+
 beta_binomial = Family(
     "beta_binomial",
     {"alpha": "positive", "beta": "positive"},
@@ -65,7 +72,7 @@ beta_binomial = Family(
     levels_off=["alpha", "beta"],
     contains={"binomial": "nu"},
 ).reparametrised(
-    lambda n, mu, nu: {"n": n, "alpha": mu * nu, "beta": (1 - mu) * nu},
+    lambda n, mu, nu: {"n": n, **beta_shapes(mu, nu)},
     parameters={"mu": "unit", "nu": "positive"},
     mean=lambda n, mu, nu: n * mu,
     start=lambda s: {"mu": s.rate, "nu": _beta_binomial_precision(s)},

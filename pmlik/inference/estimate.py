@@ -15,7 +15,7 @@ from pmlik.density.posterior import Posterior
 from pmlik.density.quantities import Quantities
 from pmlik.errors import FitError, warn
 from pmlik.inference.datasets import dataset
-from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
+from pmlik.inference.intervals.adjustment import Adjustment, Proportional, Unadjusted, adjustment_for
 from pmlik.inference.intervals.central import normal_quantile
 from pmlik.inference.intervals.modified import ModifiedProfile
 from pmlik.inference.intervals.profile import HigherMaximum, Peak, Profile, ProfileFailed
@@ -170,7 +170,8 @@ class Estimate:
         if is_scale and isinstance(adjustment, Proportional) and adjustment.is_exact:
             low, high = self.params.iloc[at] * adjustment.exact_ratios(prob)
             return float(low), float(high)
-        depth = (Degrees() if is_scale else adjustment.degrees(int(quantities.uses[at].argmax()))).depth(prob)
+        degrees = adjustment.degrees(int(quantities.uses[at].argmax()))
+        depth = degrees.depth_of_scale(prob) if is_scale else degrees.depth(prob)
         with self._profiles(label, depth) as profiles:
             finders: list[Callable[[int], float]] = [partial(profile.end, depth=depth) for profile in profiles]
             if is_scale:

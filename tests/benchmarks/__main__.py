@@ -4,6 +4,7 @@ import logging
 import sys
 import warnings
 
+from tests import hunts
 from tests.benchmarks import breadth, goals, scale
 from tests.calibration import MODELS, calibrate
 
@@ -17,7 +18,15 @@ def calibration(repeats=500):
         yield f"| {name} | {' | '.join(cells)} |"
 
 
+def coverage(repeats=1000):
+    for name in hunts.SCALES:
+        found = [hunts.coverage(name, repeats, adjust=adjust) for adjust in (True, False)]
+        cells = [f"{each[key][0]:.1%}" for key in ("a", "scale") for each in found]
+        yield f"| `{name}` | {' | '.join(cells)} |"
+
+
 GROUPS = {
+    "coverage": ("| Family | Slope | Plain | Scale | Plain |\n" + "|---" * 5 + "|", [coverage]),
     "goals": ("| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|", goals.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),

@@ -90,6 +90,9 @@ class Signature:
         def build(**given: Any) -> Any:
             ends, width = {name: given.pop(f"limit {name}") for name in pattern}, given.pop("the width")
             exact = log_row(self.family, given.pop("the value"), ends, given)
+            for name, link, _ in self.links:
+                for condition in link.conditions(given[name], self.family.domains[name]):
+                    exact = pt.switch(condition, exact, -np.inf)
             return pt.stack([exact, round_kinks(exact, [given[name] for name in varying], width)])
 
         data = {"the value": self.response(), "the width": SMOOTHING}

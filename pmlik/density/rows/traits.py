@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -85,4 +86,6 @@ def _dispersion(data: RowData) -> Dispersion | None:
     if power is None or design.groups or with_formula or family.multivariate:
         return Dispersion(coefficients)
     is_exact = family.quadratic and data.rows.patterns == {()} and all(p.link.is_identity for p in design.predictors)
-    return Dispersion(coefficients, int(index[free[0]]), power, is_exact)
+    tail: Any = family.tail_index or np.inf
+    tail = float(design.fixed[tail]) if tail in design.fixed else tail
+    return Dispersion(coefficients, int(index[free[0]]), power, is_exact, tail)

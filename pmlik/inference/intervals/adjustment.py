@@ -4,6 +4,7 @@ A coefficient's interval is widened as Student's t widens it in a normal linear 
 Cox and Reid's modified profile, which gives back what fitting the coefficients took from it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -17,26 +18,41 @@ from pmlik.inference.intervals.central import normal_quantile, tails
 from pmlik.inference.modes.bases import holding
 from pmlik.inference.modes.mode import Mode
 
+# From simulated Student-t regressions of 10 to 40 rows, with 1, 2 and 4 degrees of freedom.
+_PER_INVERSE_TAIL_INDEX = 2.0
 _STEP = 0.3  # in sds of the scales, or in their logs if that is less
 
 
 class Degrees(NamedTuple):
-    """An error is as well known as in a normal model of ``n`` rows with ``residual`` degrees of freedom."""
+    """An error is as well known as in a normal model of ``n`` rows with ``residual`` degrees of freedom.
+
+    Heavy tails multiply what that adds to an interval's square by the ``heaviness``.
+    """
 
     n: float = np.inf
     residual: float = np.inf
+    heaviness: float = 1.0
+
+    def _widened(self, prob: float, square: Callable[[float], float]) -> float:
+        """``square`` takes t² / residual: the share by which an interval's end raises the sum of squares."""
+        plain = normal_quantile(prob)
+        if np.isinf(self.n):
+            return plain
+        exact = square(special.stdtrit(self.residual, tails(prob)[1]) ** 2 / self.residual)
+        return float(np.sqrt(plain**2 + self.heaviness * (exact - plain**2)))
 
     def reach(self, prob: float) -> float:
         """The half-width of a central interval, in standard errors at the maximum."""
-        if np.isinf(self.n):
-            return normal_quantile(prob)
-        return float(special.stdtrit(self.residual, tails(prob)[1]) * np.sqrt(self.n / self.residual))
+        return self._widened(prob, lambda share: self.n * share)
 
     def depth(self, prob: float) -> float:
-        """The root of the profile's deviance there."""
-        return (
-            self.reach(prob) if np.isinf(self.n) else float(np.sqrt(self.n * np.log1p(self.reach(prob) ** 2 / self.n)))
-        )
+        """The root of the profile's deviance at its ends."""
+        return self._widened(prob, lambda share: self.n * np.log1p(share))
+
+    def depth_of_scale(self, prob: float) -> float:
+        """The same for a modified profile, which needs no more unless the tails are heavy."""
+        lost = 1 - self.residual / self.n if np.isfinite(self.n) else 0
+        return float(normal_quantile(prob) * np.sqrt(1 + (self.heaviness - 1) * lost / 2))
 
     def error_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws of the true error over the estimated one."""
@@ -70,10 +86,11 @@ class Proportional:
 
     posterior: Posterior
     dispersion: Dispersion
+    heaviness: float
 
     def degrees(self, coordinate: int) -> Degrees:
         n = self.posterior.likelihood.n
-        return Degrees(n, max(n - self.dispersion.lost, 1))
+        return Degrees(n, max(n - self.dispersion.lost, 1), self.heaviness)
 
     def is_scale(self, coordinates: np.ndarray) -> bool:
         return bool(coordinates[self.dispersion.scale])
@@ -88,7 +105,7 @@ class Proportional:
 
     def exact_ratios(self, prob: float) -> np.ndarray:
         """The ends of a normal linear model's interval for its scale, over the MLE."""
-        n, residual = self.degrees(0)
+        n, residual, _ = self.degrees(0)
         return np.sqrt(n / special.chdtri(residual, tails(prob)))
 
 
@@ -139,6 +156,8 @@ class ByCurvature:
         return np.nan_to_num(of_variances), np.nan_to_num(of_volume)
 
     def degrees(self, coordinate: int) -> Degrees:
+        if coordinate not in self.coefficients:
+            return Degrees()
         of_variance, of_volume = self._slopes[0][:, coordinate], self._slopes[1]
         if not of_variance.any():
             return Degrees()
@@ -157,6 +176,8 @@ def adjustment_for(posterior: Posterior, mode: Mode) -> Adjustment:
     if dispersion is None:
         return Unadjusted()
     if dispersion.scale is not None:
-        return Proportional(posterior, dispersion)
+        index = dispersion.tail_index
+        index = posterior.space.natural(mode.point[None])[index].item() if isinstance(index, str) else index
+        return Proportional(posterior, dispersion, 1 + _PER_INVERSE_TAIL_INDEX / max(index, 1))
     has_curvature = not mode.smoothing and not mode.at_limit[dispersion.coefficients].any()
     return ByCurvature(posterior, dispersion.coefficients, mode) if has_curvature else Unadjusted()

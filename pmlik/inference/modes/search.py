@@ -9,16 +9,20 @@ from pmlik import limits
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.traits import Kinks
-from pmlik.inference.modes import kinks
+from pmlik.inference.modes import edges, kinks
 from pmlik.inference.modes.bases import holding
 from pmlik.inference.modes.exploration import explore
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
 from pmlik.inference.modes.newton import Run, climb
-from pmlik.inference.modes.verify import SAME_HEIGHT, Verifier, verify
+from pmlik.inference.modes.verify import CLEARLY_HIGHER, SAME_HEIGHT, Verifier, verify
 from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
 _FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
+_SAME_PLACE, _SAME_DIGITS = (
+    0.1,
+    1e-2,
+)  # two values are one within this many errors; or with none, this share of their size
 BROAD_WIDTH = 1.0  # a kink rounded this far has about the curvature of the density at large
 
 
@@ -92,8 +96,26 @@ def _once_for_a_plateau(modes: list[Mode], start: np.ndarray) -> list[Mode]:
     return [shortest, *(mode for mode in modes if all(mode is not each for each in level))]
 
 
+def _distinct(posterior: Posterior, modes: list[Mode]) -> list[Mode]:
+    """Where the density is nearly level, two climbs to one maximum can end far apart in a log or a logit."""
+
+    def are_one(mode: Mode, other: Mode) -> bool:
+        if abs(mode.value - other.value) > CLEARLY_HIGHER * max(mode.slack, other.slack):
+            return False
+        first, second = (edges.label(posterior.parameters, each) for each in (mode, other))
+        tolerance = np.where(
+            np.isnan(first.se + second.se),
+            _SAME_DIGITS * np.fmax(np.abs(first.values), np.abs(second.values)),
+            _SAME_PLACE * first.se,
+        )
+        with np.errstate(invalid="ignore"):
+            return not (np.abs(first.values - second.values) > tolerance).any()
+
+    return [mode for at, mode in enumerate(modes) if not any(are_one(mode, other) for other in modes[:at])]
+
+
 def _most_telling(failures: Sequence[NoMaximum]) -> NoMaximum:
-    return min(failures, key=lambda failure: failure.cause is Cause.NOT_CONVERGED)
+    return min(failures, key=lambda failure: (failure.cause is Cause.NO_START, failure.cause is Cause.NOT_CONVERGED))
 
 
 def _search(posterior: Posterior, hints: Sequence[np.ndarray], sharp: bool) -> Search:
@@ -101,7 +123,7 @@ def _search(posterior: Posterior, hints: Sequence[np.ndarray], sharp: bool) -> S
     modes, failures = _finish_all(posterior, found.runs, sharp)
     if not modes:
         raise _most_telling(failures)
-    modes = _once_for_a_plateau(modes, posterior.start)
+    modes = _distinct(posterior, _once_for_a_plateau(modes, posterior.start))
     higher = [failure for failure in failures if failure.value > modes[0].value + modes[0].slack]
     # The way up a spike is steep, so a climb there may fail before it is seen to be unbounded.
     tolerated = [Cause.UNBOUNDED, Cause.SPURIOUS, *[Cause.NOT_CONVERGED] * posterior.traits.always_unbounded]

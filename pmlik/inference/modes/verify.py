@@ -10,7 +10,8 @@
 1. The run must have settled, at a peak that floating point can resolve. Put any test that all must pass here.
 2. If it converged, with a curvature that can be believed, it is a maximum.
 3. Otherwise each doubtful coordinate is held further on and further back, and the rest are maximised again.
-   What that costs shows a limit on the edge, or a ridge. A converged run that shows neither is a maximum too.
+   What that costs shows a limit on the edge, or a ridge. If it shows neither, and the run or all of those
+   climbs converged, it is a maximum too.
 
 A kink is verified while it is rounded. The caller then sharpens it, and sets aside a mixture's spurious maxima.
 """
@@ -109,9 +110,10 @@ class Verifier:
 
         doubtful = (~self._falls_as_predicted(run) | (conditioning > _HOPELESS_CONDITIONING)) & (run.sd > 0)
         doubtful |= may_be_noise
-        mode = self._regular(run)
+        mode, are_probes_sound = self._regular(run), True
         for at in np.flatnonzero(doubtful).tolist():
             probes = self._probe(run, at)
+            are_probes_sound &= probes.back.converged and probes.onwards.converged
             higher = max(probes.back, probes.onwards, key=lambda probe: probe.value)
             noise = self.posterior.traits.plateaus.noise * self.posterior.unitless[at]
             has_stopped_short = higher.value > run.value + CLEARLY_HIGHER * _tolerance(run) + noise
@@ -127,6 +129,8 @@ class Verifier:
             has_gone_far = abs(run.point[at] - self.posterior.start[at]) > self._large_moves[at]
             if is_level_onwards and has_gone_far and not is_level_back:
                 mode = self._running(mode, at, probes)
+            elif is_level_onwards and not is_level_back and restarts and (further := self._further(run, at, probes)):
+                return self.verify(further, restarts - 1)
             elif is_level_onwards and is_level_back:
                 mode = replace(mode, undetermined=mode.undetermined | self._only(at))
             elif is_level_onwards or is_level_back:  # a ridge
@@ -136,7 +140,7 @@ class Verifier:
             return mode
         if mode.undetermined.any():
             return self._with_one_held(mode)
-        if doubtful.any() and not run.converged:
+        if doubtful.any() and not (run.converged or are_probes_sound):
             raise self._failure(run, Cause.NOT_IDENTIFIED, doubtful)
         return mode
 
@@ -172,6 +176,13 @@ class Verifier:
         side, past_the_start = -1 if travel < 0 else 1, abs(travel) + self._large_moves[at]
         further = 1 if self.posterior.unitless[at] else _FURTHER * past_the_start
         return _Probes(side, self._held(run, at, -side * past_the_start), self._held(run, at, side * further))
+
+    def _further(self, run: Run, at: int, probes: _Probes) -> Run | None:
+        """A slope may be so slight that a climb stops early on its way to a limit."""
+        if not self.posterior.unitless[at]:
+            return None
+        held = self._held(run, at, probes.side * _LARGE_UNITLESS_MOVE)
+        return climb(self.posterior, held.point, self.basis) if held.value > run.value - _tolerance(run) else None
 
     def _held(self, run: Run, at: int, shift: float) -> Run:
         """Climb with one coordinate moved and held, until that is as good as the run or can go no higher."""
