@@ -1,6 +1,7 @@
 """Simulation-based calibration of the default sampler: the truth's rank among the draws must be uniform."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -64,17 +65,32 @@ MODELS = {
 }
 
 
+class Calibration(NamedTuple):
+    """``ranks`` is over (fit, parameter). The others count fits."""
+
+    ranks: np.ndarray
+    by_nuts: int
+    warned: int
+
+    @property
+    def p_values(self):
+        return stats.kstest(self.ranks, "uniform").pvalue
+
+    @property
+    def coverage(self):
+        """Of each parameter's central 90% interval."""
+        return (abs(self.ranks - 0.5) < 0.45).mean(axis=0)
+
+
 def calibrate(name, n, repeats):
-    """For each parameter, the Kolmogorov-Smirnov p-value of its ranks and its 90% interval's coverage."""
     priors, simulate = MODELS[name]
-    rng, ranks, methods = np.random.default_rng([n, len(name)]), [], []
+    rng, ranks, by_nuts, warned = np.random.default_rng([n, len(name)]), [], 0, 0
     for _ in range(repeats):
         truth = {key: scipy.rvs(random_state=rng) for key, (_, scipy) in priors.items()}
         options, builder = simulate(n, rng, **truth)
-        with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
-            model = builder(**options, priors={key: text for key, (text, _) in priors.items()})
+        model = builder(**options, priors={key: text for key, (text, _) in priors.items()})
+        with warnings.catch_warnings(record=True, action="always", category=pmlik.PmlikWarning) as caught:
             tree = model.sample(random_seed=rng, log_likelihood=False, progressbar=False)
         ranks.append([(tree["posterior"][key].values < value).mean() for key, value in truth.items()])
-        methods.append(tree.attrs["method"])
-    ranks = np.array(ranks)
-    return (stats.kstest(ranks, "uniform").pvalue, (abs(ranks - 0.5) < 0.45).mean(axis=0), methods.count("nuts"))
+        by_nuts, warned = by_nuts + (tree.attrs["method"] == "nuts"), warned + bool(caught)
+    return Calibration(np.array(ranks), by_nuts, warned)

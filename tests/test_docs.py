@@ -7,7 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+from scipy import optimize
 
 from pmlik.families import FAMILIES
 
@@ -26,16 +30,57 @@ def scratch(tmp_path, monkeypatch):
     return tmp_path
 
 
+def voters_logit(formula):
+    return smf.logit(formula, pd.read_csv(ROOT / "examples/data/anes96.csv")).fit(disp=False)
+
+
+def anova_sd(rows):
+    """The MLE of a balanced design's group sd."""
+    groups = rows["score"].reshape(12, 10)
+    return np.sqrt(groups.mean(axis=1).var() - groups.var(axis=1, ddof=1).mean() / 10)
+
+
+def decay_rate(names):
+    observed = names["decay"].rvs_to_values[names["decay"]["y"]].data
+    return optimize.curve_fit(lambda t, a, rate: a * np.exp(-rate * t), names["hours"], observed)[0][1]
+
+
+# For each page, a parameter of a model that its code builds, and that parameter's MLE from elsewhere.
+FACTS = {
+    "README.md": ("model", "age", lambda _: voters_logit("vote ~ party + conservatism + age").params["age"]),
+    "tutorial.md": ("smaller", "conservatism", lambda _: voters_logit("vote ~ party + conservatism").params.iloc[-1]),
+    "dask.md": ("model", "scale(age)", lambda _: voters_logit("vote ~ party + I(age / age.std())").params.iloc[-1]),
+    "storage.md": ("model", "scale(age)", lambda _: voters_logit("vote ~ party + I(age / age.std())").params.iloc[-1]),
+    "formulas.md": ("model", "sd(school)", lambda names: anova_sd(names["rows"])),
+    "influence.md": ("model", "p", lambda _: 0.6),
+    "plots.md": ("model", "x", lambda names: np.polyfit(names["data"]["x"], names["data"]["y"], 1)[0]),
+    "report.md": ("model", "p", lambda _: 0.75),
+    "wrap.md": ("model", "rate", decay_rate),
+}
+# What a page's code must print.
+PRINTS = {
+    "families.md": r"sigma +1\.797",  # the root of the sum of squares over twice the events
+    "influence.md": "is worth 10 observations",
+    "report.md": r"The prior matters for p\.",
+    "tutorial.md": r"Not identified: age, I\(12 \* age\) are collinear",
+}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_a_pages_code_runs(page, scratch):
+def test_a_pages_code_gives_what_it_should(page, scratch, capsys):
+    assert page.name in FACTS | PRINTS
     names = {}
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), names)
-    assert "pmlik" in names or "read_table" in names
+    if page.name in PRINTS:
+        assert re.search(PRINTS[page.name], capsys.readouterr().out)
+    if page.name in FACTS:
+        model, label, expected = FACTS[page.name]
+        assert names[model].find_MLE().params[label] == pytest.approx(expected(names), rel=1e-5)
 
 
 def test_the_readmes_first_command(scratch):
     arguments = shlex.split(blocks(ROOT / "README.md", "sh")[0].split("uv run pmlik")[1])
-    command = [sys.executable, "-c", "from pmlik.cli import main; main()", *arguments]
+    command = [sys.executable, "-c", "from pmlik.cli import main; raise SystemExit(main())", *arguments]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r"conservatism +0\.7597 ", printed)  # statsmodels' Logit gives 0.75972
     assert "Did the prior drive this?" in (scratch / "report.html").read_text(encoding="utf-8")

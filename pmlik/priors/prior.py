@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
 from pmlik.algebra.calculus import gradient, split_support
@@ -168,6 +169,9 @@ class Prior:
     def _marks(self) -> list[Any]:
         if self.flat or self.joint:
             return [0.0 if self.name == "HalfFlat" else -math.inf, math.inf, math.nan]
+        if self.opaque is not None:  # it may hold random variables, which only PyTensor can see past
+            marks = [*support_of(self.opaque), support_point(self.opaque)]
+            return [np.float64(pt.as_tensor(mark).eval(mode="FAST_COMPILE")) for mark in marks]
         with np.errstate(all="ignore"):
             return _landmarks(replace(self.form, truncation=_WHOLE_LINE))(self.arguments)
 

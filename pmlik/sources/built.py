@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from pmlik.density.posterior import Posterior
-from pmlik.density.rows.defaults import Defaults
 from pmlik.density.rows.priors import RowPriors, row_priors
 from pmlik.density.rows.starts import cannot_conflict
 from pmlik.density.target import defined
@@ -75,16 +74,17 @@ class Built(CachesStayBehind):
         return self.data.mle
 
     @property
-    def _defaults(self) -> Defaults:
-        return Defaults({}, {}) if self.stated.keys() == self.design.layout.index.keys() else self.data.defaults
+    def _defaults(self) -> Mapping[str, Prior]:
+        return {} if self.stated.keys() == self.design.layout.index.keys() else self.data.defaults
 
     @cached_property
     def priors(self) -> Mapping[str, Prior]:
-        return {name: self.stated.get(name) or self._defaults.priors[name] for name in self.design.layout.index}
+        return {name: self.stated.get(name) or self._defaults[name] for name in self.design.layout.index}
 
     @property
     def centres(self) -> Mapping[str, np.ndarray]:
-        return {**self._defaults.centres, **self.stated_centres}
+        needs_own = any(prior.centred and name not in self.stated_centres for name, prior in self.priors.items())
+        return {**(self.data.from_moments.centres if needs_own else {}), **self.stated_centres}
 
     @cached_property
     def _terms(self) -> RowPriors:
@@ -97,7 +97,7 @@ class Built(CachesStayBehind):
 
     def _guides(self, posterior: Posterior) -> Guides | None:
         """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
-        if not self._defaults.priors or isinstance(mle := self.mle.attempt(), FitError):
+        if not self._defaults or isinstance(mle := self.mle.attempt(), FitError):
             return None
         traits, modes = posterior.traits, mle.search.modes
         is_weak = all(cannot_conflict(term, self.data.rows) for term in posterior.top_level.values())

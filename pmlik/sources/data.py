@@ -19,6 +19,7 @@ from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.maximiser import Maximiser
 from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
+from pmlik.priors.prior import Prior
 from pmlik.sources.flat import flat_maximiser
 from pmlik.sources.misfit import Critic
 from pmlik.sources.widening import widened
@@ -79,12 +80,15 @@ class Data(CachesStayBehind):
         return replace(flat_maximiser(self.rows, self.likelihood), critic=Critic(self.rows))
 
     @cached_property
-    def defaults(self) -> Defaults:
+    def from_moments(self) -> Defaults:
+        return default_priors(self.given_effects.guess)
+
+    @cached_property
+    def defaults(self) -> Mapping[str, Prior]:
         """Found when first needed, as they take the MLE."""
-        defaults, mle = default_priors(self.given_effects.guess), self.mle.attempt()
-        if isinstance(mle, FitError):
-            return defaults
-        return defaults._replace(priors=dict(widened(row_priors(self.rows, *defaults), self.rows, mle)))
+        if isinstance(mle := self.mle.attempt(), FitError):
+            return self.from_moments.priors
+        return widened(row_priors(self.rows, *self.from_moments), self.rows, mle)
 
 
 def _reasons(dropped: Mapping[str, int]) -> str:

@@ -13,8 +13,9 @@ def calibration(repeats=500):
     for name in (name for name in MODELS if name != "poisson random intercepts"):  # too slow for so many
         cells = []
         for n in (6, 60):
-            p_values, coverage, by_nuts = calibrate(name, n, repeats)
-            cells += [f"{p_values.min():.3f}", f"{coverage.min():.0%} to {coverage.max():.0%}", str(by_nuts)]
+            found = calibrate(name, n, repeats)
+            p_values, covered = found.p_values, found.coverage
+            cells += [f"{p_values.min():.3f}", f"{covered.min():.0%} to {covered.max():.0%}", str(found.by_nuts)]
         yield f"| {name} | {' | '.join(cells)} |"
 
 

@@ -1,10 +1,10 @@
 """What every family must do."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import pmlik
 from pmlik.families import FAMILIES
@@ -92,15 +92,34 @@ def test_replicated_data_is_like_the_data(name):
         assert (replicas <= cut).mean(axis=0) == pytest.approx((y <= cut).mean(axis=0), abs=0.08)
 
 
-@pytest.mark.parametrize("build", [p for p in models() if "censored" not in p.id])
-def test_a_posterior_is_centred_on_its_estimates(build):
+UNCENSORED = [each for each in models() if "censored" not in each.id]
+
+
+@pytest.mark.parametrize("build", UNCENSORED)
+def test_a_posterior_is_the_likelihood_times_the_prior(build):
+    """Importance sampling with SciPy's Student-t, which shares only the log density with the sampler."""
+    model, rng = build(), np.random.default_rng(1)
+    comparison, posterior = model.compare(random_seed=1), replace(model.source.posterior, jacobian=True)
+    draws = comparison.posterior.points
+    proposal = stats.multivariate_t(draws.mean(axis=0), 1.3 * np.cov(draws.T), df=4)
+    points = proposal.rvs(20_000, rng).reshape(20_000, -1)
+    weights = special.softmax(posterior.value(points) - proposal.logpdf(points))
+    mean = weights @ points
+    sd = np.sqrt(weights @ (points - mean) ** 2)
+    assert (draws.mean(axis=0) - mean) / sd == pytest.approx(0, abs=0.1)
+    assert draws.std(axis=0) == pytest.approx(sd, rel=0.12)
+    assert (abs(comparison.table["map_gap"]) < 1.3).all()
+
+
+@pytest.mark.parametrize("build", UNCENSORED)
+def test_a_prior_as_precise_as_the_data_has_half_the_weight(build):
     model = build()
-    if "skew_normal" in repr(model):  # its shelf near alpha = 0 slows any sampler, which rightly says so
-        warnings.filterwarnings("ignore", "The effective sample size|R-hat", pmlik.PmlikWarning)
-    table = model.compare(random_seed=1).table
-    assert (abs(table["map"] - table["mean"]) < 1.3 * table["sd"]).all()
-    smooth = table["map_se"].notna()  # at the edge of the support the posterior is exponential
-    assert table["laplace_sd"][smooth].to_numpy() == pytest.approx(table["sd"][smooth].to_numpy(), rel=0.6)
-    influence = model.influence(random_seed=1).table
-    assert influence["weight"].dropna().between(0, 1).all()
-    assert influence["contraction"].dropna().max() > 0.9
+    fit, variables = model.find_MLE(), model.source.posterior.space.variables
+    usable = [v for v in variables if not v.shape and fit.se[v.name] < abs(fit.params[v.name]) / 5 and v.name != "nu"]
+    if not usable:
+        pytest.skip("no scalar has a small, regular error")
+    name = usable[-1].name
+    prior = f"Normal({fit.params[name]}, {fit.se[name]})"
+    row = model.with_priors({name: prior}).influence(random_seed=1).table.loc[name]
+    assert row["weight"] == pytest.approx(0.5, abs=0.06)
+    assert row["width"] == pytest.approx(0.5**0.5, abs=0.08)

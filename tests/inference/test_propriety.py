@@ -57,7 +57,10 @@ NO_POSTERIOR = {
     "an exact line": lambda: pmlik.regression("y ~ x", {"x": X, "y": 2 * X + 1}, "logistic"),
     "a log link": lambda: pmlik.regression("y ~ 1", {"y": 2 + SCORES}, link="log", priors={"Intercept": "flat"}),
     "a slope under a log link": lambda: pmlik.regression(
-        "y ~ g", {"g": list("ab") * 6, "y": SCORES + np.tile([9, 1], 6)}, link="log", priors={"g": "flat"}
+        "y ~ g",
+        {"g": list("ab") * 6, "y": SCORES + np.tile([9, 1], 6)},
+        link="log",
+        priors={"g": "flat", "Intercept": "Normal(2, 1)"},
     ),
     "a Weibull's scale": lambda: pmlik.iid(np.exp(SCORES[::3]), "weibull", priors="flat"),
     "a negative binomial's mean": lambda: pmlik.iid([0, 0, 1, 9, 30], "negative_binomial", priors={"mu": "flat"}),

@@ -134,6 +134,6 @@ def test_a_wrapped_reference_with_other_coordinates_in_a_washout():
 
 
 def test_the_worth_names_the_prior_that_supplies_it():
-    rows = {"x": 1 + SCORES / 3, "y": SCORES[::-1]}
+    rows = {"x": 1 + SCORES / 3, "y": np.tile([-1.0, 1], 10)}
     result = pmlik.regression("y ~ x", rows, priors={"x": "Normal(0, 0.1)", "Intercept": "Normal(0, 50)"})
     assert "(all priors together, mostly that on x)" in result.influence(random_seed=0).verdicts["Intercept"]

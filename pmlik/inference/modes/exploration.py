@@ -102,8 +102,9 @@ def _sweep_prior_peaks(found: Exploration) -> None:
         before = found.best
         for at, place in peaks:
             best = found.best
-            if abs(place - best.point[at]) > best.sd[at]:
-                start = best.point + (place - best.point[at]) * following(basis, at)
+            start = best.point + (place - best.point[at]) * following(basis, at)
+            is_elsewhere = abs(place - best.point[at]) > best.sd[at]
+            if is_elsewhere or posterior.value(start[None])[0] > best.value:  # a narrow part may be close by
                 held = climb(posterior, start, holding(basis, at), _ROUGH_TOLERANCE)
                 found.climb_from([held.point] if held.value > best.value - _PROMISING else [])
         if found.best is before:

@@ -10,8 +10,8 @@
 1. The run must have settled, at a peak that floating point can resolve. Put any test that all must pass here.
 2. If it converged, with a curvature that can be believed, it is a maximum.
 3. Otherwise each doubtful coordinate is held further on and further back, and the rest are maximised again.
-   What that costs shows a limit on the edge, or a ridge. If it shows neither, and the run or all of those
-   climbs converged, it is a maximum too.
+   What that costs shows a limit on the edge, or a ridge. If it shows neither, and either the run converged
+   or all of those climbs settled, it is a maximum too.
 
 A kink is verified while it is rounded. The caller then sharpens it, and sets aside a mixture's spurious maxima.
 """
@@ -113,7 +113,7 @@ class Verifier:
         mode, are_probes_sound = self._regular(run), True
         for at in np.flatnonzero(doubtful).tolist():
             probes = self._probe(run, at)
-            are_probes_sound &= probes.back.converged and probes.onwards.converged
+            are_probes_sound &= probes.back.settled and probes.onwards.settled
             higher = max(probes.back, probes.onwards, key=lambda probe: probe.value)
             noise = self.posterior.traits.plateaus.noise * self.posterior.unitless[at]
             has_stopped_short = higher.value > run.value + CLEARLY_HIGHER * _tolerance(run) + noise
