@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from tests import hunts
-from tests.benchmarks import breadth, goals, scale
+from tests.benchmarks import breadth, executor, goals, scale
 from tests.calibration import MODELS, calibrate
 
 
@@ -26,9 +26,11 @@ def coverage(repeats=1000):
         yield f"| `{name}` | {' | '.join(cells)} |"
 
 
+RATIOS = "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|"
 GROUPS = {
     "coverage": ("| Family | Slope | Plain | Scale | Plain |\n" + "|---" * 5 + "|", [coverage]),
-    "goals": ("| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|", goals.SECTIONS),
+    "goals": (RATIOS, goals.SECTIONS),
+    "executor": (RATIOS, executor.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),
     "calibration": (

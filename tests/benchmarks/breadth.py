@@ -121,7 +121,7 @@ def _two_clouds(n, columns=()):
     return (rng.normal(size=(n, *columns)).T + 4 * (rng.random(n) < 0.3)).T
 
 
-def _curve(n):
+def curve(n):
     rng = np.random.default_rng(n)
     x = rng.uniform(0, 5, n)
     y = 3 * np.exp(-0.7 * x) + 0.2 * rng.normal(size=n)
@@ -158,7 +158,7 @@ def other_models():
         return setup
 
     def wrapped(n):
-        x, y, model = _curve(n)
+        x, y, model = curve(n)
         squares = cost.LeastSquares(x, y, 0.2, lambda x, a, k: a * np.exp(-k * x))
         return lambda: pmlik.wrap(model).find_MLE(), lambda: Minuit(squares, a=1, k=1).migrad().hesse()
 
@@ -176,7 +176,7 @@ def other_models():
 
 
 def methods():
-    """Each on a logistic regression with six predictors, from a model that is already built."""
+    """Each on a logistic regression with six predictors, from a model that is already built and has its MLE."""
 
     def on_model(run):
         def setup(n):
@@ -217,7 +217,7 @@ def posteriors():
         return setup
 
     def wrapped(n):
-        model = pmlik.wrap(_curve(n)[2])  # read once, as nutpie's is compiled once
+        model = pmlik.wrap(curve(n)[2])  # read once, as nutpie's is compiled once
         return lambda: pmlik.Model(model.source)
 
     works = {
