@@ -1,5 +1,6 @@
 """Each example runs as a script, and shows what it says that it shows."""
 
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,9 +28,10 @@ def example(request, tmp_path, monkeypatch, capsys):
 
 
 def test_every_example_is_listed_and_tested():
-    for script in EXAMPLES.glob("*.py"):
-        assert f"({script.name})" in (EXAMPLES / "README.md").read_text(encoding="utf-8")
-        assert f"test_{script.stem}" in globals()
+    scripts = {script.stem for script in EXAMPLES.glob("*.py")}
+    listed = re.findall(r"\((\w+)\.py\)", (EXAMPLES / "README.md").read_text(encoding="utf-8"))
+    tested = {name.removeprefix("test_") for name in globals() if name.startswith("test_")}
+    assert scripts == set(listed) == tested - {"every_example_is_listed_and_tested"}
 
 
 def test_coin(example):
@@ -69,7 +71,9 @@ def test_ellipse(example):
 def test_gaussian_mixture(example):
     assert example.ranking.index[0] == "two normals"
     assert example.fit.params[["w[0]", "mu[0]", "mu[1]"]].tolist() == approx([0.35, 55, 80], rel=0.05)
-    joint = example.membership["joint"]
+    w, mu, sigma = example.fit.params.to_numpy().reshape(3, 2)
+    joint = w * stats.norm.pdf(example.waits[example.between], mu, sigma)
+    assert example.membership["joint"].tolist() == approx(joint.tolist())
     assert example.membership["probability"].tolist() == approx((joint / joint.sum()).tolist())
 
 

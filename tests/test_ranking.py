@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import optimize, stats
 
 import pmlik
 from tests import cases
@@ -33,6 +33,9 @@ def test_weights_and_order_do_not_make_data_differ():
     values, counts = np.unique(COUNTS, return_counts=True)
     table = pmlik.rank({"rows": pmlik.iid(COUNTS, "poisson"), "tally": pmlik.iid(values, "poisson", weights=counts)})
     assert table["delta_aic"].max() == pytest.approx(0, abs=1e-8)
+    deviance = -2 * stats.poisson.logpmf(COUNTS, COUNTS.mean()).sum()
+    for name in ("rows", "tally"):  # the BIC counts observations, not lines of the tally
+        assert table.loc[name, ["aic", "bic"]].tolist() == pytest.approx([deviance + 2, deviance + np.log(len(COUNTS))])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +69,10 @@ def test_a_likelihood_ratio_test_is_statsmodels():
 def test_a_null_on_a_boundary_halves_the_p_value():
     found = pmlik.likelihood_ratio_test(pmlik.iid(COUNTS[:15], "poisson"), pmlik.iid(COUNTS[:15], "negative_binomial"))
     assert found.on_boundary == ("alpha",)
-    assert found.p_value == pytest.approx(stats.chi2.sf(found.statistic, 1) / 2)
+    y, mu = COUNTS[:15], COUNTS[:15].mean()  # the MLE of the mean in both families
+    best = optimize.minimize_scalar(lambda n: -stats.nbinom.logpmf(y, n, n / (n + mu)).sum(), bounds=(0.1, 100))
+    statistic = 2 * (-best.fun - stats.poisson.logpmf(y, mu).sum())
+    assert (found.statistic, found.p_value) == pytest.approx((statistic, stats.chi2.sf(statistic, 1) / 2))
     assert pmlik.likelihood_ratio_test(logit("y ~ x0"), logit("y ~ x0 + (1|g)")).on_boundary == (
         "the sd of Intercept|g",
     )

@@ -57,9 +57,13 @@ def test_the_users_model_is_neither_changed_nor_followed():
         line()
     before, model = list(original.named_vars), pmlik.wrap(original)
     pm.set_data({"seen": -NOISE}, original)
-    assert model.find_MLE().params["beta[slope]"] > 1.5
-    assert model.with_data({"seen": 5 * X + NOISE}).find_MLE().params["beta[slope]"] > 4.5
-    assert model.with_priors({"beta": "Normal(0, 0.001)"}).find_MAP().params["beta[slope]"] < 0.01
+    chance = stats.linregress(X, NOISE).slope
+    assert model.find_MLE().params["beta[slope]"] == pytest.approx(2 + chance)
+    assert model.with_data({"seen": 5 * X + NOISE}).find_MLE().params["beta[slope]"] == pytest.approx(5 + chance)
+    mode, design = model.with_priors({"beta": "Normal(0, 0.001)"}).find_MAP().params, np.c_[np.ones(81), X]
+    penalty = (mode["sigma"] / 0.001) ** 2 * np.eye(2)
+    ridge = np.linalg.solve(design.T @ design + penalty, design.T @ (1 + 2 * X + NOISE))
+    assert mode[["beta[level]", "beta[slope]"]].to_numpy() == pytest.approx(ridge, rel=1e-4)
     assert list(original.named_vars) == before
     assert original["seen"].get_value() == pytest.approx(-NOISE)
 

@@ -2,7 +2,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import optimize, stats
+from statsmodels.tools.numdiff import approx_hess
 
 import pmlik
 
@@ -16,6 +17,12 @@ RAYLEIGH = pmlik.Family(
     location="sigma",
 )
 Y = stats.rayleigh(scale=3).rvs(150, random_state=0)
+
+
+def maximum(log_likelihood, start):
+    """The MLE and its standard errors, found without pmlik."""
+    best = optimize.fmin(lambda values: -log_likelihood(values), start, xtol=1e-7, disp=False)
+    return best, np.sqrt(np.diag(np.linalg.inv(-approx_hess(best, log_likelihood))))
 
 
 def test_a_pymc_distribution_makes_a_family():
@@ -53,27 +60,45 @@ def test_what_needs_a_missing_part_is_refused_by_name():
             pm.InverseGamma,
             {"alpha": "positive", "beta": "scale"},
             {"support": "positive"},
-            stats.invgamma(3, scale=2),
+            lambda alpha, beta: stats.invgamma(alpha, scale=beta),
             [3, 2],
         ),
-        (pm.ExGaussian, {"mu": "real", "sigma": "scale", "nu": "scale"}, {}, stats.exponnorm(2, 1, 1.5), [1, 1.5, 3]),
-        (pm.Rice, {"nu": "scale", "sigma": "scale"}, {"support": "positive"}, stats.rice(2, scale=1.5), [3, 1.5]),
-        (pm.HalfNormal, {"sigma": "scale"}, {"support": "nonnegative"}, stats.halfnorm(scale=2), [2]),
+        (
+            pm.ExGaussian,
+            {"mu": "real", "sigma": "scale", "nu": "scale"},
+            {},
+            lambda mu, sigma, nu: stats.exponnorm(nu / sigma, mu, sigma),
+            [1, 1.5, 3],
+        ),
+        (
+            pm.Rice,
+            {"nu": "scale", "sigma": "scale"},
+            {"support": "positive"},
+            lambda nu, sigma: stats.rice(nu / sigma, scale=sigma),
+            [3, 1.5],
+        ),
+        (pm.HalfNormal, {"sigma": "scale"}, {"support": "nonnegative"}, lambda sigma: stats.halfnorm(scale=sigma), [2]),
     ],
 )
 def test_other_pymc_distributions(dist, parameters, options, scipy, at):
-    y = scipy.rvs(2000, random_state=0)
+    y = scipy(*at).rvs(2000, random_state=0)
     model = pmlik.iid(y, pmlik.Family("own", parameters, dist, **options))
-    assert model.log_likelihood(dict(zip(parameters, at, strict=True))) == pytest.approx(scipy.logpdf(y).sum())
+    assert model.log_likelihood(dict(zip(parameters, at, strict=True))) == pytest.approx(scipy(*at).logpdf(y).sum())
     fit = model.find_MLE()
     assert (abs(fit.params - at) < 4 * fit.se).all()
+    best, se = maximum(lambda values: scipy(*values).logpdf(y).sum(), at)
+    assert fit.params.to_numpy() == pytest.approx(best, rel=1e-5)
+    assert fit.se.to_numpy() == pytest.approx(se, rel=1e-3)
 
 
 def test_a_mixed_pymc_distribution():
     family = pmlik.Family("zib", {"psi": "unit", "p": "unit"}, pm.ZeroInflatedBinomial, support="count", trials=True)
     rng = np.random.default_rng(0)
-    fit = pmlik.iid(rng.binomial(12, 0.4, 2000) * (rng.random(2000) < 0.7), family, trials=12).find_MLE()
-    assert (abs(fit.params - [0.7, 0.4]) < 4 * fit.se).all()
+    y = rng.binomial(12, 0.4, 2000) * (rng.random(2000) < 0.7)
+    fit = pmlik.iid(y, family, trials=12).find_MLE()
+    best, se = maximum(lambda v: np.log(v[0] * stats.binom.pmf(y, 12, v[1]) + (1 - v[0]) * (y == 0)).sum(), [0.7, 0.4])
+    assert fit.params.to_numpy() == pytest.approx(best, rel=1e-5)
+    assert fit.se.to_numpy() == pytest.approx(se, rel=1e-3)
 
 
 def test_data_outside_a_familys_real_support_is_refused():

@@ -33,12 +33,19 @@ def test_a_spike_on_two_close_rows_is_not_the_maximum():
     assert fit.params[["sigma[0]", "sigma[1]"]].min() > 0.3
 
 
-@pytest.mark.filterwarnings("ignore::pmlik.PmlikWarning")
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 def test_draws_are_in_order_even_where_components_overlap(method):
-    y = np.r_[RNG.normal(0, 1, 60), RNG.normal(0.3, 4, 60)]
-    mu = pmlik.mixture(y, "normal", 2).sample(300, 2, random_seed=0, method=method)["posterior"]["mu"]
-    assert (mu.diff("component") > 0).all()
+    rng = np.random.default_rng(0)
+    y = np.r_[rng.normal(0, 1, 60), rng.normal(0.3, 4, 60)]
+    priors = {"w": "Dirichlet([2, 2])", "mu": "Normal(0, 5)", "sigma": "LogNormal(0.5, 1)"}
+    draws = pmlik.mixture(y, "normal", 2, priors=priors).sample(600, 2, random_seed=0, method=method)["posterior"]
+    assert (draws["mu"].diff("component") > 0).all()
+    # Whatever the labels, twice the drop from the peak is roughly chi-square, with five degrees of freedom.
+    w, mu, sigma = (draws[name].values.reshape(-1, 1, 2) for name in ("w", "mu", "sigma"))
+    best = em(y, np.zeros(2), np.array([1.0, 4])).reshape(3, 2)
+    peak = np.log(stats.norm.pdf(y[:, None], *best[1:]) @ best[0]).sum()
+    heights = np.log((w * stats.norm.pdf(y[:, None], mu, sigma)).sum(axis=2)).sum(axis=1)
+    assert 2 * (peak - heights.mean()) == pytest.approx(5, abs=0.6)
 
 
 def test_a_prior_for_each_component_applies_to_the_ordered_ones():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
+from statsmodels.tools.numdiff import approx_hess
 
 import pmlik
 
@@ -88,4 +89,10 @@ def test_a_censored_gamma_matches_scipy():
     shape, _, scale = stats.gamma.fit(stats.CensoredData(y[y < 8], right=np.full((y >= 8).sum(), 8)), floc=0)
     fit = pmlik.iid(np.minimum(y, 8), "gamma", event=y < 8).find_MLE()
     assert fit.params.to_numpy() == pytest.approx([shape, 1 / scale], rel=1e-3)
-    assert (fit.se > 0).all()
+
+    def log_likelihood(values):
+        gamma = stats.gamma(values[0], scale=1 / values[1])
+        return gamma.logpdf(y[y < 8]).sum() + (y >= 8).sum() * gamma.logsf(8)
+
+    covariance = np.linalg.inv(-approx_hess(np.array([shape, 1 / scale]), log_likelihood))
+    assert fit.se.to_numpy() == pytest.approx(np.sqrt(np.diag(covariance)), rel=1e-3)

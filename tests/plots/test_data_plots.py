@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 
 import pmlik
@@ -91,10 +92,16 @@ def test_a_factor_shows_each_levels_mean(voters, line):
         assert line(axes, name)[1] == pytest.approx(expected.to_numpy(), abs=1e-5)
 
 
-def test_several_predictors_show_data_against_prediction_unless_one_is_named(logistic, line, drawn_text):
-    predicted, shares = line(plots.plot_fit(logistic).axes[0], "average of the data")
-    assert shares.mean() == pytest.approx(predicted.mean(), abs=1e-4)
-    assert "held at typical values" in " ".join(drawn_text(plots.plot_fit(logistic, x="age")))
+def test_several_predictors_show_data_against_prediction_unless_one_is_named(logistic, voters, line, drawn_text):
+    theirs = smf.logit("vote ~ age + party", voters).fit(disp=False)
+    rows = voters.assign(predicted=theirs.predict())
+    tenths = rows.groupby(pd.qcut(rows["predicted"], 10))[["predicted", "vote"]].mean()
+    assert line(plots.plot_fit(logistic).axes[0], "average of the data") == pytest.approx(tenths.to_numpy().T)
+    figure = plots.plot_fit(logistic, x="age")
+    age, mean = line(figure.axes[0], "mean at the MLE")
+    typical = pd.DataFrame({"age": age, "party": voters["party"].value_counts().idxmax()})
+    assert mean == pytest.approx(theirs.predict(typical).to_numpy())
+    assert "held at typical values" in " ".join(drawn_text(figure))
 
 
 def test_array_options_reach_the_predictions(rng, line):
@@ -130,11 +137,14 @@ def test_the_prior_check_draws_from_the_prior_and_the_posterior_check_does_not(l
 
 
 def test_a_wrapped_model_has_checks_but_no_fit_plot(rng, line):
-    y = rng.normal(size=40)
+    y = rng.normal(3, 1, 40)
     with pm.Model() as own:
         pm.Normal("y", pm.Normal("mu"), 1, observed=y)
     model = pmlik.wrap(own)
-    assert line(plots.plot_qq(model).axes[0], "data")[1, [0, -1]] == pytest.approx([y.min(), y.max()])
+    expected, seen = line(plots.plot_qq(model).axes[0], "data")
+    assert seen == pytest.approx(np.sort(y))
+    ranks = np.arange(1, 41)  # the k-th of n sorted uniform values is Beta(k, n + 1 - k)
+    assert expected == pytest.approx(stats.norm.ppf(stats.beta.median(ranks, 41 - ranks), y.mean()), abs=0.12)
     with pytest.raises(pmlik.InputError, match="wrapped"):
         plots.plot_fit(model)
 

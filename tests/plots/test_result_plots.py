@@ -3,6 +3,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy import interpolate, stats
 
 import pmlik
 from pmlik import plots
@@ -52,12 +54,18 @@ def test_estimates_end_at_the_fit_to_all_rows(washout, logistic, line):
     assert line(axes, "MAP")[:, -1] == pytest.approx([400, logistic.find_MAP().params["age"]])
 
 
-def test_densities_show_the_most_affected_and_say_so(washout, line, drawn_text):
+def test_densities_show_the_most_affected_and_say_so(washout, voters, line, drawn_text):
     figure = washout.plot(kind="densities")
     assert titles(figure)[0] == "age"
     assert "Showing 3 of 4 parameters: those that the prior affects most." in drawn_text(figure)
-    peaks = [x[y.argmax()] for x, y in (line(figure.axes[-3], n) for n in ("prior", "posterior", "likelihood"))]
-    assert peaks == sorted(peaks)
+    x, prior = line(figure.axes[-3], "prior")
+    assert prior == pytest.approx(stats.norm.pdf(x, 0, 0.01), abs=0.01)  # of a peak of 40
+    slopes, parties = np.linspace(x[0], x[-1], 9), pd.get_dummies(voters["party"], dtype=float)
+    fits = [sm.GLM(voters["vote"], parties, sm.families.Binomial(), offset=b * voters["age"]).fit() for b in slopes]
+    profile = np.exp(interpolate.CubicSpline(slopes, [fit.llf for fit in fits])(x))
+    # The area between the curves. The posterior's is a smoothing of draws, so it is the rougher.
+    for name, curve, most in (("likelihood", profile, 0.01), ("posterior", profile * stats.norm.pdf(x, 0, 0.01), 0.1)):
+        assert np.trapezoid(abs(line(figure.axes[-3], name)[1] - curve / np.trapezoid(curve, x)), x) < most
 
 
 def test_an_unknown_kind_names_the_nearest(washout):

@@ -89,7 +89,14 @@ def test_default_priors_leave_an_interaction_with_calendar_years_alone():
 @pytest.mark.parametrize("family", ["normal", "gamma", "poisson", "weibull", "negative_binomial"])
 def test_data_with_no_spread_still_gets_proper_priors(family):
     model = pmlik.iid([3.0], family)
-    assert np.isfinite(model.source.prior_draws(np.random.default_rng(0))[next(iter(model.priors))]).all()
+    draws = model.source.prior_draws(np.random.default_rng(0))
+    assert len(draws) == (1 if family == "poisson" else 2)
+    for name, values in draws.items():
+        assert np.isfinite(values).all(), name
+        assert stats.iqr(values) > 0.5, name  # a prior scaled by a spread of zero would be a spike
+    if family == "normal":  # the size of the value stands in for the spread
+        assert stats.kstest(draws["mu"], stats.norm(3, 2.5 * 3).cdf).statistic < 0.015
+        assert stats.kstest(draws["sigma"], stats.halfnorm(0, 2.5 * 3).cdf).statistic < 0.015
 
 
 @pytest.mark.parametrize(

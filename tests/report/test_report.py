@@ -153,6 +153,9 @@ def test_loo_matches_arviz_and_its_sampled_form_stays_close(frame, monkeypatch):
     sampled = loo.cross_validate(draws, 0)
     assert (sampled.checked, sampled.n) == (150, 300)
     assert (sampled.elpd, sampled.se) == pytest.approx((expected.elpd, expected.se), abs=2)
+    # The penalty, about 3, is all that the sample estimates. Left unscaled, it would be half as large.
+    assert sampled.p == pytest.approx(expected.p, rel=0.2)
+    assert sampled.elpd + sampled.p == pytest.approx(expected.elpd + expected.p)
 
 
 def test_memory_does_not_grow_as_draws_times_rows(tmp_path):

@@ -34,8 +34,9 @@ def test_intervals_for_a_new_response():
         .get_prediction(NEW)
         .summary_frame()[["mean", "obs_ci_lower", "obs_ci_upper"]]
     )
-    for fit in (model.find_MLE(), model.sample(random_seed=0)):
-        assert model.predict(fit, NEW, kind="response").to_numpy() == pytest.approx(theirs.to_numpy(), abs=0.3)
+    assert model.predict(model.find_MLE(), NEW, kind="response").to_numpy() == pytest.approx(theirs.to_numpy())
+    drawn = model.predict(model.sample(10_000, random_seed=0), NEW, kind="response", random_seed=0)
+    assert drawn.to_numpy() == pytest.approx(theirs.to_numpy(), abs=0.1)
 
 
 def test_offsets_trials_and_categories():
