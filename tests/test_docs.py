@@ -31,7 +31,8 @@ def scratch(tmp_path, monkeypatch):
 
 
 def voters_logit(formula):
-    return smf.logit(formula, pd.read_csv(ROOT / "examples/data/anes96.csv")).fit(disp=False)
+    voters = pd.read_csv(ROOT / "examples/data/anes96.csv")
+    return smf.logit(formula, voters.assign(vote=(voters["vote"] == "Dole") * 1)).fit(disp=False)
 
 
 def anova_sd(rows):
@@ -59,7 +60,7 @@ FACTS = {
 }
 # What a page's code must print.
 PRINTS = {
-    "families.md": r"sigma +1\.797",  # the root of the sum of squares over twice the events
+    "families.md": r"sigma +1\.795",  # the root of the sum of squares over twice the events
     "influence.md": "is worth 10 observations",
     "report.md": r"The prior matters for p\.",
     "tutorial.md": r"Not identified: age, I\(12 \* age\) are collinear",

@@ -52,9 +52,13 @@ class Space(ABC):
     def domain_of(self, variable: Variable) -> Domain:
         return variable.domain
 
+    def unwound(self, points: np.ndarray) -> np.ndarray:
+        """With each angle within half a turn of its start."""
+        return points
+
     def canonical(self, points: np.ndarray) -> np.ndarray:
         """The one representative of the points that a symmetry makes equivalent."""
-        return points
+        return self.unwound(points)
 
     def log_indicator(self, points: np.ndarray) -> Any:
         """-inf at the points that the priors are not defined on, though each coordinate is in range; else 0."""

@@ -55,11 +55,10 @@ class Built(CachesStayBehind):
         return built
 
     def _check_possible(self) -> None:
-        """A user's family may allow less than the support that it states."""
-        family, rows = self.design.family, self.data.rows.rows
+        """A user's family may lack a part that these rows need, or allow less than the support that it states."""
+        family, rows, flat = self.design.family, self.data.rows.rows, self.mle.posterior
         if family.start or family.quadratic or not rows.in_memory:
             return
-        flat = self.mle.posterior
         if not flat.traits.has_moving_support:  # else another start may allow it
             impossible = self.data.given_effects.at_natural(flat.space.natural(flat.start[None]))[0] == -np.inf
             y = pd.Series(rows.table["y"], self.data.frame.index, name=self.design.response[0])

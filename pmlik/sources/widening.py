@@ -22,25 +22,37 @@ from pmlik.priors.prior import Prior
 _FURTHEST_MLE = 1.5  # from a prior's centre, in its sds
 _MOST_SHIFT, _ENOUGH_ROWS = 0.2, 30  # in standard errors; with fewer informative rows, more as 1 / sqrt(rows)
 _LOOSELY_HELD = 0.3  # the error of a log
+_NOT_WORTH_REMOVING = 0.08  # a shift, beside a LogNormal's own that no width removes
 _SLIGHT_SHIFT = 0.01  # a prior that adds less is not widened for it
 _STEP, _MOST_STEPS = 2 ** (1 / 8), 400  # a factor is a power of this, so that rounding error never changes a prior
+# For nu, whose shift is found in full. The scale moves by about this share of the shift in 1 / nu.
+_MOST_TAIL_SHIFT, _SCALE_FOLLOWS, _TAIL_REACH, _MOST_TAIL_STEPS = 0.27, 0.7, 4, 60
 _TOLERANCE = 1e-6
 
 _GAUSSIAN = ("Normal", "HalfNormal", "LogNormal")
 
 
 def _lkj_slope(correlations: np.ndarray, eta: float) -> np.ndarray:
+    if np.isnan(correlations).any():
+        return np.full(correlations.shape, np.nan)
     inverse = np.linalg.pinv(correlation_matrix(correlations))
     rows, columns = np.tril_indices(inverse.shape[-1], -1)
     return 2 * (eta - 1) * inverse[..., rows, columns]
 
 
 # The slope of each other form's log density.
-_SLOPES: dict[str, Callable[..., np.ndarray]] = {
-    "Gamma": lambda value, alpha, beta: (alpha - 1) / value - beta,
-    "Dirichlet": lambda value, a: (a - 1) / value,
-    "LKJCorr": _lkj_slope,
-}
+_SLOPES: dict[str, Callable[..., np.ndarray]] = {"Dirichlet": lambda value, a: (a - 1) / value, "LKJCorr": _lkj_slope}
+
+
+def _factor_for_tail_index(value: float, se: float, alpha: float, beta: float) -> float:
+    """A Student-t's likelihood is far from quadratic in nu, but close to it in 1 / nu, so the MAP is found there."""
+    errors = np.linspace(-_TAIL_REACH, _TAIL_REACH, 801)
+    indices = 1 / (1 / value + errors * se / value**2)
+    log_prior = np.where(indices > 0, (alpha - 1) * np.log(indices) - beta * indices, -np.inf)
+    factors = _STEP ** np.arange(_MOST_TAIL_STEPS)
+    modes = (log_prior / factors[:, None] ** 2 - errors**2 / 2).argmax(axis=1)
+    shifts = np.maximum(np.abs(indices[modes] - value) / se, _SCALE_FOLLOWS * np.abs(errors[modes]))
+    return factors[(shifts < _MOST_TAIL_SHIFT).argmax()]
 
 
 def _widened(prior: Prior, factors: np.ndarray) -> Prior:
@@ -67,6 +79,9 @@ class _Pull:
 def _pull(prior: Prior, value: np.ndarray, se: np.ndarray, informative: float) -> _Pull:
     """NaN where the MLE is not finite."""
     none = np.zeros(value.shape)
+    if prior.name == "Gamma":
+        factors = [_factor_for_tail_index(*pair, **prior.arguments) for pair in zip(value.flat, se.flat, strict=True)]
+        return _Pull(np.reshape(factors, value.shape), none, none)
     if prior.name not in _GAUSSIAN:
         slope = _SLOPES[prior.name](value, **prior.arguments) if prior.name in _SLOPES else none
         return _Pull(none + 1, slope, none)
@@ -91,8 +106,8 @@ def _until_no_shift(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray, 
     """Weak priors can add up. ``covariances`` is of each label, in its errors, with what each prior is on."""
     fixed, factors = covariances @ pulls.fixed, factors.copy()
     for _ in range(_MOST_STEPS):
-        shifts = fixed + covariances @ (pulls.slope / factors**2)
-        is_over = np.abs(shifts) > limit
+        shifts = covariances @ (pulls.slope / factors**2)
+        is_over = (np.abs(fixed + shifts) > limit) & (np.abs(shifts) > _NOT_WORTH_REMOVING)
         parts = covariances[is_over] * pulls.slope / factors**2 * np.sign(shifts[is_over, None])
         is_at_fault = (parts > np.maximum(parts.max(axis=1, keepdims=True) / 2, _SLIGHT_SHIFT)).any(axis=0)
         if not is_at_fault.any():
@@ -128,7 +143,7 @@ def widened(defaults: RowPriors, data: RowData, mle: Estimate) -> Mapping[str, P
     pulls = _Pull(
         *(np.nan_to_num(np.concatenate([np.ravel(vars(pull)[field]) for pull in each])) for field in vars(each[0]))
     )
-    factors = _STEP ** np.ceil(np.log(pulls.least_factor.clip(1)) / np.log(_STEP))
+    factors = _STEP ** np.ceil(np.log(pulls.least_factor.clip(1)) / np.log(_STEP) - _TOLERANCE)
     reported = edges.label(mle.posterior.parameters, mode, traits.support_edges)
     covariances = np.nan_to_num(reported.root / reported.se[:, None]) @ np.nan_to_num(found.root).T
     limit = _MOST_SHIFT * max(np.sqrt(_ENOUGH_ROWS / data.informative), 1)

@@ -95,3 +95,14 @@ def test_laplace_components_sit_on_their_medians():
     parts = np.random.default_rng(0).laplace([[0], [60]], 1, (2, 21))
     fit = pmlik.mixture(parts.ravel(), "laplace", 2).find_MLE()
     assert fit.params[["mu[0]", "mu[1]"]].to_numpy() == pytest.approx(np.median(parts, axis=1), abs=1e-8)
+
+
+def test_components_whose_means_cross_keep_all_of_their_mass():
+    """The narrow component has the lower mean in about half of the posterior, which NUTS finds by walking there."""
+    rng = np.random.default_rng(3)
+    priors = {"w": "Dirichlet([2, 2])", "mu": "Normal(0, 5)", "sigma": "LogNormal(0.5, 1)"}
+    model = pmlik.mixture(np.r_[rng.normal(0, 1, 60), rng.normal(0.3, 4, 60)], "normal", 2, priors=priors)
+    tree = model.sample(random_seed=0)
+    sigma = tree["posterior"]["sigma"].values
+    assert tree.attrs["method"] == "independence"
+    assert (sigma[..., 0] < sigma[..., 1]).mean() == pytest.approx(0.455, abs=0.04)

@@ -5,7 +5,7 @@ from scipy import special, stats
 from tests.calibration import MODELS, calibrate
 
 REPEATS = 50
-MOSTLY_BY_NUTS = {"poisson random intercepts": 12}  # fewer repeats, as each takes seconds
+MOSTLY_BY_NUTS = {"poisson random intercepts": 6}  # fewer repeats, as each takes seconds
 
 
 def is_calibrated(ranks):

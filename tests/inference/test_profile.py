@@ -16,8 +16,8 @@ Y = np.random.default_rng(0).normal(5, 2, 25)
 def test_normal_intervals_have_closed_forms():
     fit, n = pmlik.iid(Y, "normal").find_MLE(), len(Y)
     half = Y.std() * np.sqrt(np.expm1(CUT / n))
-    assert fit.interval("mu") == pytest.approx((Y.mean() - half, Y.mean() + half), rel=1e-6)
-    for end in fit.interval("sigma"):
+    assert fit.interval("mu", adjust=False) == pytest.approx((Y.mean() - half, Y.mean() + half), rel=1e-6)
+    for end in fit.interval("sigma", adjust=False):
         ratio = Y.var() / end**2
         assert n * (ratio - 1 - np.log(ratio)) == pytest.approx(CUT, rel=1e-4)
     curve = fit.profile("mu")
@@ -67,7 +67,7 @@ def test_a_nuisance_parameter_comes_back_from_its_limit():
 
 def test_a_kinked_profile():
     fit = pmlik.iid(Y, "laplace").find_MLE()
-    for end in fit.interval("mu"):
+    for end in fit.interval("mu", adjust=False):
         assert 2 * len(Y) * np.log(abs(Y - end).mean() / fit.params["b"]) == pytest.approx(CUT, rel=1e-3)
 
 

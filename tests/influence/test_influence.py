@@ -63,18 +63,19 @@ def test_each_nan_has_its_reason():
     assert "kink" in normal("Laplace(0, 1)").influence(random_seed=0).table.loc["mu", "note"]
     assert "wrong way" in normal("Cauchy(0, 0.1)").influence(random_seed=0).table.loc["mu", "note"]
     table = cases.iid("negative_binomial").influence(random_seed=0).table
-    assert "levels off" in table.loc["alpha", "note"]
     assert "already seen the data" in table.loc["mu", "note"]
-    assert table["shift"].isna().tolist() == [False, True]
+    assert table["reference"].tolist() == ["flat", "widened"]
     assert table["conflict_p"].isna().all()
     few = pmlik.iid([1.0, 2, 4], "normal").influence(random_seed=0).table
-    assert few["shift"].isna().all()
-    assert "mean to exist" in few.loc["sigma", "note"]
+    assert few["reference"].tolist() == ["flat", "widened"]
+    given = pmlik.iid([1.0, 2, 4], "normal").influence(random_seed=0, reference={"mu": "flat", "sigma": "flat"}).table
+    assert given["shift"].isna().all()
+    assert "mean to exist" in given.loc["sigma", "note"]
 
 
 def test_a_prior_that_excludes_the_answer_never_fades():
-    washout = normal("Uniform(0, 1.9)").washout(orderings=1, random_seed=0)
-    cut = stats.truncnorm(-np.inf, -0.1 * np.sqrt(80), 2, 80**-0.5)
+    washout = normal("Uniform(0, 1.7)").washout(orderings=1, random_seed=0)
+    cut = stats.truncnorm(-np.inf, -0.3 * np.sqrt(80), 2, 80**-0.5)
     assert washout.influence.loc["mu", "shift"] == pytest.approx((cut.mean() - 2) / cut.std(), rel=0.05)
     assert washout.enough()["mu"] == np.inf
     assert "excludes" in washout.verdicts()["mu"]
@@ -106,11 +107,11 @@ def test_weighted_rows_count_as_their_frequencies():
     assert data["mean"].isel(n=2).std() > 0.01
 
 
-def test_small_prefixes_give_reasons_and_never_stop_the_run():
+def test_small_prefixes_are_explained_and_never_stop_the_run():
     rows = cases.logistic_rows(200, [1.0]) | {"g": ["a"] * 100 + ["b"] * 100}
     data = pmlik.regression("y ~ x0 + g", rows, "bernoulli").washout([1, 50, 200], shuffle=False, random_seed=0).data
-    assert data["shift"].isnull().all("parameter").values.ravel().tolist() == [True, True, False]
-    assert "reference posterior" in data["reason"].sel(n=50, parameter="g[b]").item()
+    assert np.isfinite(data["shift"].sel(n=[50, 200])).all()
+    assert "widened 10 times" in data["reason"].sel(n=50, parameter="g[b]").item()
     assert data["weight"].sel(n=50, parameter="g[b]").item() > 0.95
 
 

@@ -30,6 +30,7 @@ def forbid(monkeypatch, *places):
 def test_saving_loading_and_printing_fit_nothing(name, path, monkeypatch):
     model = MODELS[name]()
     fit = model.find_MLE()
+    assert model.priors and fit.checks  # each is worked out when first needed
     forbid(monkeypatch, (newton, "whitening"), (maximiser, "find_modes"))
     pmlik.save(model, path, fit=fit)
     saved = pmlik.load(path)

@@ -157,7 +157,7 @@ def test_format_1_still_opens():
     expected = {"Intercept": 5, "center(x)": 2, "site[é/w]": 3, "sigma": 0.5}
     assert mle.params.to_dict() == pytest.approx(expected)
     assert model.predict(mle, {"x": [10], "site": ["é/w"]})["mean"].item() == pytest.approx(24)
-    assert mle.interval("center(x)") == pytest.approx(
+    assert mle.interval("center(x)", adjust=False) == pytest.approx(
         2 + np.array([-0.5, 0.5]) * np.expm1(3.841459 / 8) ** 0.5 * 2, 1e-4
     )
     assert saved.results["posterior"]["posterior"]["site"].shape == (2, 10, 1)

@@ -68,10 +68,14 @@ class RowSpace(Space):
         angles = [self.index[v.name] for v in self._layout.variables if isinstance(v.domain, Circle)]
         return [index for index in angles if not np.isin(index, self.box.index).any()]
 
-    def canonical(self, points: np.ndarray) -> np.ndarray:
+    def unwound(self, points: np.ndarray) -> np.ndarray:
         for index in self._angles:
             points = points.copy()
             points[:, index] -= 2 * np.pi * np.round((points[:, index] - self.start[index]) / (2 * np.pi))
+        return points
+
+    def canonical(self, points: np.ndarray) -> np.ndarray:
+        points = self.unwound(points)
         if not self._is_exchangeable:
             return points
         natural = self.natural(points)

@@ -93,7 +93,7 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     may_hide_mass = search and search.set_aside and not searched.traits.always_unbounded
     guide = None if may_hide_mass else search
     if guide and not settings:
-        proposer = Proposer.around(joint.target, searched.space.canonical, guide.modes)
+        proposer = Proposer.around(joint.target, searched.space.unwound, guide.modes)
         with serial_blas(searched.space.size):
             chains = independence.sample(proposer, job, is_unimodal=searched.traits.modes is Modes.ONE)
         if chains:

@@ -38,18 +38,19 @@ class Proposer:
     """A point is ``centre + basis @ warp(z)``, where z is drawn from the ``mixture``.
 
     The target may have more coordinates than its modes, for standardised group effects. Their z are standard
-    normal. A point that is not its own ``canonical`` form is refused, so that labels cannot switch.
+    normal. A point that is not already ``unwound`` is refused, as an angle's density repeats without end.
+    A mixture's components may cross: they are put in order afterwards, which folds that mass back.
     """
 
     target: Target
-    canonical: Callable[[np.ndarray], np.ndarray]
+    unwound: Callable[[np.ndarray], np.ndarray]
     centre: np.ndarray
     basis: np.ndarray
     mixture: Mixture
     warp: Warp
 
     @classmethod
-    def around(cls, target: Target, canonical: Callable[[np.ndarray], np.ndarray], modes: Sequence[Mode]) -> Self:
+    def around(cls, target: Target, unwound: Callable[[np.ndarray], np.ndarray], modes: Sequence[Mode]) -> Self:
         """Whitened at the heaviest mode, and rotated so that the first entries of z set the logs and logits."""
         shares = masses(modes)
         kept = [at for at in np.argsort(-shares) if shares[at] > _NEGLIGIBLE_MASS]
@@ -60,7 +61,7 @@ class Proposer:
         centres = [np.linalg.solve(basis, mode.point - centre) for mode in modes]
         roots = [np.linalg.qr(np.linalg.solve(basis, mode.basis).T, mode="r").T for mode in modes]
         mixture = Mixture.around(centres, [root * np.sign(root.diagonal()) for root in roots], shares / shares.sum())
-        return cls(target, canonical, centre, basis, mixture, Warp.none(len(logs), len(basis), len(target.start)))
+        return cls(target, unwound, centre, basis, mixture, Warp.none(len(logs), len(basis), len(target.start)))
 
     @property
     def effects(self) -> int:
@@ -82,5 +83,5 @@ class Proposer:
         for part in [slice(None)] if cost.streamed else chunks(len(points), cost.entries, _ENTRIES_PER_TICK):
             logp[part] = self.target.value(points[part])
             job.progress.advance(len(logp[part]))
-        logp[(self.canonical(parameters) != parameters).any(axis=1) | (logp == np.inf)] = -np.inf
+        logp[(self.unwound(parameters) != parameters).any(axis=1) | (logp == np.inf)] = -np.inf
         return logp
