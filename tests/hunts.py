@@ -1,6 +1,7 @@
 """Awkward data for every family and link, and small samples for every family with a scale."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -146,27 +147,20 @@ SCALES = {
 SHAPES = {"student_t": {"nu": 4}, "skew_normal": {"alpha": 3}, "gev": {"xi": 0.1}}
 
 
-def coverage(name, repeats, n=15, adjust=True):
-    """For a slope and for the scale, with 5 coefficients: the share of 95% intervals that cover, and their number.
+def coverage(name, repeats, adjustments=(True,), n=15):
+    """With 5 coefficients, by label and ``adjust``: the share of 95% intervals that cover, and their number.
 
-    A sample with no MLE, or an interval with an end that is NaN, is not counted.
+    The labels are a slope and the scale. A sample with no MLE, or an end that is NaN, is not counted.
     """
-    rng, (scale, truth), hits = np.random.default_rng([n, len(name)]), SCALES[name], {"a": [], "scale": []}
+    rng, truths = np.random.default_rng([n, len(name)]), dict([("a", 0), SCALES[name]])
+    hits = {(label, adjust): [] for label in truths for adjust in adjustments}
+    options = {"trials": TRIALS if form(name).trials else None, "fixed": SHAPES.get(name)}
     for _ in range(repeats):
-        frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("abcd"))
+        frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("acde"))
         frame["y"] = DRAWS[name](rng, _location(name, links(name)[0], np.zeros(n)))
-        model = pmlik.regression(
-            "y ~ a + b + c + d", frame, name, trials=TRIALS if form(name).trials else None, fixed=SHAPES.get(name)
-        )
-        with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
-            try:
-                fit = model.find_MLE()
-                ends = {
-                    "a": np.array(fit.interval("a", adjust=adjust)),
-                    "scale": np.array(fit.interval(scale, adjust=adjust)) - truth,
-                }
-            except pmlik.FitError:
-                continue
-        for key, (low, high) in ends.items():
-            hits[key] += [] if np.isnan([low, high]).any() else [low <= 0 <= high]
+        with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning), suppress(pmlik.FitError):
+            fit = pmlik.regression("y ~ a + c + d + e", frame, name, **options).find_MLE()
+            for (label, adjust), own in hits.items():
+                low, high = fit.interval(label, adjust=adjust)
+                own += [] if np.isnan([low, high]).any() else [low <= truths[label] <= high]
     return {key: (np.mean(each), len(each)) for key, each in hits.items()}

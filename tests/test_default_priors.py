@@ -12,10 +12,10 @@ MOST_SHIFT = 0.35  # standard errors
 pytestmark = pytest.mark.filterwarnings("ignore:The maximum is at a kink:pmlik.PmlikWarning")
 
 
-def is_loosely_held(model, mle):
-    """A LogNormal prior of any width moves a MAP by the error of its log, since the MAP has no Jacobian."""
+def is_hardly_known(model, mle):
+    """Within a factor of two, the MAP and the posterior's median are an error apart under any prior."""
     logs = [name for name, prior in model.priors.items() if prior.name == "LogNormal"]
-    return bool((mle.se[logs] / mle.params[logs] > 0.3).any())
+    return bool((mle.se[logs] / mle.params[logs] > 0.6).any())
 
 
 def kinds_for(name, link):
@@ -30,10 +30,22 @@ def test_every_family_and_link_on_awkward_data(name, link):
     for kind in kinds_for(name, link):
         model = hunts.awkward(name, link, kind, seed=1)
         mle = model and hunts.interior_mle(model)
-        if mle and not is_loosely_held(model, mle):
+        if mle and not is_hardly_known(model, mle):
             errors = mle.se.fillna(hunts.profile_errors(mle))
             shifts[kind] = (abs(model.find_MAP().params - mle.params) / errors).max()
     assert shifts
+    assert max(shifts.values()) < MOST_SHIFT, shifts
+
+
+@pytest.mark.parametrize("n", [30, 100])
+def test_every_family_on_one_small_sample(n):
+    shifts = {}
+    for name in cases.CASES:
+        model = cases.iid(name, n)
+        mle = hunts.interior_mle(model)
+        if mle and not is_hardly_known(model, mle) and model.source.data.rows.informative >= 30:
+            shifts[name] = (abs(model.find_MAP().params - mle.params) / mle.se).fillna(0).max()
+    assert len(shifts) > 15
     assert max(shifts.values()) < MOST_SHIFT, shifts
 
 

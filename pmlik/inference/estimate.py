@@ -53,8 +53,14 @@ class Estimate:
 
     def __init__(self, kind: str, posterior: Posterior, search: Search, critic: Critic | None = None) -> None:
         self.kind, self.posterior, self.search, self._critic = kind, posterior, search, critic
-        self.params = pd.Series(self._labelled.values, self._labels, name="estimate")
-        self.se = pd.Series(self._labelled.se, self._labels, name="se")
+
+    @cached_property
+    def params(self) -> pd.Series:
+        return pd.Series(self._labelled.values, self._labels, name="estimate")
+
+    @cached_property
+    def se(self) -> pd.Series:
+        return pd.Series(self._labelled.se, self._labels, name="se")
 
     @property
     def mode(self) -> Mode:

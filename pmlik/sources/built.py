@@ -101,7 +101,8 @@ class Built(CachesStayBehind):
         traits, modes = posterior.traits, mle.search.modes
         is_weak = all(cannot_conflict(term, self.data.rows) for term in posterior.top_level.values())
         leads_to_all = traits.modes is Modes.ONE or (is_weak and not self.design.family.has_own_starts)
-        is_regular = all(mode.interior and not mode.smoothing for mode in modes) and not mle.validity.above
+        has_no_odd_spike = traits.always_unbounded or not mle.search.set_aside
+        is_regular = has_no_odd_spike and all(mode.interior and not mode.smoothing for mode in modes)
         has_same_coordinates = posterior.space.box.intervals == mle.posterior.space.box.intervals
         if not (leads_to_all and is_regular and has_same_coordinates) or traits.kinks is Kinks.LIKELY:
             return None

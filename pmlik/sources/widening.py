@@ -4,7 +4,8 @@ To widen a prior k-fold is to raise its density to the power 1 / k², which keep
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pmlik.inference.modes import edges
 from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.newton import climb
 from pmlik.inference.modes.search import BROAD_WIDTH
+from pmlik.parameters import Values
 from pmlik.priors.prior import Prior
 
 _FURTHEST_MLE = 1.5  # from a prior's centre, in its sds
@@ -27,6 +29,9 @@ _SLIGHT_SHIFT = 0.01  # a prior that adds less is not widened for it
 _STEP, _MOST_STEPS = 2 ** (1 / 8), 400  # a factor is a power of this, so that rounding error never changes a prior
 # For nu, whose shift is found in full. The scale moves by about this share of the shift in 1 / nu.
 _MOST_TAIL_SHIFT, _SCALE_FOLLOWS, _TAIL_REACH, _MOST_TAIL_STEPS = 0.27, 0.7, 4, 60
+# A MAP has no Jacobian, so a LogNormal pulls it down at any width. Past this shift, its centre is raised instead,
+# by one of these shares of that pull. Well past a half, the posterior would be pushed up as far as the MAP was down.
+_MOST_SHIFT_IN_ALL, _OFFSETS, _CENTRE_DECIMALS = 0.32, np.linspace(0, 0.55, 12), 6
 _TOLERANCE = 1e-6
 
 _GAUSSIAN = ("Normal", "HalfNormal", "LogNormal")
@@ -67,8 +72,7 @@ def _widened(prior: Prior, factors: np.ndarray) -> Prior:
     return replace(prior, arguments=tempered)
 
 
-@dataclass(frozen=True)
-class _Pull:
+class _Pull(NamedTuple):
     """A prior at the MLE, by entry. Its log density has a ``slope`` that widening shrinks, and a ``fixed`` one."""
 
     least_factor: np.ndarray
@@ -125,30 +129,55 @@ def _informative_for(data: RowData, levelling: Sequence[str]) -> dict[str, float
     return {name: min(own.get(name, np.inf), data.informative) for name in data.design.layout.index}
 
 
+def _offsets(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray) -> np.ndarray:
+    """The least share of each LogNormal's fixed slope that must go, where that moves a MAP too far; else NaN."""
+    slopes = pulls.slope / factors**2 + pulls.fixed
+    shifts = covariances @ slopes
+    is_over = np.abs(shifts) > _MOST_SHIFT_IN_ALL
+    is_at_fault = (covariances[is_over] * pulls.fixed * np.sign(shifts[is_over, None]) > _NOT_WORTH_REMOVING).any(
+        axis=0
+    )
+    moved = np.where(is_at_fault, np.outer(1 - _OFFSETS, pulls.fixed), slopes)
+    is_enough = np.abs(moved @ covariances.T).max(axis=1) < _MOST_SHIFT_IN_ALL
+    return np.where(is_at_fault, _OFFSETS[is_enough.argmax() if is_enough.any() else -1], np.nan)
+
+
+def _recentred(prior: Prior, original: Prior, value: np.ndarray, offsets: np.ndarray) -> Prior:
+    """A LogNormal of the original width, so far above the MLE that its slope there is less by the offset."""
+    if np.isnan(offsets).all():
+        return prior
+    stays, sd = np.isnan(offsets), original.arguments["sigma"]
+    mu = np.where(stays, prior.arguments["mu"], np.round(np.log(value) + offsets * sd**2, _CENTRE_DECIMALS))
+    return replace(prior, arguments={"mu": mu[()], "sigma": np.where(stays, prior.arguments["sigma"], sd)[()]})
+
+
 @np.errstate(all="ignore")
 def widened(defaults: RowPriors, data: RowData, mle: Estimate) -> Mapping[str, Prior]:
     """An entry whose MLE is on an edge, or is not determined, stays as it is."""
-    layout, space, mode = defaults.layout, mle.posterior.space, _with_errors(mle)
-    traits = mle.posterior.traits
-    centred = Quantities(
-        space, layout.variables, lambda points: layout.constrain(defaults.sheared(space.box.inward(points)))
+    layout, posterior, mode, priors = defaults.layout, mle.posterior, _with_errors(mle), defaults.stated
+
+    def under_priors(points: np.ndarray) -> Values:
+        return layout.constrain(defaults.sheared(posterior.space.box.inward(points)))
+
+    def by_name(entries: np.ndarray) -> Values:
+        parts = np.split(entries, np.cumsum([len(variable.labels) for variable in layout.variables])[:-1])
+        return {v.name: part.reshape(v.shape) for v, part in zip(layout.variables, parts, strict=True)}
+
+    found, reported = (
+        edges.label(quantities, mode, posterior.traits.support_edges)
+        for quantities in (Quantities(posterior.space, layout.variables, under_priors), posterior.parameters)
     )
-    found, informative = edges.label(centred, mode, traits.support_edges), _informative_for(data, traits.levelling)
-    ends = np.cumsum([len(variable.labels) for variable in layout.variables])[:-1]
-    values, errors = np.split(np.where(found.boundary, np.nan, found.values), ends), np.split(found.se, ends)
-    each = [
-        _pull(defaults.stated[v.name], value.reshape(v.shape), se.reshape(v.shape), informative[v.name])
-        for v, value, se in zip(layout.variables, values, errors, strict=True)
-    ]
-    pulls = _Pull(
-        *(np.nan_to_num(np.concatenate([np.ravel(vars(pull)[field]) for pull in each])) for field in vars(each[0]))
-    )
-    factors = _STEP ** np.ceil(np.log(pulls.least_factor.clip(1)) / np.log(_STEP) - _TOLERANCE)
-    reported = edges.label(mle.posterior.parameters, mode, traits.support_edges)
+    values, errors = by_name(np.where(found.boundary, np.nan, found.values)), by_name(found.se)
+    informative = _informative_for(data, posterior.traits.levelling)
+    each = [_pull(priors[name], values[name], errors[name], informative[name]) for name in values]
+    pulls = _Pull(*(np.nan_to_num(np.concatenate(field, axis=None)) for field in zip(*each, strict=True)))
     covariances = np.nan_to_num(reported.root / reported.se[:, None]) @ np.nan_to_num(found.root).T
+
+    factors = _STEP ** np.ceil(np.log(pulls.least_factor.clip(1)) / np.log(_STEP) - _TOLERANCE)
     limit = _MOST_SHIFT * max(np.sqrt(_ENOUGH_ROWS / data.informative), 1)
-    factors = np.split(_until_no_shift(factors, pulls, covariances, limit), ends)
-    return {
-        v.name: _widened(defaults.stated[v.name], own.reshape(v.shape))
-        for v, own in zip(layout.variables, factors, strict=True)
-    }
+    factors = _until_no_shift(factors, pulls, covariances, limit)
+    wider = {name: _widened(priors[name], own) for name, own in by_name(factors).items()}
+    if data.informative < _ENOUGH_ROWS:
+        return wider
+    offsets = by_name(_offsets(factors, pulls, covariances))
+    return {name: _recentred(prior, priors[name], values[name], offsets[name]) for name, prior in wider.items()}

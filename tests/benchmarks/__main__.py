@@ -19,16 +19,15 @@ def calibration(repeats=500):
         yield f"| {name} | {' | '.join(cells)} |"
 
 
-def coverage(repeats=1000):
+def coverage(repeats=600):
     for name in hunts.SCALES:
-        found = [hunts.coverage(name, repeats, adjust=adjust) for adjust in (True, False)]
-        cells = [f"{each[key][0]:.1%}" for key in ("a", "scale") for each in found]
-        yield f"| `{name}` | {' | '.join(cells)} |"
+        found = hunts.coverage(name, repeats, adjustments=(True, False)).values()
+        yield f"| `{name}` | {' | '.join(f'{share:.1%}' for share, _ in found)} | {min(count for _, count in found)} |"
 
 
 RATIOS = "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|"
 GROUPS = {
-    "coverage": ("| Family | Slope | Plain | Scale | Plain |\n" + "|---" * 5 + "|", [coverage]),
+    "coverage": ("| Family | Slope | Plain | Scale | Plain | Samples |\n" + "|---" * 6 + "|", [coverage]),
     "goals": (RATIOS, goals.SECTIONS),
     "executor": (RATIOS, executor.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),

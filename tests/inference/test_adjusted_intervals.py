@@ -46,6 +46,14 @@ def test_nothing_changes_without_an_estimated_scale():
         assert fit.interval("x") == fit.interval("x", adjust=False)
 
 
+def test_a_map_whose_priors_decide_needs_little_adjustment():
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(4, 5)), columns=list("abcdy"))
+    priors = {"sigma": "LogNormal(0, 0.1)"} | dict.fromkeys(["Intercept", *"abcd"], "Normal(0, 1)")
+    model = pmlik.regression("y ~ a + b + c + d", frame, priors=priors)
+    expected = np.quantile(model.sample(10_000, random_seed=0)["posterior"]["a"], [0.025, 0.975])
+    assert model.find_MAP().interval("a") == pytest.approx(expected, abs=0.08)
+
+
 def test_balanced_groups_have_the_degrees_of_freedom_of_their_means():
     g = np.arange(48) // 8
     y = 3 * RNG.normal(size=6)[g] + RNG.normal(size=48)

@@ -120,7 +120,7 @@ class RowData(CachesStayBehind):
             shares = [min(sample.average(y), sample.average(sample.trials - y))]
         elif support.discrete:
             shares.append(sample.average(y > support.low))
-        return max(self.rows.n * min(shares), 1)
+        return max(round(self.rows.n * min(shares)), 1)
 
     @cached_property
     def support_edges(self) -> tuple[float, ...]:

@@ -90,7 +90,7 @@ class Proportional:
 
     def degrees(self, coordinate: int) -> Degrees:
         n = self.posterior.likelihood.n
-        return Degrees(n, max(n - self.dispersion.lost, 1), self.heaviness)
+        return Degrees(n, n - self.dispersion.lost, self.heaviness)
 
     def is_scale(self, coordinates: np.ndarray) -> bool:
         return bool(coordinates[self.dispersion.scale])
@@ -175,7 +175,9 @@ def adjustment_for(posterior: Posterior, mode: Mode) -> Adjustment:
     dispersion = posterior.traits.dispersion
     if dispersion is None:
         return Unadjusted()
-    if dispersion.scale is not None:
+    # A stated prior, or one that holds coefficients which the rows cannot, changes what the scale does to the errors.
+    is_weak = all(term.flat or term.default for term in posterior.top_level.values())
+    if dispersion.scale is not None and is_weak and dispersion.lost < posterior.likelihood.n:
         index = dispersion.tail_index
         index = posterior.space.natural(mode.point[None])[index].item() if isinstance(index, str) else index
         return Proportional(posterior, dispersion, 1 + _PER_INVERSE_TAIL_INDEX / max(index, 1))
