@@ -59,9 +59,12 @@ class Flaw(NamedTuple):
 
 
 class Spike(NamedTuple):
-    """Inner ``points`` far up a spike of infinite mass, and how much narrower it is there than a mode."""
+    """Inner ``points`` far up a spike of infinite mass, and how much narrower it is there than a mode.
 
-    points: np.ndarray
+    With no points, the spike is all that there is.
+    """
+
+    points: np.ndarray | None
     log_width: float
     flaw: Flaw
 
@@ -76,11 +79,14 @@ class Propriety(NamedTuple):
         Those for which a flat prior is proper if there is a mode, and no scale's tail is seen to stay level.
     spike
         Finds the one that tied rows make, if they do.
+    may_lack_mode
+        Whether the density could be unbounded though its mass is finite.
     """
 
     levelling: Sequence[str]
     safe_when_flat: Sequence[str]
     spike: Callable[[], Spike | None]
+    may_lack_mode: Callable[[], bool]
 
 
 class Peak(NamedTuple):

@@ -23,6 +23,8 @@ def hierarchy():
     return model
 
 
+CROSSED = {"Intercept": "Normal(0, 2)", "x": "Uniform(0, 3)", "corr(site)": "LKJCorr(eta=2)"}
+CROSSED |= dict.fromkeys(["sd(site)", "sd(g)"], "HalfNormal(1)")
 MODELS = {
     "rows": lambda: cases.regression("gamma"),
     "rows in a box": lambda: cases.regression("normal", priors={"x": "Uniform(0, 3)", "g": "HalfNormal(1)"}),
@@ -31,7 +33,7 @@ MODELS = {
     "mixture": lambda: pmlik.mixture(Y, "normal", 2),
     "many scalars": lambda: pmlik.mixture(cases.sample("mv_normal"), "mv_normal", 2),
     "groups": lambda: cases.regression("poisson", "y ~ x + (1|site)"),
-    "crossed groups": lambda: cases.regression("bernoulli", "y ~ x + (x|site) + (1|g)", priors={"x": "Uniform(0, 3)"}),
+    "crossed groups": lambda: cases.regression("bernoulli", "y ~ x + (x|site) + (1|g)", priors=CROSSED),
     "graph": lambda: pmlik.wrap(hierarchy()),
     "graph with kinks": lambda: pmlik.wrap(cases.regression("laplace", priors={"x": "Laplace(0, 1)"}).pymc),
     "graph with latent variables": lambda: pmlik.wrap(hierarchy(), latent=["effects"]),

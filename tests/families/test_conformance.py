@@ -112,10 +112,10 @@ def test_a_posterior_is_the_likelihood_times_the_prior(build):
 
 
 def well_determined(model):
-    """The MLE, and the scalars that it gives within a fifth of their size, where Gaussian theory holds."""
+    """The MLE, and where Gaussian theory holds: the slope, and scalars known within a fifth of their size."""
     fit = model.source.mle.find()
     scalars = [variable.name for variable in model.source.posterior.space.variables if not variable.shape]
-    return fit, [name for name in scalars if fit.se[name] < abs(fit.params[name]) / 5]
+    return fit, [name for name in scalars if name == "x" or fit.se[name] < abs(fit.params[name]) / 5]
 
 
 # Their likelihoods are far from Gaussian at this size, or they have no scalar with an error.
@@ -123,7 +123,7 @@ IRREGULAR = ("student_t", "laplace", "skew_normal", "uniform", "mv_normal", "cat
 REGULAR = [each for each in UNCENSORED if each.id.removesuffix("-regression") not in IRREGULAR]
 
 
-@pytest.mark.parametrize("build", [each for each in REGULAR if each.id != "bernoulli-regression"])
+@pytest.mark.parametrize("build", REGULAR)
 def test_a_prior_as_precise_as_the_data_has_half_the_weight(build):
     model = build()
     fit, [*_, name] = well_determined(model)

@@ -38,8 +38,8 @@ def test_ties_under_a_stated_prior_are_refused(ties, without_nuts):
 
 def test_the_default_and_the_remedy_keep_nu_out_of_the_improper_range():
     model = TIED["by weight"]()
-    assert model.priors["nu"].support[0] == pytest.approx(51 / 50)
-    mended = model.with_priors(nu=pm.Truncated.dist(pm.Gamma.dist(2, 0.1), lower=1.02))
+    assert model.priors["nu"].support[0] == pytest.approx(2 * 50 / 50)
+    mended = model.with_priors(nu=pm.Truncated.dist(pm.Gamma.dist(2, 0.1), lower=2))
     for each in (model, mended):
         assert each.sample(random_seed=0).attrs["propriety"] == "verified"
     assert cases.iid("student_t").priors["nu"].support[0] == 0
@@ -87,3 +87,25 @@ def test_an_improper_posterior_is_refused_at_once(case, without_nuts):
 )
 def test_what_is_called_verified(build, propriety):
     assert build().sample(random_seed=0).attrs["propriety"] == propriety
+
+
+@pytest.mark.parametrize("family", ["weibull", "gamma", "gev", "uniform", "von_mises"])
+def test_equal_values_leave_a_default_prior_nothing_to_go_by(family, without_nuts):
+    with pytest.raises(pmlik.FitError, match="All 4 values tie"):
+        pmlik.iid([2, 2, 2, 2], family).sample()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: pmlik.iid([2.0], "normal"),
+        lambda: pmlik.regression("y ~ a + b + c", dict(zip("abcy", RNG.normal(size=(4, 3)), strict=True))),
+    ],
+)
+def test_as_many_coefficients_as_rows_is_proper_though_it_has_no_mode(build, monkeypatch):
+    def reached(*_):
+        raise NotImplementedError
+
+    monkeypatch.setattr(nuts, "sample", reached)
+    with pytest.raises(NotImplementedError):
+        build().sample()

@@ -17,7 +17,22 @@ _SPIKE_INDICES = np.geomspace(1e-3, 1, 13)  # tail indices to try, as shares of 
 
 
 def propriety_of(guess: Guess, priors: RowPriors, has_one_peak: bool) -> Propriety:
-    return Propriety(_levelling(guess), _safe_when_flat(guess, has_one_peak), partial(_spike, guess, priors))
+    safe, spike = _safe_when_flat(guess, has_one_peak), partial(_spike, guess, priors)
+    return Propriety(_levelling(guess), safe, spike, partial(_may_lack_mode, guess))
+
+
+def _has_no_spread(guess: Guess) -> bool:
+    data = guess.data
+    is_measured = not guess.family.values.discrete and data.rows.patterns == {()} and data.rows.n > 1
+    return is_measured and not (np.ptp(guess.table["y"], axis=-1).any() or np.ptp(data.sample.y, axis=-1).any())
+
+
+def _may_lack_mode(guess: Guess) -> bool:
+    """Rows that as many coefficients fit exactly make a spike of finite mass, as a heavy tail's few always do."""
+    design, family = guess.data.design, guess.family
+    coefficients = sum(len(slot.index) for slot in guess.data.slots.linear) or max(len(design.levels), 1)
+    has_own_spikes = family.shape == "unbounded" and family.location is not None and not _has_no_spread(guess)
+    return has_own_spikes or guess.data.rows.n <= coefficients
 
 
 def _levelling(guess: Guess) -> list[str]:
@@ -66,28 +81,34 @@ def _remedy(guess: Guess, priors: RowPriors, ties: Ties) -> str:
     return f"Truncate the prior for {index} above {least:g}, as its default is: {truncated}. {for_rounding}"
 
 
-def _spike(guess: Guess, priors: RowPriors) -> Spike | None:
-    ties, least, design = guess.ties, _least_tail_index(guess, priors), guess.data.design
-    if ties is None or least > ties.improper_below:
-        return None
-    [scale], index, narrow = guess.family.scales, guess.family.tail_index, _SPIKE_SCALE * guess.spread
-    if priors.stated[scale].support[0] > 0:
-        return None
-    point = guess.placed(
-        guess.start, guess.marginal | {scale: narrow, str(guess.family.location): ties.coefficients[0]}
+def _on_the_ties(guess: Guess, ties: Ties, least_index: float) -> np.ndarray:
+    """Points at the ties' coefficients and a tiny scale, across the improper range of any free tail index."""
+    family, design = guess.family, guess.data.design
+    values = {family.scales[0]: _SPIKE_SCALE * guess.spread, str(family.location): ties.coefficients[0]}
+    indices = least_index + _SPIKE_INDICES * (min(ties.improper_below, ties.n) - least_index)
+    points = np.array(
+        [guess.placed(guess.start, guess.marginal | values | {str(family.tail_index): each}) for each in indices]
     )
     if design.predictors:
-        point[guess.data.slots.linear[0].index] = ties.coefficients
-    points = np.tile(point, (len(_SPIKE_INDICES), 1))
-    if isinstance(index, str) and index in priors.stated:
-        points[:, design.layout.index[index]] = np.log(
-            least + _SPIKE_INDICES * (min(ties.improper_below, ties.n) - least)
-        )
+        points[:, guess.data.slots.linear[0].index] = ties.coefficients
+    return points
+
+
+def _spike(guess: Guess, priors: RowPriors) -> Spike | None:
+    data, family = guess.data, guess.family
+    spreads = [v.name for v in data.design.family_variables if v.name != family.location]
+    if (unset := [name for name in spreads if priors.stated[name].scaled_from is data.token]) and _has_no_spread(guess):
+        remedy = f"Fix {listing(unset)}, or state a prior."
+        why = f"All {data.rows.n:,} values tie, so there is no spread to estimate. {remedy}"
+        return Spike(None, 0.0, Flaw(why, tuple(unset)))
+    ties, least = guess.ties, _least_tail_index(guess, priors)
+    if ties is None or least > ties.improper_below or priors.stated[family.scales[0]].support[0] > 0:
+        return None
     why = (
         f"{ties.tied:,.0f} of {ties.n:,} values tie, or lie exactly on one fit, so the posterior piles up "
-        f"in a spike as {scale} falls to 0. {_remedy(guess, priors, ties)}"
+        f"in a spike as {family.scales[0]} falls to 0. {_remedy(guess, priors, ties)}"
     )
-    return Spike(points, ties.rank * math.log(_SPIKE_SCALE), Flaw(why, (scale,)))
+    return Spike(_on_the_ties(guess, ties, least), ties.rank * math.log(_SPIKE_SCALE), Flaw(why, tuple(family.scales)))
 
 
 def collinearity(guess: Guess, priors: RowPriors) -> Flaw | None:

@@ -32,8 +32,8 @@ class Ties(NamedTuple):
 
     @property
     def safe_index(self) -> float:
-        """One at which the likelihood itself vanishes with the scale, so that there is a MAP too."""
-        return (self.tied + 1) / max(self.n - self.tied, _EXACT)
+        """Twice that at which the likelihood stays level as the scale vanishes, as near it the ties still win."""
+        return 2 * self.tied / max(self.n - self.tied, _EXACT)
 
 
 def _arrays(table: Table, location: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -41,9 +41,9 @@ def modes_if_any(posterior: Posterior) -> Search | None:
     try:
         return posterior_modes(posterior)
     except NoMaximum as failure:
-        # A model of known shape has no funnel, so a spike is a true one; and a hierarchy's effects need a mode.
-        is_hopeless = failure.cause is Cause.UNBOUNDED or rule_of(posterior)
-        if is_hopeless and posterior.traits.propriety:
+        known = posterior.traits.propriety
+        has_infinite_mass = known and failure.cause is Cause.UNBOUNDED and not known.may_lack_mode()
+        if has_infinite_mass or (known and rule_of(posterior)):  # group effects are standardised at a mode
             raise
         return None
 

@@ -84,8 +84,10 @@ def _require_no_spike(posterior: Posterior, mode: Mode | None) -> None:
     """With no mode to compare with, any spike is within reach."""
     if (spike := posterior.traits.propriety and posterior.traits.propriety.spike()) is None:
         return
+    if mode is None or spike.points is None:
+        raise spike.flaw.error()
     height = posterior.value(posterior.space.box.outward(spike.points)).max() + spike.log_width
-    if mode is None or height > mode.value - _OUT_OF_REACH:
+    if height > mode.value - _OUT_OF_REACH:
         raise spike.flaw.error()
 
 
@@ -104,6 +106,10 @@ def posterior_modes(posterior: Posterior) -> Search:
             ) from None
         raise
     _require_no_spike(posterior, search.best)
+    if not (search.best.interior or improper):
+        names = posterior.space.names_at(search.best.at_limit)
+        message = f"The posterior has no mode: its density stays level as {listing(names)} runs to an edge."
+        raise NoMaximum(message, names, Cause.UNBOUNDED, search.best.value)
     if not search.best.interior:
         cause = "the density never falls away, as when a predictor separates the outcomes"
         raise _improper_at(posterior, search.best.at_limit, cause)
