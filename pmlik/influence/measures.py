@@ -59,7 +59,7 @@ class Measures:
 
 def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
     if found.search is None:
-        found.undefined("weight", found.labels, "the posterior has no mode; name a hierarchy's effects with latent=")
+        found.undefined("weight", found.labels, "the posterior has no mode (in a wrapped hierarchy, use latent=)")
     else:
         share, found.columns["supplier"] = measure_weight(posterior, found.search.best)
         found.columns["weight"] = share.clip(0, 1)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pmlik.density.likelihood import Likelihood
@@ -21,7 +21,7 @@ from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import Prior
 from pmlik.sources.flat import flat_maximiser
-from pmlik.sources.misfit import Critic
+from pmlik.sources.misfit import find_misfit
 from pmlik.sources.widening import widened
 
 
@@ -77,7 +77,7 @@ class Data(CachesStayBehind):
 
     @cached_property
     def mle(self) -> Maximiser:
-        return replace(flat_maximiser(self.rows, self.likelihood), critic=Critic(self.rows))
+        return replace(flat_maximiser(self.rows, self.likelihood), critic=partial(find_misfit, self.rows))
 
     @cached_property
     def from_moments(self) -> Defaults:
