@@ -20,13 +20,14 @@ from pmlik.inference.modes.mode import Mode
 
 # From simulated Student-t regressions of 10 to 40 rows, with 1, 2 and 4 degrees of freedom.
 _PER_INVERSE_TAIL_INDEX = 2.0
+_LEAST_SHARE, _USUAL_PROB = 0.6, 0.95  # the least adjustment is about this share of a normal model's
 _STEP = 0.3  # in sds of the scales, or in their logs if that is less
 
 
 class Degrees(NamedTuple):
     """An error is as well known as in a normal model of ``n`` rows with ``residual`` degrees of freedom.
 
-    Heavy tails multiply what that adds to an interval's square by the ``heaviness``.
+    What that adds to an interval's square is multiplied by the ``heaviness``, which heavy tails raise.
     """
 
     n: float = np.inf
@@ -111,11 +112,15 @@ class Proportional:
 
 @dataclass(frozen=True)
 class ByCurvature:
-    """Satterthwaite's degrees of freedom, from how the coefficients' errors change with all other parameters."""
+    """Satterthwaite's degrees of freedom, from how the coefficients' errors change with all other parameters.
+
+    A dispersion that is estimated at or near its limit seems to have no effect, so there is a ``least`` adjustment.
+    """
 
     posterior: Posterior
     coefficients: np.ndarray
     mode: Mode
+    least: Degrees
 
     def _leaving(self, coordinates: np.ndarray, basis: np.ndarray) -> np.ndarray:
         for at in coordinates:
@@ -160,9 +165,10 @@ class ByCurvature:
             return Degrees()
         of_variance, of_volume = self._slopes[0][:, coordinate], self._slopes[1]
         if not of_variance.any():
-            return Degrees()
+            return self.least
         n, log_bias = 2 / (of_variance @ of_variance), max(of_variance @ of_volume, 0)
-        return Degrees(n, max(n * (1 - log_bias), min(n, 1)))
+        own = Degrees(n, max(n * (1 - log_bias), min(n, 1)))
+        return max(own, self.least, key=lambda degrees: degrees.depth(_USUAL_PROB))
 
     def is_scale(self, coordinates: np.ndarray) -> bool:
         return not coordinates[self.coefficients].any()
@@ -176,10 +182,13 @@ def adjustment_for(posterior: Posterior, mode: Mode) -> Adjustment:
     if dispersion is None:
         return Unadjusted()
     # A stated prior, or one that holds coefficients which the rows cannot, changes what the scale does to the errors.
-    is_weak = all(term.flat or term.default for term in posterior.top_level.values())
-    if dispersion.scale is not None and is_weak and dispersion.lost < posterior.likelihood.n:
+    n, is_weak = posterior.likelihood.n, all(term.flat or term.default for term in posterior.top_level.values())
+    do_rows_decide = is_weak and dispersion.lost < n
+    if dispersion.scale is not None and do_rows_decide:
         index = dispersion.tail_index
         index = posterior.space.natural(mode.point[None])[index].item() if isinstance(index, str) else index
         return Proportional(posterior, dispersion, 1 + _PER_INVERSE_TAIL_INDEX / max(index, 1))
-    has_curvature = not mode.smoothing and not mode.at_limit[dispersion.coefficients].any()
-    return ByCurvature(posterior, dispersion.coefficients, mode) if has_curvature else Unadjusted()
+    if mode.smoothing or mode.at_limit[dispersion.coefficients].any():  # there is no curvature to go by
+        return Unadjusted()
+    least = Degrees(n, n - dispersion.lost, _LEAST_SHARE) if do_rows_decide else Degrees()
+    return ByCurvature(posterior, dispersion.coefficients, mode, least)
