@@ -71,9 +71,11 @@ def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:
 
 
 def _degrees(fit: Estimate) -> Degrees:
-    """Those of the first coefficient, which is the intercept if there is one."""
+    """Those of the first coefficient, which is the intercept if there is one; or else those of the scale."""
     dispersion = fit.posterior.traits.dispersion
-    return fit.adjustment.degrees(dispersion.coefficients[0]) if dispersion else Degrees()
+    if dispersion is None:
+        return Degrees()
+    return fit.adjustment.degrees([*dispersion.coefficients, dispersion.scale][0])
 
 
 def _adjusted(fit: Estimate, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -209,7 +211,8 @@ def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) 
     """The interval for a new response of a normal linear model, which is Student's."""
     family, slots, point = data.design.family, data.rows.slots, fit.mode.point
     points = point + np.vstack([0 * point, _basis(fit).T])
-    centres = np.broadcast_to(slots.inputs(table, points)[f"{family.location}:0"], (len(points), len(table["weight"])))
+    location = evaluator(data.rows.signature, _parameter(str(family.location)), natural=False)
+    centres = location(table | slots.inputs(table, points), (len(points), len(table["weight"])))
     scale = {**data.design.fixed, **fit.params}[family.scales[0]]
     reach = _degrees(fit).reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))
     return family.working[1](centres[0] + np.outer([-1, 1], reach)).T

@@ -57,7 +57,7 @@ def test_a_nuisance_parameter_comes_back_from_its_limit():
     y = np.array([3, 4, 4, 5, 5, 5, 6, 6, 4, 5])
     with pytest.warns(pmlik.PmlikWarning):
         fit = pmlik.iid(y, "negative_binomial").find_MLE()
-    end = fit.interval("mu", 0.99999)[1]
+    end = fit.interval("mu", 0.99999, adjust=False)[1]
     best = optimize.minimize_scalar(
         lambda a: -stats.nbinom.logpmf(y, np.exp(a), 1 / (1 + end / np.exp(a))).sum(), bounds=(-3, 12)
     )

@@ -113,3 +113,15 @@ def test_what_would_be_predicted_wrongly_is_refused():
     model = pmlik.regression("height ~ (1|site)", FRAME)
     with pytest.raises(pmlik.InputError, match="Group '3' of site is text"):
         model.predict(model.find_MLE(), {"site": ["3"]})
+
+
+@pytest.mark.parametrize(("family", "back"), [("normal", lambda x: x), ("lognormal", np.exp)])
+def test_a_known_centre_leaves_every_degree_of_freedom_to_the_scale(family, back):
+    errors = np.random.default_rng(3).normal(size=9)
+    model = pmlik.iid(back(0.5 + errors), family, fixed={"mu": 0.5})
+    fit, squares = model.find_MLE(), errors @ errors
+    found = model.predict(fit, kind="response").iloc[0]
+    expected = back(stats.t.interval(0.95, 9, 0.5, np.sqrt(squares / 9)))
+    np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-6)
+    ends = np.sqrt(squares / stats.chi2.ppf([0.975, 0.025], 9))
+    np.testing.assert_allclose(fit.interval("sigma"), ends, rtol=1e-6)

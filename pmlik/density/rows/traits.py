@@ -80,11 +80,11 @@ def _dispersion(data: RowData) -> Dispersion | None:
     coefficients = np.array([at for name in names for at in np.ravel(index.get(name, []))], dtype=int)
     with_formula = [predictor.parameter for predictor in design.predictors[1:]]
     free = [name for name in family.dispersions if name in index or name in with_formula]
-    if not (free or design.groups) or not len(coefficients):
+    if not (free or design.groups):
         return None
     power = family.dispersions[free[0]] if free else None
     if power is None or design.groups or with_formula or family.multivariate:
-        return Dispersion(coefficients)
+        return Dispersion(coefficients) if len(coefficients) else None
     is_exact = family.quadratic and data.rows.patterns == {()} and all(p.link.is_identity for p in design.predictors)
     tail: Any = family.tail_index or np.inf
     tail = float(design.fixed[tail]) if tail in design.fixed else tail

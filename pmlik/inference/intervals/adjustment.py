@@ -188,7 +188,8 @@ def adjustment_for(posterior: Posterior, mode: Mode) -> Adjustment:
         index = dispersion.tail_index
         index = posterior.space.natural(mode.point[None])[index].item() if isinstance(index, str) else index
         return Proportional(posterior, dispersion, 1 + _PER_INVERSE_TAIL_INDEX / max(index, 1))
-    if mode.smoothing or mode.at_limit[dispersion.coefficients].any():  # there is no curvature to go by
+    lacks_curvature = mode.smoothing or mode.at_limit[dispersion.coefficients].any()
+    if lacks_curvature or not len(dispersion.coefficients):
         return Unadjusted()
     least = Degrees(n, n - dispersion.lost, _LEAST_SHARE) if do_rows_decide else Degrees()
     return ByCurvature(posterior, dispersion.coefficients, mode, least)
