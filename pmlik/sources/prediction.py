@@ -75,7 +75,8 @@ def _degrees(fit: Estimate) -> Degrees:
     dispersion = fit.posterior.traits.dispersion
     if dispersion is None:
         return Degrees()
-    return fit.adjustment.degrees([*dispersion.coefficients, dispersion.scale][0])
+    coordinates: list[Any] = [*dispersion.coefficients, dispersion.scale]
+    return fit.adjustment.degrees(coordinates[0])
 
 
 def _adjusted(fit: Estimate, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
