@@ -13,8 +13,9 @@ import pandas as pd
 import xarray as xr
 
 from pmlik import limits
-from pmlik.density.marginal import Rule, rule_of, with_rule
+from pmlik.density.marginal import MAXIMUM, rule_of, with_rule
 from pmlik.density.posterior import Posterior
+from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
 from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
@@ -33,6 +34,7 @@ from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
 from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.washout import Washout
+from pmlik.language import Definitions
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources.source import Fit, Source
 
@@ -55,8 +57,8 @@ def generator(seed: Seed) -> np.random.Generator:
 class Model(CachesStayBehind):
     """A likelihood with its priors and data. It is immutable, and comes from a builder or from `wrap`."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, quantities: Mapping[str, str] | None = None) -> None:
+        self._source, self._quantities = source, dict(quantities or {})
 
     @property
     def source(self) -> Source:
@@ -79,11 +81,42 @@ class Model(CachesStayBehind):
 
     def with_data(self, data: Any, **options: Any) -> "Model":
         """The same model and priors on other data. Options that were arrays must be given again."""
-        return Model(self.source.with_data(data, **options))
+        return Model(self.source.with_data(data, **options)).derive(**self.quantities)
 
     def with_priors(self, priors: Any = None, **more: Any) -> "Model":
         """A copy with some priors replaced, or with ``"flat"`` for all."""
-        return Model(self.source.with_priors({**(priors or {}), **more} if more or priors is None else priors))
+        priors = {**(priors or {}), **more} if more or priors is None else priors
+        return Model(self.source.with_priors(priors), self.quantities)
+
+    def derive(self, /, **quantities: str) -> "Model":
+        """A copy that also reports these functions of the parameters. The text is parsed, and never run.
+
+        Examples
+        --------
+        >>> model.derive(odds_ratio="exp(smoke[yes])", risk_difference="mean(smoke='yes') - mean(smoke='no')")
+        """
+        posterior = self.source.mle.posterior
+        variables = [*posterior.space.variables, *posterior.likelihood.derived] if quantities else []
+        taken = {*SAMPLE_DIMENSIONS, *(word for v in variables for word in (v.name, *v.coords))}
+        for name in quantities:
+            if name in taken or not name.isidentifier():
+                raise InputError(f"A quantity needs a plain name that the model does not use already, not {name!r}.")
+        derived = Model(self.source, self.quantities | quantities)
+        _ = derived.definitions  # so that a mistake in the text is met here
+        return derived
+
+    @property
+    def quantities(self) -> dict[str, str]:
+        """The text of each quantity from `derive`."""
+        return dict(self._quantities)
+
+    @cached_property
+    def definitions(self) -> Definitions:
+        return Definitions.parse(self._quantities, self.source.mle.posterior.space.variables, self.source.functionals)
+
+    @cached_property
+    def _mle(self) -> Maximiser:
+        return self.source.mle.defining(self.definitions)
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool = False) -> Any:
         """The log-likelihood, with all constants, at values that broadcast together.
@@ -96,9 +129,21 @@ class Model(CachesStayBehind):
         """The exponential of `log_likelihood`, which underflows for all but small samples."""
         return np.exp(self.log_likelihood(point))
 
-    def find_MLE(self, initvals: Mapping[str, Any] | None = None) -> Estimate:
-        """The maximum of the likelihood, verified. Raises `FitError`, with the cause, if there is none."""
-        fit = self.source.mle.find(initvals)
+    def find_MLE(
+        self, initvals: Mapping[str, Any] | None = None, *, quadrature: int | None = None, reml: bool = False
+    ) -> Estimate:
+        """The maximum of the likelihood, verified. Raises `FitError`, with the cause, if there is none.
+
+        Parameters
+        ----------
+        quadrature
+            The nodes along each group effect; 1 is Laplace's method. By default they are added until the
+            maximum stops moving.
+        reml
+            Integrate the coefficients out too, which takes the downward bias out of the sds.
+        """
+        mle = self._mle if quadrature is None else self._mle.with_nodes(quadrature)
+        fit = (mle.restricted() if reml else mle).find(initvals)
         return _with_warnings(fit, fit.warnings)
 
     def find_MAP(self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any) -> Estimate:
@@ -119,11 +164,12 @@ class Model(CachesStayBehind):
 
     @cached_property
     def _map(self) -> Maximiser:
-        return Maximiser("MAP", self.source.posterior, self.source.mle.critic)
+        posterior = replace(self._mle.with_settled_rule(self.source.posterior), definitions=self.definitions)
+        return Maximiser("MAP", posterior, self._mle.critic)
 
     @cached_property
     def _posterior(self) -> Posterior:
-        return replace(self.source.posterior, jacobian=True)
+        return replace(self._map.posterior, jacobian=True)
 
     @cached_property
     def _modes(self) -> Search | None:
@@ -169,7 +215,7 @@ class Model(CachesStayBehind):
         Parameters
         ----------
         method
-            ``"auto"`` uses independence Metropolis where its checks pass, and NUTS otherwise.
+            ``"auto"`` tries independence Metropolis, then with group effects Hamiltonian Monte Carlo, then NUTS.
             ``"nuts"`` forces NUTS, and ``"pymc"`` runs ``pm.sample``.
         log_likelihood
             Whether to store it for each observation. By default it is stored up to 2e7 values.
@@ -196,9 +242,9 @@ class Model(CachesStayBehind):
         tails(prob)
         rng = generator(random_seed)
         posterior = self._sample(draws, chains, rng, progressbar)
-        estimates = {"mle": self.source.mle.attempt(), "map": self._map.attempt()}
+        estimates = {"mle": self._mle.attempt(), "map": self._map.attempt()}
         if rule_of(self.source.posterior):
-            estimates["joint_mode"] = Maximiser("MAP", with_rule(self.source.posterior, Rule.MAXIMUM)).attempt()
+            estimates["joint_mode"] = Maximiser("MAP", with_rule(self.source.posterior, MAXIMUM)).attempt()
         approximation: Draws | FitError
         try:
             approximation = self._laplace(draws, chains, rng)
@@ -216,11 +262,11 @@ class Model(CachesStayBehind):
         return GivenReference(self._with_priors(reference))
 
     def _with_priors(self, priors: Any) -> Posterior:
-        return replace(self.source.with_priors(priors).posterior, jacobian=True)
+        return self.with_priors(priors)._posterior
 
     @property
     def _fits(self) -> measures.Fits:
-        return measures.Fits(self._posterior, self._modes, self.source.mle)
+        return measures.Fits(self._posterior, self._modes, self._mle)
 
     def influence(self, random_seed: Seed = None, reference: Any = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
@@ -336,7 +382,8 @@ class Model(CachesStayBehind):
     def __repr__(self) -> str:
         priors = [f"  {name} ~ {prior}" for name, prior in self.priors.items()]
         equations = [f"  {line}" for line in self.source.equations()]
-        return "\n".join([f"Model of {self.n:,} observations", *equations, "Priors", *priors])
+        quantities = ["Quantities"] * bool(self.quantities) + [f"  {k} = {v}" for k, v in self.quantities.items()]
+        return "\n".join([f"Model of {self.n:,} observations", *equations, "Priors", *priors, *quantities])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"

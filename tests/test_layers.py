@@ -10,7 +10,7 @@ import pmlik
 PACKAGE = Path(pmlik.__file__).parent
 LEVELS = [
     *("errors", "limits", "parallel", "pickling", "writing", "internals", "algebra", "domains", "parameters"),
-    *("families", "priors", "design", "density", "inference", "influence", "sources", "model", "builders"),
+    *("language", "families", "priors", "design", "density", "inference", "influence", "sources", "model", "builders"),
     *("ranking", "landscape", "storage", "plots", "report", "cli"),
 ]
 # A result's .plot() and Model.report() import what draws them when they are called.

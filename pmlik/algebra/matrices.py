@@ -27,6 +27,18 @@ def solve_transposed(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return solve_lower(np.swapaxes(lower, -1, -2)[..., ::-1, ::-1], vector[..., ::-1])[..., ::-1]
 
 
+def inverse_root(matrices: np.ndarray) -> np.ndarray:
+    """The upper triangular U for which ``U @ U.T`` is each matrix's inverse; NaN if it is not positive definite."""
+    if matrices.shape[-1] == 1:
+        return 1 / np.sqrt(matrices)
+    return solve_lower(cholesky(matrices)[..., None, :, :], np.eye(matrices.shape[-1]) + 0 * matrices)
+
+
+def times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Each row vector times its own matrix."""
+    return vectors * matrices[..., 0] if matrices.shape[-2:] == (1, 1) else np.vecmat(vectors, matrices)
+
+
 def correlation_matrix(pairs: np.ndarray) -> np.ndarray:
     """The matrix whose lower triangle, row by row, is ``pairs``."""
     return np.concatenate([pairs, np.ones((*pairs.shape[:-1], 1), dtype=pairs.dtype)], axis=-1)[

@@ -62,16 +62,17 @@ class Box:
         return self._log_slopes(points).sum(axis=-1) if self.intervals else 0.0
 
     def _log_slope_derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        share, has_both = expit(point[self.index]), self._has_low & self._has_high
+        share, has_both = expit(point[..., self.index]), self._has_low & self._has_high
         return np.where(has_both, 1 - 2 * share, np.where(self._has_low, 1, -1)), has_both * -2 * share * (1 - share)
 
-    def gradient(self, point: np.ndarray, value: float, inner: np.ndarray, jacobian: bool) -> tuple[float, np.ndarray]:
+    def gradient(self, point: np.ndarray, value: Any, inner: np.ndarray, jacobian: bool) -> tuple[Any, np.ndarray]:
         """The chain rule, from a function's value and its gradient in the ``inner`` coordinates."""
         if not self.intervals:
             return value, inner
         log_slopes, gradient = self._log_slopes(point), inner.copy()
-        gradient[self.index] = inner[self.index] * np.exp(log_slopes) + jacobian * self._log_slope_derivatives(point)[0]
-        return value + jacobian * log_slopes.sum(), gradient
+        gradient[..., self.index] *= np.exp(log_slopes)
+        gradient[..., self.index] += jacobian * self._log_slope_derivatives(point)[0]
+        return value + jacobian * log_slopes.sum(axis=-1), gradient
 
     def curvature(
         self, point: np.ndarray, basis: np.ndarray, inner: Callable[[np.ndarray, np.ndarray], Local], jacobian: bool

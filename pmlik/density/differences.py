@@ -1,13 +1,15 @@
-"""Derivatives by central differences, for functions that have no exact ones."""
+"""Derivatives by differences, for functions that have no exact ones."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from pmlik.density.target import Local
 
 type Function = Callable[[np.ndarray], np.ndarray]
+type Gradients = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _STEP = 0.01  # of a standard deviation: truncation and rounding errors are then both near 1e-9
 _LONGEST_UNITLESS = 0.02  # a log or a logit may have a huge sd, and still bend within a unit
@@ -16,6 +18,7 @@ _RELATIVE_ROUNDING = 1e-6  # of the value, which a bend must exceed to be believ
 _MOST_SHORTENINGS = 12
 _SHORTENING = (1e-3, 0.5)  # the range of the factor that shortens a step
 _SHORTENING_WHERE_UNDEFINED = 0.1
+_GRADIENT_STEP = 2e-5  # of a standard deviation, or of a unit of a log; both errors are then near 1e-5
 
 
 def _steps(basis: np.ndarray, unitless: np.ndarray) -> np.ndarray:
@@ -75,6 +78,26 @@ def difference_gradient(
     """The value, and the gradient in the coordinates. ``basis`` spans them all, and sets the steps."""
     stencil = _stencil(function, point, basis, unitless)
     return stencil.value, np.linalg.solve(basis.T, stencil.gradient)
+
+
+@np.errstate(all="ignore")
+def curvature_from_gradients(
+    gradients: Gradients, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, step: float = _GRADIENT_STEP
+) -> Local:
+    """From one step along each direction.
+
+    They are rotated so that as few as possible move a log or a logit, as a step that moves no scale is the cheaper.
+    """
+    logs = basis[unitless]
+    rotation = linalg.qr(logs.T, pivoting=True, check_finite=False)[0][:, ::-1] if logs.size else np.eye(basis.shape[1])
+    rotated = basis @ rotation
+    rotated[unitless, : max(basis.shape[1] - len(logs), 0)] = 0
+    steps = step / np.maximum(1, np.abs(rotated[unitless]).max(axis=0, initial=0))
+    values, slopes = gradients(point + np.vstack([0 * point, (rotated * steps).T]))
+    changes = (slopes[1:] - slopes[0]) @ rotated * steps[:, None]
+    # Each entry is measured twice, and the longer step has the less rounding error.
+    hessian = (changes + changes.T) / (steps[:, None] ** 2 + steps**2)
+    return Local(values[0], slopes[0] @ basis, -rotation @ hessian @ rotation.T)
 
 
 def difference_slopes(function: Function, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray) -> np.ndarray:

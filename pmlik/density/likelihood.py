@@ -56,6 +56,11 @@ class Likelihood(ABC):
     @abstractmethod
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]: ...
 
+    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`gradient` at a batch of points, with no smoothing."""
+        values, gradients = zip(*(self.gradient(point, 0.0) for point in points), strict=True)
+        return np.array(values), np.array(gradients)
+
     @abstractmethod
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local: ...
 

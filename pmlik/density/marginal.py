@@ -2,35 +2,47 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pmlik.density.conditional_modes import ConditionalModes, Sparsity, conditional_modes
+from pmlik.density.conditional_modes import ConditionalModes, conditional_modes
 from pmlik.density.differences import difference_curvature, difference_gradient
 from pmlik.density.likelihood import Likelihood, Units
 from pmlik.density.posterior import Posterior
 from pmlik.density.space import Space
+from pmlik.density.sparsity import Sparsity
 from pmlik.density.target import Cost, Local, Target
 from pmlik.density.traits import Traits
-from pmlik.parallel import chunks
-from pmlik.parameters import Values, Variable
+from pmlik.parallel import CHUNK, chunks, parallel_map
+from pmlik.parameters import Values, Variable, labels_of
 
-_MOST_EFFECTS_AT_ONCE = 4_000_000  # over all points, which bounds the memory of a large batch
+_WORTH_A_FIRST_SEARCH = 10_000  # entries over all points; with fewer, Python's own time outweighs the steps saved
 
 
-class Rule(StrEnum):
-    """How the integral over a block is taken. A stored estimate names its rule by these values."""
+@dataclass(frozen=True)
+class Rule:
+    """How the integral over a block is taken: with so many ``nodes`` along each effect of a group."""
 
-    LAPLACE = "laplace"  # exact where the block is Gaussian
-    MAXIMUM = "maximum"  # no integral: the joint mode on the natural scale, as pm.find_MAP seeks it
+    nodes: int
 
-    def integrate(self, modes: ConditionalModes) -> np.ndarray:
-        if self is Rule.MAXIMUM:
-            return modes.value
-        return modes.value + (modes.effects.shape[1] * np.log(2 * np.pi) - modes.log_det) / 2
+    @property
+    def is_quadrature(self) -> bool:
+        return self.nodes > 1
+
+
+LAPLACE = Rule(1)
+MAXIMUM = Rule(0)  # no integral: the joint mode on the natural scale, as pm.find_MAP seeks it
+
+
+class Structure(NamedTuple):
+    """Laplace's method is exact if the block ``is_gaussian``. Quadrature needs a ``grouping`` to run over."""
+
+    is_gaussian: bool = False
+    grouping: str | None = None
+    per_group: int = 0
+    has_other_groupings: bool = False
 
 
 class Expanded(NamedTuple):
@@ -49,14 +61,14 @@ class Block(Protocol):
     """Latent effects, in whatever coordinates suit their integral."""
 
     @property
-    def start(self) -> np.ndarray: ...
-
-    @property
     def sparsity(self) -> Sparsity: ...
 
     @property
     def outer(self) -> tuple[np.ndarray, np.ndarray]:
         """A `Target.basis` and `Target.unitless` for the inner coordinates that are not in the block."""
+
+    def starts(self, points: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
+        """For the search for its mode at each point. A guess is the mode at a point nearby."""
 
     def conditional(self, points: np.ndarray, own: np.ndarray, jacobian: bool) -> tuple[np.ndarray, ...]:
         """log p(data, block | point), with its gradient and its precision's entries in the block.
@@ -86,26 +98,47 @@ class Marginal(Likelihood):
 
     joint: Likelihood
     block: Block
-    rule: Rule = Rule.LAPLACE
+    rule: Rule = LAPLACE
 
-    def _modes(self, points: np.ndarray) -> ConditionalModes:
-        conditional: Any = partial(self.block.conditional, jacobian=self.rule is not Rule.MAXIMUM)
-        return conditional_modes(conditional, self.block.sparsity, points, self.block.start, self.cost.entries)
+    @property
+    def structure(self) -> Structure:
+        return Structure()
+
+    def _search(self, points: np.ndarray, guess: np.ndarray | None) -> ConditionalModes:
+        conditional: Any = partial(self.block.conditional, jacobian=self.rule != MAXIMUM)
+        return conditional_modes(conditional, self.block.sparsity, points, self.block.starts(points, guess))
+
+    @np.errstate(all="ignore")
+    def _at_modes(self, function: Callable[[np.ndarray, ConditionalModes], Any], points: np.ndarray) -> np.ndarray:
+        """In chunks, started from the first point's effects, as the rest are usually near."""
+        width, guess = max(self.cost.entries, self.block.sparsity.width), None
+        if len(points) > 1 and len(points) * width > _WORTH_A_FIRST_SEARCH:
+            first = self._search(points[:1], None)
+            guess = first.effects[0] if np.isfinite(first.log_det[0]) else None
+        parts = [points[part] for part in chunks(len(points), width, 2 * CHUNK)]
+        return np.concatenate(parallel_map(lambda part: function(part, self._search(part, guess)), parts))
 
     def modes(self, points: np.ndarray) -> np.ndarray:
         """The effects at their conditional modes."""
-        return self.block.effects(points, self._modes(points).effects)
+        return self._at_modes(lambda part, modes: self.block.effects(part, modes.effects), points)
+
+    def _integral(self, points: np.ndarray, modes: ConditionalModes) -> np.ndarray:
+        if self.rule == MAXIMUM:
+            return modes.value
+        return modes.value + (modes.effects.shape[1] * np.log(2 * np.pi) - modes.log_det) / 2
 
     def value(self, points: np.ndarray, smoothing: float = 0.0) -> np.ndarray:
-        parts = chunks(len(points), len(self.block.start), _MOST_EFFECTS_AT_ONCE)
-        with np.errstate(invalid="ignore"):
-            return np.concatenate([self.rule.integrate(self._modes(points[part])) for part in parts])
+        return self._at_modes(self._integral, points)
 
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
         return difference_gradient(self.value, point, *self.block.outer)
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
         return difference_curvature(self.value, point, basis, self.block.outer[1])
+
+    def derived_errors(self, point: np.ndarray) -> np.ndarray:
+        """Of `derived`, given the parameters; NaN where they are not known."""
+        return np.full(len(labels_of(self.derived)), np.nan)
 
     def pointwise(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
         return self.joint.pointwise(points, self.modes(points) if effects is None else effects)

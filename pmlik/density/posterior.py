@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from pmlik.density.quantities import Quantities
 from pmlik.density.space import Space
 from pmlik.density.target import Cost, Local, defined
 from pmlik.density.traits import Flaw, Traits
+from pmlik.language import Definitions
 from pmlik.parameters import Values
 from pmlik.pickling import CachesStayBehind
+
+_NO_DEFINITIONS = Definitions()
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Posterior(CachesStayBehind):
     """``power`` × log-likelihood + log prior, with the log Jacobian added if ``jacobian``.
 
     ``space`` and ``traits`` follow from the first two. Changed copies share all compiled code.
+    ``definitions`` are the user's own quantities, which play no part in the density.
     """
 
     likelihood: Likelihood
@@ -31,6 +35,7 @@ class Posterior(CachesStayBehind):
     power: float = 1.0
     jacobian: bool = False
     smoothing: float = 0.0
+    definitions: Definitions = _NO_DEFINITIONS
 
     @classmethod
     def of(cls, likelihood: Likelihood, priors: PriorTerms) -> Self:
@@ -67,6 +72,15 @@ class Posterior(CachesStayBehind):
     def derived(self) -> Quantities:
         """Deterministics, and latent effects at their conditional modes."""
         return Quantities(self.space, self.likelihood.derived, self.derived_values)
+
+    @cached_property
+    def defined(self) -> Quantities:
+        return Quantities(self.space, self.definitions.variables, self.defined_values)
+
+    def defined_values(self, points: np.ndarray) -> Values:
+        return (
+            self.definitions.evaluate(self.space.reported(points), len(points)) if self.definitions.expressions else {}
+        )
 
     def derived_values(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
         return self.likelihood.derived_values(self.space.box.inward(points), effects)
@@ -116,11 +130,11 @@ class Posterior(CachesStayBehind):
         value, gradient = self.likelihood.gradient(self.space.box.inward(point), self.smoothing)
         return self.plus_prior(point, self.power * value, self.power * gradient)
 
-    def plus_prior(self, point: np.ndarray, value: float, inner_gradient: np.ndarray) -> tuple[float, np.ndarray]:
+    def plus_prior(self, point: np.ndarray, value: Any, inner_gradient: np.ndarray) -> tuple[Any, np.ndarray]:
         """Add the log prior to a term's value and its gradient in the inner coordinates."""
         box = self.space.box
         log_prior, of_prior = self.priors.gradient(box.inward(point), self.jacobian, self.smoothing)
-        value += log_prior + self.space.log_indicator(point)
+        value = value + log_prior + self.space.log_indicator(point)
         return box.gradient(point, value, inner_gradient + of_prior, self.jacobian)
 
     def _inner_curvature(self, inner: np.ndarray, basis: np.ndarray) -> Local:

@@ -1,6 +1,6 @@
 """`Target`: all that Newton's method, profiles and samplers see of a model."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -65,6 +65,14 @@ class Target(Protocol):
         """The log density and its gradient."""
 
     def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local: ...
+
+
+@runtime_checkable
+class BatchTarget(Target, Protocol):
+    """One whose gradient is much the cheaper for many points at once."""
+
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        """The gradients alone, which mean nothing where the value is -inf."""
 
 
 def defined(values: np.ndarray) -> np.ndarray:

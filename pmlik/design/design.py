@@ -88,6 +88,15 @@ class Design:
         return list(dict.fromkeys([c for factor in self.factors(with_response) for c in factor.columns] + named))
 
     @property
+    def only_grouping(self) -> list[str]:
+        """The columns that name groups, and have no other use in a prediction."""
+        formulas = [parse_formula(predictor.formula) for predictor in self.predictors]
+        used = {column for formula in formulas for factor in formula.covariates() for column in factor.columns}
+        return [
+            name for group in self.groups for name in group.by if name not in {*used, *self.predictive_roles.values()}
+        ]
+
+    @property
     def predictive_roles(self) -> dict[str, Any]:
         return {role: column for role, column in self.roles.items() if role in ("trials", "offset")}
 

@@ -136,7 +136,12 @@ def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tup
     for role, column in design.predictive_roles.items():
         if column == _own_column(role) and column not in arrays:
             raise InputError(f"The model's {role} came as an array, so give {role}= for the new rows.")
-    names = [name for name in design.columns(with_response=False) if name not in arrays]
+    # A grouping column may be left out, for the population; but not mistyped.
+    present = [] if data is None else frames.column_names(data)
+    absent = [
+        name for name in design.only_grouping if name.casefold() not in [str(n).strip().casefold() for n in present]
+    ]
+    names = [name for name in design.columns(with_response=False) if name not in {*arrays, *absent}]
     columns = (frames.select(data, names) if names else {}) | arrays
     if not columns:
         count = 1 if data is None else len(next(iter(data.values())) if isinstance(data, Mapping) else data)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,24 +11,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmlik.density.marginal import rule_of
+from pmlik.density.marginal import Marginal, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.quantities import Quantities
+from pmlik.density.restriction import restriction_of
 from pmlik.errors import FitError, warn
+from pmlik.inference import integration
 from pmlik.inference.datasets import dataset
-from pmlik.inference.intervals.adjustment import Adjustment, Proportional, Unadjusted, adjustment_for
+from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
 from pmlik.inference.intervals.central import normal_quantile
 from pmlik.inference.intervals.modified import ModifiedProfile
 from pmlik.inference.intervals.profile import HigherMaximum, Peak, Profile, ProfileFailed
 from pmlik.inference.modes import edges
+from pmlik.inference.modes.bases import independent
 from pmlik.inference.modes.mode import Mode
-from pmlik.inference.modes.search import Search
+from pmlik.inference.modes.search import Search, find_modes
 from pmlik.inference.summary import Summary
 from pmlik.inference.validity import TIED, Validity
 from pmlik.parameters import match, read_point
 
 type Critic = Callable[["Estimate"], str | None]
 
+_REML = (
+    "The coefficients are integrated out too (REML), so the log-likelihood, AIC and BIC compare only with "
+    "those of other REML fits that have the very same fixed terms."
+)
 _WITHIN_REACH = 0.98  # of an interval's cut-off; a maximum any nearer to it would add only a sliver
 
 
@@ -75,7 +83,25 @@ class Estimate:
 
     @cached_property
     def _labelled(self) -> edges.Labelled:
-        return self._label(self.mode)
+        return self._label(self.mode_for_errors)
+
+    @property
+    def is_reml(self) -> bool:
+        return restriction_of(self.posterior) is not None
+
+    @cached_property
+    def mode_for_errors(self) -> Mode:
+        """Under REML the coefficients are no parameters, so their errors are conditional on those that are."""
+        mode, restriction = self.mode, restriction_of(self.posterior)
+        if restriction is None:
+            return mode
+        return replace(mode, run=replace(mode.run, basis=independent(mode.basis, restriction.coefficients)))
+
+    @cached_property
+    def _unrestricted(self) -> "Estimate":
+        """The MLE itself. Its adjusted intervals allow for the coefficients just as REML does, and cost far less."""
+        restriction = restriction_of(self.posterior)
+        return Estimate(self.kind, restriction.flat, find_modes(restriction.flat)) if restriction else self
 
     @cached_property
     def validity(self) -> Validity:
@@ -102,7 +128,9 @@ class Estimate:
 
     @cached_property
     def log_likelihood(self) -> float:
-        return float(self.mode.value - self.posterior.prior_alone.value(self.mode.point[None])[0])
+        """The restricted one, under REML."""
+        log_prior = 0 if self.is_reml else self.posterior.prior_alone.value(self.mode.point[None])[0]
+        return float(self.mode.value - log_prior)
 
     @property
     def aic(self) -> float:
@@ -112,18 +140,27 @@ class Estimate:
     def bic(self) -> float:
         return math.log(self.n) * self.n_params - 2 * self.log_likelihood
 
-    @cached_property
-    def derived(self) -> pd.DataFrame:
-        """Deterministics, and group effects at their conditional modes, at this estimate.
-
-        Group effects have no ``se``: sample the model for their uncertainty.
-        """
-        quantities = self.posterior.derived
+    def _by_delta_method(self, quantities: Quantities) -> pd.DataFrame:
         if not quantities.labels:
             return pd.DataFrame({"estimate": [], "se": []}, quantities.labels)
-        found = edges.label(quantities, self.mode, self.posterior.traits.support_edges)
-        se = np.nan if rule_of(self.posterior) else found.se
-        return pd.DataFrame({"estimate": found.values, "se": se}, quantities.labels)
+        found = edges.label(quantities, self.mode_for_errors, self.posterior.traits.support_edges)
+        return pd.DataFrame({"estimate": found.values, "se": found.se}, quantities.labels)
+
+    @cached_property
+    def _defined(self) -> pd.DataFrame:
+        return self._by_delta_method(self.posterior.defined)
+
+    @cached_property
+    def derived(self) -> pd.DataFrame:
+        """The quantities from `Model.derive`, Deterministics, and group effects at their conditional modes.
+
+        A group effect's ``se`` is conditional on the parameters, as lme4's is. The others' are by the delta method.
+        """
+        quantities, likelihood, point = self.posterior.derived, self.posterior.likelihood, self.mode.point
+        if not isinstance(likelihood, Marginal):
+            return pd.concat([self._defined, self._by_delta_method(quantities)])
+        se = likelihood.derived_errors(self.posterior.space.box.inward(point))
+        return pd.concat([self._defined, pd.DataFrame({"estimate": quantities.at(point), "se": se}, quantities.labels)])
 
     @property
     def runners_up(self) -> pd.DataFrame:
@@ -140,9 +177,10 @@ class Estimate:
 
     def _find(self, label: str) -> tuple[Quantities, int]:
         posterior = self.posterior
-        has_derived = label not in self._labels and not rule_of(posterior)
-        label = match(label, [*self._labels, *(posterior.derived.labels if has_derived else ())])
-        quantities = posterior.parameters if label in self._labels else posterior.derived
+        kinds = [posterior.parameters, posterior.defined]
+        kinds += [posterior.derived] if label not in self._labels and not rule_of(posterior) else []
+        label = match(label, [each for quantities in kinds for each in quantities.labels])
+        quantities = next(quantities for quantities in kinds if label in quantities.labels)
         return quantities, quantities.labels.index(label)
 
     @contextmanager
@@ -163,7 +201,13 @@ class Estimate:
     @cached_property
     def adjustment(self) -> Adjustment:
         """How intervals allow for estimated scales."""
-        return adjustment_for(self.posterior, self.mode)
+        return adjustment_for(self._unrestricted.posterior, self._unrestricted.mode)
+
+    @property
+    def location_degrees(self) -> Degrees:
+        """Those of the first coefficient, which is the intercept if there is one. REML's errors have no bias."""
+        degrees = self.adjustment.of_location
+        return degrees._replace(n=degrees.residual) if self.is_reml else degrees
 
     def interval(self, label: str, prob: float = 0.95, adjust: bool = True) -> tuple[float, float]:
         """The profile-likelihood interval. An end that the data does not limit is the domain's edge.
@@ -171,6 +215,8 @@ class Estimate:
         It allows for an estimated scale, and is exact in a normal linear model. With ``adjust=False`` it is
         the plain profile's, as R's ``confint`` gives for a GLM.
         """
+        if adjust and self.is_reml:
+            return self._unrestricted.interval(label, prob)
         (quantities, at), adjustment = self._find(label), self.adjustment if adjust else Unadjusted()
         is_scale = adjustment.is_scale(quantities.uses[at])
         if is_scale and isinstance(adjustment, Proportional) and adjustment.is_exact:
@@ -213,18 +259,20 @@ class Estimate:
     @property
     def checks(self) -> list[str]:
         """How the estimate was verified, its `warnings`, and first any `misfit`."""
-        return [*filter(None, [self.misfit]), *self.validity.evidence, *self.warnings]
+        rule = integration.describe(self.posterior, self.validity.integration_error)
+        return [*filter(None, [self.misfit, rule, _REML * self.is_reml]), *self.validity.evidence, *self.warnings]
 
     def _summary(self, columns: Sequence[pd.Series] = (), notes: Sequence[str] = ()) -> Summary:
         fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
-        table = pd.concat([self.params, self.se, *columns], axis=1)
-        return Summary.of(table, f"{self.kind}, n = {self.n:,}: {fit}", [*notes, *self.checks])
+        table = pd.concat([pd.concat([pd.concat([self.params, self.se], axis=1), self._defined]), *columns], axis=1)
+        return Summary.of(
+            table, f"{'REML' if self.is_reml else self.kind}, n = {self.n:,}: {fit}", [*notes, *self.checks]
+        )
 
     def summary(self, prob: float = 0.95, adjust: bool = True) -> Summary:
         """Estimates, errors and profile intervals as a data frame, which prints with the validity checks."""
-        ends = pd.DataFrame(
-            [self.interval(label, prob, adjust) for label in self._labels], self._labels, ["low", "high"]
-        )
+        labels = [*self._labels, *self._defined.index]
+        ends = pd.DataFrame([self.interval(label, prob, adjust) for label in labels], labels, ["low", "high"])
         how = ", adjusted for the estimated scale" if adjust and not isinstance(self.adjustment, Unadjusted) else ""
         return self._summary(
             [ends["low"], ends["high"]], [f"low and high are the {prob * 100:g}% profile interval{how}."]
@@ -232,7 +280,11 @@ class Estimate:
 
     def to_datatree(self) -> xr.DataTree:
         """The estimate as a ``posterior`` group of one draw, as ``pm.find_MAP`` returns it."""
-        variables = [*self.posterior.parameters.variables, *self.posterior.derived.variables]
+        variables = [
+            *self.posterior.space.variables,
+            *self.posterior.defined.variables,
+            *self.posterior.derived.variables,
+        ]
         point: dict[Any, float] = self.params.to_dict() | self.derived["estimate"].to_dict()
         group = dataset(variables, read_point(point, variables)[0], chains=1)
         return xr.DataTree.from_dict({"posterior": group.assign_attrs(method=self.kind)})

@@ -38,6 +38,8 @@ class Validity:
         The number of local maxima met, where they are too many to trust the search; otherwise 0.
     above
         Why the density is higher somewhere that is not a regular maximum, if that was not to be expected.
+    integration_error
+        The most that the rule for group effects moves an estimate, in standard errors; NaN if it was not measured.
     """
 
     boundary: tuple[str, ...]
@@ -51,6 +53,7 @@ class Validity:
     ties: int
     rugged: int
     above: str | None
+    integration_error: float = np.nan
 
     @classmethod
     def of(cls, posterior: Posterior, search: Search, found: Labelled) -> Self:
@@ -68,6 +71,7 @@ class Validity:
             ties=sum(gap < TIED for gap in gaps) if traits.symmetries_known else 0,
             rugged=search.heights if search.heights > _MOST_HEIGHTS and traits.modes is Modes.ANYWHERE else 0,
             above=str(search.set_aside[0]) if search.set_aside and not traits.always_unbounded else None,
+            integration_error=search.integration_error,
         )
 
     def warnings(self, kind: str, params: pd.Series) -> list[str]:

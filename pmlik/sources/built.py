@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,23 +13,27 @@ from pmlik.density.posterior import Posterior
 from pmlik.density.rows.priors import RowPriors, row_priors
 from pmlik.density.rows.starts import cannot_conflict
 from pmlik.density.target import defined
-from pmlik.density.traits import Guides, Kinks, Modes, Peak
+from pmlik.density.traits import Kinks, Modes
 from pmlik.design import inputs
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.domains import Ordered
-from pmlik.errors import FitError, InputError, listing
+from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
+from pmlik.inference.modes.search import guided
+from pmlik.language import Functional
 from pmlik.parallel import chunks
 from pmlik.parameters import Values, batch_size, read_point
 from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import resolve
-from pmlik.sources import describe, export, prediction
+from pmlik.sources import describe, export, functionals, prediction
 from pmlik.sources.data import Data
+from pmlik.sources.forecaster import Forecaster
 from pmlik.sources.nesting import boundary_parameters
+from pmlik.sources.population import draw_effects
 from pmlik.sources.source import Fit, Source, tally
 
 _FURTHEST_UNITLESS = 300  # stands for an edge of the domain, where only coordinates can be taken
@@ -91,22 +95,19 @@ class Built(CachesStayBehind):
 
     @cached_property
     def posterior(self) -> Posterior:
-        posterior = Posterior.of(self.data.likelihood, self._terms)
-        return replace(posterior, traits=replace(posterior.traits, guides=self._guides(posterior)))
-
-    def _guides(self, posterior: Posterior) -> Guides | None:
         """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
-        if not self._defaults or isinstance(mle := self.mle.attempt(), FitError):
-            return None
-        traits, modes = posterior.traits, mle.search.modes
+        posterior = Posterior.of(self.data.likelihood, self._terms)
+        if not self._defaults or isinstance(mle := self.mle.rough(), FitError):
+            return posterior
         is_weak = all(cannot_conflict(term, self.data.rows) for term in posterior.top_level.values())
-        leads_to_all = traits.modes is Modes.ONE or (is_weak and not self.design.family.has_own_starts)
-        has_no_odd_spike = traits.always_unbounded or not mle.search.set_aside
-        is_regular = has_no_odd_spike and all(mode.interior and not mode.smoothing for mode in modes)
+        leads_to_all = posterior.traits.modes is Modes.ONE or (is_weak and not self.design.family.has_own_starts)
         has_same_coordinates = posterior.space.box.intervals == mle.posterior.space.box.intervals
-        if not (leads_to_all and is_regular and has_same_coordinates) or traits.kinks is Kinks.LIKELY:
-            return None
-        return Guides([Peak(mode.point, mode.basis, mode.run.path) for mode in modes], mle.search.starts)
+        is_guided = leads_to_all and has_same_coordinates and posterior.traits.kinks is not Kinks.LIKELY
+        return guided(posterior, mle.search) if is_guided else posterior
+
+    @property
+    def functionals(self) -> Mapping[str, Functional]:
+        return {"mean": partial(functionals.mean, self.data)}
 
     def pymc(self) -> Any:
         return export.export(self.data.rows, self._terms, self.posterior)
@@ -133,7 +134,11 @@ class Built(CachesStayBehind):
         if self.design.groups or not likelihood.in_memory:
             points = flat.space.unconstrain(natural)
             points = np.where(flat.unitless, points.clip(-_FURTHEST_UNITLESS, _FURTHEST_UNITLESS), points)
-            return flat.value(points).reshape(batch)[()]
+            if self.design.groups and flat.traits.no_estimate:
+                raise flat.traits.no_estimate.error()
+            if self.mle.refusal:
+                warn(f"This log-likelihood is only approximate. {self.mle.refusal}")
+            return self.mle.with_settled_rule(flat).value(points).reshape(batch)[()]
         fewest = likelihood if rows.reduced is rows.rows else likelihood.on(rows.reduced)
         totals = [
             defined(fewest.at_natural({name: value[part] for name, value in natural.items()}))
@@ -195,12 +200,10 @@ class Built(CachesStayBehind):
             if improper := [v.name for v in self.posterior.space.variables if v.name not in values]:
                 raise InputError(f"The prior on {listing(improper)} is improper, so nothing can be drawn from it.")
             for group in self.design.groups:
-                values[group.variable.name] = prediction.draw_effects(
-                    self.design, group, values, len(group.levels), rng
-                )
+                values[group.variable.name] = draw_effects(self.design, group, values, len(group.levels), rng)
         else:
             values = prediction.posterior_values(draws, self.data.variables)
-        parts = prediction.Forecaster.on_training_rows(self.data, values).parts()
+        parts = Forecaster.on_training_rows(self.data.rows, values).parts()
         y, observed = np.concatenate([part.responses(rng) for part in parts], axis=1), self.data.likelihood.observed()
         return dataset(observed, {self.design.name: y}, 1 if draws is None else draws.sizes["chain"])
 

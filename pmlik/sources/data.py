@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from pmlik.density.groups.marginal import marginal_likelihood
 from pmlik.density.likelihood import Likelihood
 from pmlik.density.rows.data import RowData
 from pmlik.density.rows.defaults import Defaults, default_priors
-from pmlik.density.rows.effects import marginal_likelihood
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import row_priors
 from pmlik.design import partitions
@@ -86,7 +86,7 @@ class Data(CachesStayBehind):
     @cached_property
     def defaults(self) -> Mapping[str, Prior]:
         """Found when first needed, as they take the MLE."""
-        if isinstance(mle := self.mle.attempt(), FitError):
+        if isinstance(mle := self.mle.rough(), FitError):
             return self.from_moments.priors
         return widened(row_priors(self.rows, *self.from_moments), self.rows, mle)
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmlik.density.groups.marginal import marginal_likelihood
 from pmlik.density.rows.data import RowData
-from pmlik.density.rows.effects import marginal_likelihood
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design

@@ -1,51 +1,26 @@
 """Means and new responses of a built model, from an estimate or from posterior draws."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
 import xarray as xr
 
 from pmlik.density.marginal import expand
 from pmlik.density.rows.kernel import evaluator
-from pmlik.density.rows.slots import Slots
-from pmlik.design.columns.frames import levels_of
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
-from pmlik.design.matrices.predictors import GroupTerm
 from pmlik.design.rows import take
-from pmlik.domains import Correlations
 from pmlik.errors import InputError
-from pmlik.families.family import Family
-from pmlik.families.simulation import simulate
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.intervals.adjustment import Degrees
 from pmlik.inference.intervals.central import tails
 from pmlik.parallel import chunks, parallel_map
-from pmlik.parameters import Values, Variable, batch_size
+from pmlik.parameters import Values, Variable
 from pmlik.sources.data import Data
+from pmlik.sources.forecaster import Forecaster, mean_response, parameter
 
 _DRAWS = 4000
 _PROBE = 1e-4  # in sds, for the slope of a mean
-
-
-@cache
-def _parameter(name: str) -> Callable[..., Any]:
-    return lambda **parameters: parameters[name]
-
-
-@cache
-def _mean(family: Family, levels: int) -> Callable[..., Any]:
-    """The mean response; for categories, the probability of each."""
-    if family.support == "category":
-        return lambda **own: pt.exp(pt.stack([family.log_density(pt.constant(float(k)), **own) for k in range(levels)]))
-    if family.mean is None:
-        raise InputError(f"The {family.name} family declares no mean. Use kind='response'.")
-    return family.mean
 
 
 def posterior_values(draws: xr.Dataset, variables: list[Variable]) -> Values:
@@ -70,20 +45,11 @@ def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:
     return posterior.space.reported(points) | posterior.derived_values(points, joint.effects(z))
 
 
-def _degrees(fit: Estimate) -> Degrees:
-    """Those of the first coefficient, which is the intercept if there is one; or else those of the scale."""
-    dispersion = fit.posterior.traits.dispersion
-    if dispersion is None:
-        return Degrees()
-    coordinates: list[Any] = [*dispersion.coefficients, dispersion.scale]
-    return fit.adjustment.degrees(coordinates[0])
-
-
 def _adjusted(fit: Estimate, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As in a normal model: draw the scale from its chi-square, and then the coefficients given it."""
     if (dispersion := fit.posterior.traits.dispersion) is None:
         return errors
-    ratios = np.r_[1, _degrees(fit).error_ratios(len(errors) - 1, rng)]
+    ratios = np.r_[1, fit.location_degrees.error_ratios(len(errors) - 1, rng)]
     errors[:, dispersion.coefficients] *= ratios[:, None]
     if dispersion.scale is not None and dispersion.scale not in fit.posterior.space.box.intervals:
         own, drawn = errors[:, dispersion.scale], np.log(ratios) / dispersion.power
@@ -94,82 +60,7 @@ def _adjusted(fit: Estimate, errors: np.ndarray, rng: np.random.Generator) -> np
 
 def _basis(fit: Estimate) -> np.ndarray:
     """A parameter at its limit stays there."""
-    return fit.mode.basis * ~fit.mode.at_limit[:, None]
-
-
-def draw_effects(design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Effects for ``count`` groups from the population, over (draw, group, effect)."""
-    known, size = {**design.fixed, **natural}, batch_size(natural)
-    z = rng.standard_normal((size, count, len(group.effects)))
-    if group.corr:
-        z = z @ Correlations().cholesky(Correlations().unconstrain(known[group.corr.name])).mT
-    return z * np.reshape(known[group.sd.name], (-1, 1, len(group.effects)))
-
-
-@dataclass(frozen=True)
-class Forecaster:
-    """A batch of parameter values applied to a table of rows."""
-
-    data: Data
-    table: Table
-    slots: Slots
-    natural: Values
-    effects: np.ndarray | None
-
-    @classmethod
-    def on_training_rows(cls, data: Data, values: Values) -> "Forecaster":
-        effects = [values[v.name].reshape(len(values[v.name]), -1) for v in data.likelihood.derived]
-        natural = data.design.family.unreport(values)
-        return cls(data, data.rows.expanded(), data.rows.slots, natural, np.hstack(effects) if effects else None)
-
-    @classmethod
-    def on_new_rows(
-        cls, data: Data, design: Design, frame: pd.DataFrame, values: Values, rng: np.random.Generator, central: bool
-    ) -> "Forecaster":
-        """Groups that the model has not seen are drawn from the population; if ``central``, the first draw is 0."""
-        natural, effects, predictors = design.family.unreport(values), [], []
-        for predictor in design.predictors:
-            groups = []
-            for group in predictor.groups:
-                labels = group.labels(frame)
-                new = levels_of(labels[~labels.isin(group.levels)])
-                if lookalikes := set(map(str, new)) & set(map(str, group.levels)):
-                    raise InputError(
-                        f"Group {lookalikes.pop()!r} of {labels.name} is text in one data set, but not the other."
-                    )
-                fresh = draw_effects(design, group, natural, len(new), rng)
-                fresh[0] *= not central
-                effects += [values[group.variable.name].reshape(len(fresh), -1), fresh.reshape(len(fresh), -1)]
-                groups.append(replace(group, levels=(*group.levels, *new)))
-            predictors.append(replace(predictor, groups=tuple(groups)))
-        design = replace(design, predictors=tuple(predictors))
-        return cls(data, design.encode_new(frame), Slots(design), natural, np.hstack(effects) if effects else None)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return batch_size(self.natural), len(self.table["weight"])
-
-    def parts(self) -> Iterator["Forecaster"]:
-        return (replace(self, table=take(self.table, part)) for part in chunks(self.shape[1], self.shape[0], 1_000_000))
-
-    def evaluate(self, build: Callable[..., Any]) -> np.ndarray:
-        """Over (draw, row) and then the result's own axes."""
-        inputs = self.table | self.slots.natural_inputs(self.table, self.natural, self.effects)
-        return evaluator(self.data.rows.signature, build)(inputs, self.shape)
-
-    def means(self) -> np.ndarray:
-        return self.evaluate(_mean(self.data.design.family, len(self.data.design.levels)))
-
-    def responses(self, rng: np.random.Generator) -> np.ndarray:
-        family, count = self.data.design.family, self.shape[0] * self.shape[1]
-        parameters = {name: self.evaluate(_parameter(name)) for name in (*family.domains, *["n"] * family.trials)}
-        flat = {name: value.reshape(count, *value.shape[2:]) for name, value in parameters.items()}
-        ends = (
-            np.broadcast_to(self.table.get(n, end), self.shape).ravel()
-            for n, end in (("low", -np.inf), ("high", np.inf))
-        )
-        y = simulate(family, flat, rng, *ends)
-        return y.reshape(*self.shape, *y.shape[1:])
+    return fit.mode_for_errors.basis * ~fit.mode.at_limit[:, None]
 
 
 def _from_draws(forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator) -> np.ndarray:
@@ -178,8 +69,11 @@ def _from_draws(forecaster: Forecaster, kind: str, prob: float, central: bool, r
 
     def summarise(task: tuple[Forecaster, np.random.Generator]) -> np.ndarray:
         part, own = task
-        means = part.means() if has_mean else np.full(part.shape, np.nan)
-        spread = means if kind == "mean" else part.responses(own)
+        spread = part.means(over="unnamed") if kind == "mean" else part.responses(own)
+        if kind == "mean" and not part.has_new_groups:
+            means = spread
+        else:
+            means = (part.first() if central else part).means(over="unseen") if has_mean else np.nan * spread
         ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails(prob), axis=-1, method="inverted_cdf")
         return np.stack([means[0] if central else means.mean(axis=0), *ends], axis=-1)
 
@@ -192,8 +86,8 @@ def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.
 
     Where the mean is a function of one linear predictor, this is the usual interval on the link scale.
     """
-    slots, point, reach = data.rows.slots, fit.mode.point, _degrees(fit).reach(prob)
-    mean = evaluator(data.rows.signature, _mean(data.design.family, 0), natural=False)
+    slots, point, reach = data.rows.slots, fit.mode.point, fit.location_degrees.reach(prob)
+    mean = evaluator(data.rows.signature, mean_response(data.design.family, 0), natural=False)
     points = point + _PROBE * np.vstack([0 * point, _basis(fit).T])
 
     def summarise(rows: slice) -> np.ndarray:
@@ -212,10 +106,10 @@ def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) 
     """The interval for a new response of a normal linear model, which is Student's."""
     family, slots, point = data.design.family, data.rows.slots, fit.mode.point
     points = point + np.vstack([0 * point, _basis(fit).T])
-    location = evaluator(data.rows.signature, _parameter(str(family.location)), natural=False)
+    location = evaluator(data.rows.signature, parameter(str(family.location)), natural=False)
     centres = location(table | slots.inputs(table, points), (len(points), len(table["weight"])))
     scale = {**data.design.fixed, **fit.params}[family.scales[0]]
-    reach = _degrees(fit).reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))
+    reach = fit.location_degrees.reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))
     return family.working[1](centres[0] + np.outer([-1, 1], reach)).T
 
 
@@ -242,9 +136,7 @@ def predict(
         values = (
             estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, data.variables)
         )
-        found = _from_draws(
-            Forecaster.on_new_rows(data, design, frame, values, rng, is_estimate), kind, prob, is_estimate, rng
-        )
+        found = _from_draws(Forecaster.on_new_rows(data.rows, design, frame, values, rng), kind, prob, is_estimate, rng)
     index = (
         pd.MultiIndex.from_product([frame.index, outcomes], names=[frame.index.name, "outcome"])
         if outcomes

@@ -10,6 +10,7 @@ import xarray as xr
 from pmlik.density.posterior import Posterior
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
+from pmlik.language import Functional
 from pmlik.parameters import Values
 
 type Fit = Estimate | xr.DataTree
@@ -36,6 +37,10 @@ class Source(Protocol):
 
     @property
     def priors(self) -> Mapping[str, Any]: ...
+
+    @property
+    def functionals(self) -> Mapping[str, Functional]:
+        """The functions of the response's distribution that a quantity may call."""
 
     def pymc(self) -> Any: ...
 

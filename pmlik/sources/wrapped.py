@@ -26,6 +26,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import tails
 from pmlik.inference.maximiser import Maximiser
 from pmlik.internals import default_transform, get_transformed_name, mean, model_free_rv, toposort_replace
+from pmlik.language import Functional
 from pmlik.parameters import Values, match, read_point
 from pmlik.pickling import ByValue
 from pmlik.priors.prior import resized
@@ -74,6 +75,10 @@ class Wrapped:
             rv.name: described.get(rv.name) or self._text(self._model[rv.name]).split(" ~ ", 1)[-1]
             for rv in self._terms.top
         }
+
+    @property
+    def functionals(self) -> Mapping[str, Functional]:
+        return {}
 
     def _text(self, variable: Any) -> str:
         is_random = variable in self._model.basic_RVs

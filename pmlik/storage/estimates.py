@@ -1,12 +1,13 @@
 """An `Estimate` as a plain description, and back. Neither way fits anything."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
-from pmlik.density.marginal import Rule, rule_of, with_rule
+from pmlik.density.marginal import LAPLACE, MAXIMUM, Rule, rule_of, with_rule
 from pmlik.density.posterior import Posterior
+from pmlik.density.restriction import restricted
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
@@ -19,11 +20,19 @@ _PROBES = 4
 _SAME_DENSITY = 1e-9  # relative; the same rows in another order round differently
 
 
-def _maximiser(model: Model, kind: str, rule: str | None) -> Maximiser:
+def _describe_rule(fit: Estimate) -> Description:
+    rule = rule_of(fit.posterior)
+    name = rule and ("quadrature" if rule.is_quadrature else "laplace" if rule == LAPLACE else "maximum")
+    return {"method": fit.kind, "rule": name, "nodes": rule and rule.nodes, "reml": fit.is_reml}
+
+
+def _maximiser(model: Model, stored: Description) -> Maximiser:
     """For the model's estimate of this kind."""
-    mle = model.source.mle
-    posterior = mle.posterior if kind == "MLE" else model.source.posterior
-    return Maximiser(kind, with_rule(posterior, Rule(rule) if rule else None), mle.critic)
+    mle, kind = model.source.mle, stored["method"]
+    rule = MAXIMUM if stored.get("rule") == "maximum" else Rule(stored.get("nodes") or 1)
+    posterior = with_rule(mle.posterior if kind == "MLE" else model.source.posterior, rule)
+    posterior = replace(posterior, definitions=model.definitions)
+    return Maximiser(kind, restricted(posterior) if stored.get("reml") else posterior, mle.critic)
 
 
 def _are_the_same(ours: Posterior, theirs: Posterior) -> bool:
@@ -36,15 +45,13 @@ def _are_the_same(ours: Posterior, theirs: Posterior) -> bool:
 
 
 def describe_estimate(fit: Estimate, model: Model) -> Description:
-    rule = rule_of(fit.posterior)
-    if not _are_the_same(_maximiser(model, fit.kind, rule).posterior, fit.posterior):
+    rule = _describe_rule(fit)
+    if not _are_the_same(_maximiser(model, rule).posterior, fit.posterior):
         raise InputError(
             f"It is not the {fit.kind} of this model, with these data and priors. "
             "An estimate is saved with the model that gave it; its .summary() can go with any."
         )
-    return {
-        "method": fit.kind,
-        "rule": rule and rule.value,
+    return rule | {
         "labels": fit.params.index.tolist(),
         "values": fit.params.to_numpy(),
         "se": fit.se.to_numpy(),
@@ -65,4 +72,4 @@ def restore_estimate(stored: Description, model: Model) -> Estimate:
     if "validity" in stored:  # not in format 1
         cov, validity = pd.DataFrame(stored["cov"], labels, labels), Validity(**stored["validity"])
         known |= {"cov": cov, "validity": validity, "misfit": stored["misfit"]}
-    return StoredEstimate(_maximiser(model, stored["method"], stored.get("rule", Rule.LAPLACE)), **known)
+    return StoredEstimate(_maximiser(model, stored), **known)

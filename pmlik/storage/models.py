@@ -55,6 +55,7 @@ def describe_model(model: Model) -> Description:
         "options": design.roles,
         "fixed": {name: value.tolist() for name, value in design.fixed.items()},
         "priors": {name: _describe_prior(p, built.centres.get(name), data) for name, p in built.priors.items()},
+        "quantities": [list(pair) for pair in model.quantities.items()],
         "data": describe_table(data.frame),
         "rows_given": data.given,
         "rows_dropped": data.dropped,
@@ -68,7 +69,8 @@ def restore_model(stored: Description) -> Model:
     data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
     priors = {name: stored["priors"][name] for name in data.design.layout.index}
     centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
-    return Model(Built(data, {name: _restore_prior(prior, data) for name, prior in priors.items()}, centres))
+    built = Built(data, {name: _restore_prior(prior, data) for name, prior in priors.items()}, centres)
+    return Model(built).derive(**dict(stored.get("quantities", ())))
 
 
 def _describe_prior(prior: Prior, centre: np.ndarray | None, data: Data) -> Description:

@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from tests import hunts
-from tests.benchmarks import breadth, executor, goals, scale
+from tests.benchmarks import breadth, executor, goals, multilevel, scale
 from tests.calibration import MODELS, calibrate
 
 
@@ -29,6 +29,7 @@ RATIOS = "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|
 GROUPS = {
     "coverage": ("| Family | Slope | Plain | Scale | Plain | Samples |\n" + "|---" * 6 + "|", [coverage]),
     "goals": (RATIOS, goals.SECTIONS),
+    "multilevel": (RATIOS, multilevel.SECTIONS),
     "executor": (RATIOS, executor.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),

@@ -40,6 +40,15 @@ def grouped(family, n, groups):
     return frame.assign(g=g, y=RESPONSES[family](eta + 0.8 * rng.normal(size=groups)[g], rng)), f"y ~ {terms}"
 
 
+def crossed(family, n, levels, sd=0.8):
+    """Random intercepts for each grouping. The first is balanced, and the others are assigned at random."""
+    frame, eta, terms, rng = predictors(n, 2)
+    for at, (name, count) in enumerate(levels.items()):
+        frame[name] = rng.integers(0, count, n) if at else np.arange(n) % count
+        eta, terms = eta + sd * rng.normal(size=count)[frame[name]], f"{terms} + (1|{name})"
+    return frame.assign(y=RESPONSES[family](eta, rng)), f"y ~ {terms}"
+
+
 def matrix(frame):
     return frame.filter(regex=r"^x").to_numpy()
 

@@ -1,7 +1,9 @@
 """Clocks, the measure of a sampler's rate, and the row that each benchmark yields."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -40,16 +42,28 @@ def our_rate(build, names):
     return rate(lambda seed: build().sample(random_seed=seed, progressbar=False), names)
 
 
-def nutpie_rate(model, names):
-    """The better of nutpie's two adaptations on both cores, with its compilation left out."""
+def nutpie_rate(model, names, to_beat=0.0):
+    """The better of nutpie's two adaptations on both cores, with its compilation left out.
+
+    A run is given up once it could not beat the best so far even if all of its draws were effective.
+    """
     compiled = nutpie.compile_pymc_model(model)
-    settings = {"draws": 1000, "chains": 4, "progress_bar": False, "save_warmup": False}
+    settings = {"draws": 1000, "chains": 4, "progress_bar": False, "save_warmup": False, "blocking": False}
+
+    def sample(seed, how):
+        running = nutpie.sample(compiled, seed=seed, adaptation=how, **settings)
+        try:
+            return running.wait(timeout=4000 / to_beat if to_beat else None)
+        except TimeoutError:
+            running.cancel()
+            raise
+
     # Its chains already fill the cores, and run faster if BLAS does not compete with them.
     with threadpool_limits(1):
-        return max(
-            rate(lambda seed, how=how: nutpie.sample(compiled, seed=seed, adaptation=how, **settings), names, budget=1)
-            for how in ("diag", "low_rank")
-        )
+        for how in ("diag", "low_rank"):
+            with suppress(TimeoutError):
+                to_beat = max(to_beat, rate(partial(sample, how=how), names, budget=2))
+    return to_beat
 
 
 def shown(value, unit="s"):

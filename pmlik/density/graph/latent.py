@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.conditional_modes import Sparsity
 from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.space import GraphSpace
 from pmlik.density.marginal import Expanded, Marginal
 from pmlik.density.posterior import Posterior
+from pmlik.density.sparsity import Sparsity
 from pmlik.density.traits import Kinks, Plateaus, Traits
 from pmlik.errors import InputError
 
@@ -35,7 +35,7 @@ class _Colouring(NamedTuple):
                 covered.append(np.zeros(count, dtype=bool))
             covered[colours[at]] |= linked[at]
         rows, columns = np.nonzero(linked)
-        return cls(Sparsity(rows, columns, count, 1 if len(rows) == count else None), colours)
+        return cls(Sparsity.of(rows, columns, count), colours)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,8 @@ class LatentVariables:
     def _own_priors(self) -> GraphPriors:
         return GraphPriors(self.joint.model, frozenset(rv.name for rv in self.joint.model.terms.latent))
 
-    @property
-    def start(self) -> np.ndarray:
-        return self.joint.model.terms.start[self._space.size :]
+    def starts(self, points: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
+        return np.tile(self.joint.model.terms.start[self._space.size :] if guess is None else guess, (len(points), 1))
 
     @property
     def outer(self) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +84,8 @@ class LatentVariables:
     def _colouring(self) -> _Colouring:
         if self.whole:
             return self.whole._colouring
-        start, size, count = self.joint.model.terms.start, self._space.size, len(self.start)
+        start, size = self.joint.model.terms.start, self._space.size
+        count = len(start) - size
         limits.require(count, limits.LATENT_EFFECTS, "latent effects", "Use a regression with group terms.")
         probe = start + _OFF_THE_START * np.random.default_rng(0).normal(size=len(start))
         columns = [self._products(probe[None], unit, True)[2][0, size:] for unit in np.eye(count, len(start), size)]

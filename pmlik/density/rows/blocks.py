@@ -27,19 +27,15 @@ class Evaluator:
             result[part] = sums(block, inputs | self.settings, batched=True)[0][0]
         return result
 
-    def gradient(self, point: np.ndarray, effects: np.ndarray | None, block: Block) -> np.ndarray:
-        """The value, then the gradient in the coordinates, then the gradient in the effects."""
+    def gradient(self, point: np.ndarray, block: Block) -> np.ndarray:
+        """The value, and then the gradient."""
         table, slots = block.table, self.slots
-        inputs = slots.inputs(table, point, effects) | self.settings
-        totals, rows = self.kernels[block.pattern].first(block, inputs, batched=False)
-        result = np.zeros(1 + len(point) + slots.effects)
-        result[0], gradient, of_effects = totals[0], result[1 : 1 + len(point)], result[1 + len(point) :]
+        totals, rows = self.kernels[block.pattern].first(block, slots.inputs(table, point) | self.settings, False)
+        result = np.zeros(1 + len(point))
+        result[0], gradient = totals[0], result[1:]
         gradient[list(slots.scalars.values())] = totals[1:]
         for slot, row in zip(slots.linear, rows, strict=True):
-            row = row * table["weight"]
-            gradient[slot.index] = slot.matrix(table) @ row
-            for effect in slot.effects:
-                of_effects += np.bincount(effect.positions(table), row * effect.covariate(table), slots.effects)
+            gradient[slot.index] = slot.matrix(table) @ (row * table["weight"])
         return result
 
     def curvature(self, point: np.ndarray, frames: Sequence[np.ndarray | None], block: Block) -> np.ndarray:

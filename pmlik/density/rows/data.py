@@ -55,6 +55,22 @@ class RowData(CachesStayBehind):
         on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
         return design.family.quadratic and on_location and self.rows.patterns == {()}
 
+    @property
+    def _do_effects_add_to_location(self) -> bool:
+        grouped = [p for p in self.design.predictors if p.groups]
+        return all(p.link.is_identity and p.parameter == self.design.family.location for p in grouped)
+
+    @property
+    def is_gaussian_in_effects(self) -> bool:
+        """Whether the likelihood is, whatever else has a formula."""
+        return self.design.family.quadratic and self._do_effects_add_to_location and self.rows.patterns == {()}
+
+    @property
+    def has_mean_linear_in_effects(self) -> bool:
+        """As in a location-scale family of any real response."""
+        family = self.design.family
+        return self._do_effects_add_to_location and family.support == "real" and bool(family.scales)
+
     @cached_property
     def _spans(self) -> dict[str, slice]:
         example = self.rows.example()

@@ -18,6 +18,7 @@ from pmlik.pickling import CachesStayBehind
 
 _MOST_ROWS = 2000  # enough for a start
 _SMALL = 1e-3  # of the response's spread
+_VARIANCE_SHARES = (0.005, 0.95)  # no start is on the plateau where an sd nears 0
 _RANK_TOLERANCE = 1e-7  # of least squares on whitened columns, which a few rows may not span
 
 
@@ -126,7 +127,28 @@ class Guess(CachesStayBehind):
 
     @cached_property
     def start(self) -> np.ndarray:
-        return self._point(slice(None), {})
+        point, design = self._point(slice(None), {}), self.data.design
+        has_additive_groups = design.groups and design.predictors[0].groups and self.is_additive(design.predictors[0])
+        return self._with_variance_components(point) if has_additive_groups else point
+
+    def _with_variance_components(self, point: np.ndarray) -> np.ndarray:
+        """A random intercept's variance is the covariance of residuals in one group. The scale keeps the rest."""
+        design, table, slot = self.data.design, self.data.rows.table, self.data.slots.linear[0]
+        residuals, weight = (
+            self.family.working[0](table["y"]) - slot.predict(table, point[slot.index], None),
+            table["weight"],
+        )
+        squares, point, left = weight @ residuals**2, point.copy(), 1.0
+        for group in design.predictors[0].groups:
+            sizes, sums = (np.bincount(table[f"group:{group.key}"], each) for each in (weight, weight * residuals))
+            pairs = sizes @ (sizes - 1)
+            if group.effects == ["Intercept"] and group.sd.name not in design.fixed and pairs > 0 and squares > 0:
+                share = np.clip((sums @ sums / squares - 1) * weight.sum() / pairs, *_VARIANCE_SHARES)
+                point[design.layout.index[group.sd.name]] = np.log(share * squares / weight.sum()) / 2
+                left -= share
+        for name in design.layout.index.keys() & set(self.family.scales):
+            point[design.layout.index[name]] += np.log(np.clip(left, *_VARIANCE_SHARES)) / 2
+        return point
 
     def placed(self, point: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
         """The point with these values for the family's own parameters."""

@@ -122,7 +122,8 @@ class Kernel:
             inner += BARRIER * sum((call("log", margin) for margin in margins), ZERO)
         indicator = sum(call("log_indicator", condition) for condition in conditions)
         terms, self._value = expand([inner, inner + indicator], self._constant)
-        self._first = gradient(recombine(terms), self._symbols)
+        self._smooth = recombine(terms)
+        self._first = gradient(self._smooth, self._symbols)
 
     def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[Any, ...]]:
         return _kernel, self._source
@@ -141,6 +142,13 @@ class Kernel:
         return self._sums(self._first[len(self.linear) :], self._first[: len(self.linear)])
 
     @cached_property
+    def slopes(self) -> Sums:
+        """`first` without the value, which is often the dearer."""
+        count = len(self.linear)
+        totals = expand(self._first[count:], self._constant)
+        return Sums(totals, self._first[:count], self._constant, frozenset(self.linear))
+
+    @cached_property
     def pairs(self) -> dict[tuple[int, int], Expr]:
         """The second derivatives that are not zero, in the upper triangle."""
         rows = [gradient(first, self._symbols[i:]) for i, first in enumerate(self._first)]
@@ -155,10 +163,34 @@ class Kernel:
         return self._sums(self._first[count:] + totals, self._first[:count] + per_row)
 
     @cached_property
+    def linear_pairs(self) -> list[tuple[int, int]]:
+        return [(i, j) for i, j in self.pairs if j < len(self.linear)]
+
+    @property
+    def _conditional(self) -> list[Expr]:
+        return self._first[: len(self.linear)] + [self.pairs[pair] for pair in self.linear_pairs]
+
+    @cached_property
     def conditional(self) -> Sums:
         """The value, and per row the first and second derivatives in the linear predictors alone."""
-        count = len(self.linear)
-        return self._sums([], self._first[:count] + [h for (_, j), h in self.pairs.items() if j < count])
+        return self._sums([], self._conditional)
+
+    @cached_property
+    def of_conditional(self) -> Program:
+        """Per row, the gradient of a sum of `conditional`'s outputs, weighted by ``weight:0``, ``weight:1``, ..."""
+        outputs = [self._smooth, *self._conditional]
+        weights = symbols("weight", (len(outputs),), varies=False)
+        return compile_program(gradient(sum(weights * outputs, ZERO), self._symbols))
+
+    @cached_property
+    def with_first(self) -> Program:
+        """Per row, the value and its gradient."""
+        return compile_program([recombine(self._value), *self._first])
+
+    @cached_property
+    def alone(self) -> Program:
+        """Per row, the value."""
+        return compile_program([recombine(self._value)])
 
     @property
     def wide(self) -> bool:

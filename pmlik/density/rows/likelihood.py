@@ -95,11 +95,8 @@ class RowLikelihood(CachesStayBehind, Likelihood):
         parts = chunks(len(points), entries, max(_LEAST_TASK_ENTRIES, _LEAST_TASK_POINTS * entries))
         return np.concatenate(parallel_map(total, parts))
 
-    def gradient(
-        self, point: np.ndarray, smoothing: float, effects: np.ndarray | None = None
-    ) -> tuple[float, np.ndarray]:
-        """In the point's coordinates, and after them in any group effects."""
-        total = self.data.reduced.total(partial(self.evaluator(smoothing).gradient, point, effects))
+    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+        total = self.data.reduced.total(partial(self.evaluator(smoothing).gradient, point))
         return total[0], total[1:]
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:

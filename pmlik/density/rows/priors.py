@@ -138,19 +138,20 @@ class RowPriors(CachesStayBehind):
 
     def _derivatives(
         self, point: np.ndarray, jacobian: bool, smoothing: float, order: int
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
         point, total = self.sheared(point), 0.0
-        gradient, hessian = np.zeros(len(point)), np.zeros((len(point), len(point)) if order > 1 else 0)
+        gradient, hessian = np.zeros(point.shape), np.zeros((len(point), len(point)) if order > 1 else 0)
         for group in self._groups:
             (value, *rest), pairs = group.run(point, jacobian, smoothing, order)
             total += group.total(value)
             for index, entry in zip(group.index, rest, strict=False):
-                gradient[index] = entry
+                gradient[..., index] = entry
             for (i, j), entry in zip(pairs, rest[len(group.index) :], strict=True):
                 hessian[group.index[i], group.index[j]] = entry
         return total, gradient if self.shear is None else gradient @ self.shear, hessian
 
-    def gradient(self, point: np.ndarray, jacobian: bool, smoothing: float) -> tuple[float, np.ndarray]:
+    def gradient(self, point: np.ndarray, jacobian: bool, smoothing: float) -> tuple[Any, np.ndarray]:
+        """At one point, or at a batch."""
         return self._derivatives(point, jacobian, smoothing, 1)[:2]
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, jacobian: bool, smoothing: float) -> Local:

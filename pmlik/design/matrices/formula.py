@@ -32,10 +32,11 @@ class Formula:
     terms: str
     groups: tuple[tuple[str, tuple[str, ...]], ...]
 
+    def covariates(self) -> list[Factor]:
+        return [factor for text in (self.terms, *(terms for terms, _ in self.groups)) for factor in factors_of(text)]
+
     def factors(self) -> list[Factor]:
-        texts = [self.terms, *(terms for terms, _ in self.groups)]
-        grouping = [Factor(columns, columns) for _, columns in self.groups]
-        return [factor for text in texts for factor in factors_of(text)] + grouping
+        return self.covariates() + [Factor(columns, columns) for _, columns in self.groups]
 
 
 @lru_cache(maxsize=1024)

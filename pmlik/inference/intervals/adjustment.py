@@ -61,6 +61,10 @@ class Degrees(NamedTuple):
 
 
 class Adjustment(Protocol):
+    @property
+    def of_location(self) -> Degrees:
+        """Those of the first coefficient; or with none, of the scale."""
+
     def degrees(self, coordinate: int) -> Degrees: ...
 
     def is_scale(self, coordinates: np.ndarray) -> bool:
@@ -71,6 +75,8 @@ class Adjustment(Protocol):
 
 
 class Unadjusted:
+    of_location = Degrees()
+
     def degrees(self, coordinate: int) -> Degrees:
         return Degrees()
 
@@ -89,9 +95,13 @@ class Proportional:
     dispersion: Dispersion
     heaviness: float
 
-    def degrees(self, coordinate: int) -> Degrees:
+    @property
+    def of_location(self) -> Degrees:
         n = self.posterior.likelihood.n
         return Degrees(n, n - self.dispersion.lost, self.heaviness)
+
+    def degrees(self, coordinate: int) -> Degrees:
+        return self.of_location
 
     def is_scale(self, coordinates: np.ndarray) -> bool:
         return bool(coordinates[self.dispersion.scale])
@@ -106,7 +116,7 @@ class Proportional:
 
     def exact_ratios(self, prob: float) -> np.ndarray:
         """The ends of a normal linear model's interval for its scale, over the MLE."""
-        n, residual, _ = self.degrees(0)
+        n, residual, _ = self.of_location
         return np.sqrt(n / special.chdtri(residual, tails(prob)))
 
 
@@ -159,6 +169,10 @@ class ByCurvature:
                 of_variances.append((above[0] - below[0]) / (2 * step))
             of_volume.append((above[1] - below[1]) / (2 * step))
         return np.nan_to_num(of_variances), np.nan_to_num(of_volume)
+
+    @property
+    def of_location(self) -> Degrees:
+        return self.degrees(self.coefficients[0])
 
     def degrees(self, coordinate: int) -> Degrees:
         if coordinate not in self.coefficients:

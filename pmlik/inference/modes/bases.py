@@ -27,6 +27,15 @@ def holding(basis: np.ndarray, coordinate: int) -> np.ndarray:
     return rest
 
 
+def independent(basis: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """A basis in which those coordinates have their covariance given the others, and do not follow them."""
+    others = np.delete(basis, coordinates, axis=0)
+    others = others[others.any(axis=1)]
+    rotated = basis @ np.linalg.qr(others.T, mode="complete")[0]
+    rotated[coordinates, : len(others)] = 0
+    return rotated
+
+
 def following(basis: np.ndarray, coordinate: int) -> np.ndarray:
     """How every coordinate's conditional mean moves for a unit of this one."""
     covariances = basis @ basis[coordinate]

@@ -11,6 +11,7 @@ from pmlik.inference.modes import starts
 from pmlik.inference.modes.bases import following, holding, whitening
 from pmlik.inference.modes.newton import Run, climb
 from pmlik.inference.modes.prior_peaks import prior_peaks
+from pmlik.inference.modes.secant import nearer
 
 _SAME_PEAK = 0.3  # in sds; a climb that comes this close to a known peak will end there
 _HEIGHT_DECIMALS = 3
@@ -20,6 +21,7 @@ _SWEEPS, _PROMISING = 4, 30  # between the priors' peaks; one held there is let 
 _PEAKS_FINISHED = 4  # on all of the rows, of those found on a subset
 _WORTH_A_SUBSET = 30_000  # entries; with one mode and fewer, one climb is quicker than two
 _WORTH_GRADIENT_STEPS, _GRADIENT_STEPS = 100_000, 3
+_WITHIN_AN_SD = 1.0  # a decrement, from which Newton's method needs one step
 
 
 @dataclass
@@ -133,17 +135,7 @@ def _nearer(posterior: Posterior, peak: Run) -> np.ndarray:
     cost = posterior.cost
     if cost.streamed or posterior.smoothing or cost.entries < _WORTH_GRADIENT_STEPS:
         return peak.point
-    best_value, best_point, point = -np.inf, peak.point, peak.point
-    for _ in range(_GRADIENT_STEPS):
-        with np.errstate(all="ignore"):
-            value, gradient = posterior.gradient(point)
-        if not value > best_value:
-            return best_point
-        best_value, best_point, step = value, point, gradient @ peak.basis
-        point = point + peak.basis @ step
-        if step @ step < 1:  # within an sd, where Newton's method needs one step
-            break
-    return point
+    return nearer(posterior, peak.point, peak.basis, _GRADIENT_STEPS, _WITHIN_AN_SD)
 
 
 def _from_subset(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration | None:

@@ -8,12 +8,13 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
-from pmlik.density.traits import Kinks
+from pmlik.density.traits import Guides, Kinks, Peak
 from pmlik.inference.modes import edges, kinks
 from pmlik.inference.modes.bases import holding
-from pmlik.inference.modes.exploration import explore
+from pmlik.inference.modes.exploration import Exploration, explore
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
 from pmlik.inference.modes.newton import Run, climb
+from pmlik.inference.modes.secant import nearer
 from pmlik.inference.modes.verify import CLEARLY_HIGHER, SAME_HEIGHT, Verifier, verify
 from pmlik.parallel import serial_blas
 
@@ -30,13 +31,15 @@ BROAD_WIDTH = 1.0  # a kink rounded this far has about the curvature of the dens
 class Search:
     """The ``modes`` found, best first, and why the climbs that got higher than them were ``set_aside``.
 
-    The search tried ``starts`` points, and met local maxima of so many ``heights``, however low.
+    The search tried ``starts`` points, and met local maxima of so many ``heights``, however low. The
+    ``integration_error`` is how far the rule for group effects may have moved the best, in standard errors.
     """
 
     modes: Sequence[Mode]
     set_aside: Sequence[NoMaximum] = ()
     starts: int = 0
     heights: int = 1
+    integration_error: float = np.nan
 
     @property
     def best(self) -> Mode:
@@ -150,3 +153,23 @@ def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: boo
                 if traits.kinks is Kinks.NONE or failure.cause is not Cause.NOT_CONVERGED:
                     raise
         return _search(posterior.smoothed(kinks.FIRST_WIDTH if sharp else BROAD_WIDTH), hints, sharp)
+
+
+def guided(posterior: Posterior, search: Search) -> Posterior:
+    """To be searched from the maxima of the same likelihood with no priors, if those are all regular."""
+    has_no_odd_spike = posterior.traits.always_unbounded or not search.set_aside
+    if not (has_no_odd_spike and all(mode.interior and not mode.smoothing for mode in search.modes)):
+        return posterior
+    guides = Guides([Peak(mode.point, mode.basis, mode.run.path) for mode in search.modes], search.starts)
+    return replace(posterior, traits=replace(posterior.traits, guides=guides))
+
+
+def modes_near(posterior: Posterior, search: Search) -> Search:
+    """The maxima of a density that differs a little from one already searched."""
+    if not search.set_aside and all(mode.interior and not mode.smoothing for mode in search.modes):
+        found = Exploration(posterior)
+        for mode in search.modes:
+            found.climb_on(nearer(posterior, mode.point, mode.basis), mode.basis, mode.run.path)
+        if all(run.converged for run in found.runs) and (modes := _finish_all(posterior, found.runs, True)[0]):
+            return replace(search, modes=modes)
+    return find_modes(replace(posterior, traits=replace(posterior.traits, guides=None)))

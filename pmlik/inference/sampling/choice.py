@@ -9,11 +9,12 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.marginal import Expanded, expand, rule_of
 from pmlik.density.posterior import Posterior
+from pmlik.density.target import BatchTarget
 from pmlik.density.traits import Modes
 from pmlik.errors import FitError, InputError, listing
 from pmlik.inference.modes.mode import Cause, NoMaximum
 from pmlik.inference.modes.search import Search
-from pmlik.inference.sampling import independence, nuts
+from pmlik.inference.sampling import hamiltonian, independence, nuts
 from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Chains, Job
@@ -70,6 +71,16 @@ def _by_nuts(searched: Posterior, joint: Expanded, guide: Search | None, job: Jo
     return nuts.sample(joint.target, frame, job, settings, compiled)
 
 
+def _near_the_modes(searched: Posterior, joint: Expanded, guide: Search, job: Job) -> Chains | None:
+    """By the samplers that need the posterior to be much as its modes suggest."""
+    proposer = Proposer.around(joint.target, searched.space.unwound, guide.modes)
+    with serial_blas(searched.space.size):
+        chains = independence.sample(proposer, job, is_unimodal=searched.traits.modes is Modes.ONE)
+        if chains is None and isinstance(joint.target, BatchTarget) and not _rival_modes(searched, guide):
+            return hamiltonian.sample(joint.target, guide.best.basis, job)
+    return chains
+
+
 def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, problems: list[str]) -> Draws:
     if posterior.traits.propriety is None and (flat := improper_names(posterior)):
         problems = [
@@ -92,12 +103,8 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
     may_hide_mass = search and search.set_aside and not searched.traits.always_unbounded
     guide = None if may_hide_mass else search
-    if guide and not settings:
-        proposer = Proposer.around(joint.target, searched.space.unwound, guide.modes)
-        with serial_blas(searched.space.size):
-            chains = independence.sample(proposer, job, is_unimodal=searched.traits.modes is Modes.ONE)
-        if chains:
-            return _as_draws(posterior, joint, chains, job, [])
+    if guide and not settings and (chains := _near_the_modes(searched, joint, guide, job)):
+        return _as_draws(posterior, joint, chains, job, [])
     if posterior.cost.streamed:
         raise FitError(
             "This posterior is too far from Gaussian for the independence sampler, and NUTS would need "

@@ -45,7 +45,12 @@ class Draws:
 
     def values(self) -> Values:
         """The parameters, and all that is derived from them."""
-        return self.posterior.space.reported(self.points) | self.posterior.derived_values(self.points, self.effects)
+        posterior, points = self.posterior, self.points
+        return (
+            posterior.space.reported(points)
+            | posterior.defined_values(points)
+            | posterior.derived_values(points, self.effects)
+        )
 
     def pointwise(self, chosen: Any = slice(None)) -> Values:
         return self.posterior.pointwise(self.points[chosen], None if self.effects is None else self.effects[chosen])
@@ -66,7 +71,7 @@ class Draws:
     def tree(self, log_likelihood: bool | None = None) -> xr.DataTree:
         """The pointwise log-likelihood is stored if it is small, or if it is asked for."""
         space = self.posterior.space
-        variables = [*space.variables, *self.posterior.likelihood.derived]
+        variables = [*space.variables, *self.posterior.defined.variables, *self.posterior.likelihood.derived]
         attrs = {"inference_library": "pmlik", "model": space.identity, "sample_dims": ["chain", "draw"], **self.attrs}
         groups = {
             "posterior": dataset(variables, self.values(), self.chains).assign_attrs(attrs),

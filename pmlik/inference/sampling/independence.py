@@ -31,6 +31,7 @@ _LONG_HOLD, _LONG_HOLD_SHARE = 10, 1 / 300  # likewise, no state may be held for
 # How hard to try. Each effort multiplies the pilots and the thinning; a run that fails is repeated at the next.
 _EFFORTS, _EFFORTS_IF_STREAMED = (1, 3, 8), (1,)
 _HOPELESS_IF_STREAMED = 0.3  # an efficiency; each doubling of the proposals is another pass over the data
+_MOST_SPREAD_FROM_EFFECTS = 0.6  # of the log weights; with more, the heaviest would fail the run
 _THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is the cheaper
 # In dimensions. A covariance takes the square of that in draws to learn, which past these costs more than it saves.
 _MOST_REFITTED, _MOST_REFITTED_EAGERLY = 30, 15
@@ -133,6 +134,8 @@ def _refit_below(proposer: Proposer, is_unimodal: bool) -> float:
 
 def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
     """Tune the proposer and run it. None if no run `Diagnostics.passes`."""
+    if proposer.effects and tuning.spread_from_effects(proposer, job) > _MOST_SPREAD_FROM_EFFECTS:
+        return None
     is_streamed, (proposer, efficiency) = proposer.target.cost.streamed, tuning.warped(proposer, job)
     for effort in _EFFORTS_IF_STREAMED if is_streamed else _EFFORTS:
         has_failed = effort > 1

@@ -14,6 +14,7 @@ GOOD = 0.75  # one that refitting would not repay
 HOPELESS = 0.04
 _CHEAP = 2000  # entries a point; under this, a pilot costs less than the Python around it
 
+_EFFECTS_PILOT = 100
 _WARP_PILOT_IF_CHEAP, _WARP_PILOT, _DRAWS_PER_COEFFICIENT = 1000, 300, 5
 _LEAST_WARPED = 6  # dimensions; with fewer, refitting the mixture does better
 _MOSTLY_POSSIBLE = 0.9  # a regression on log weights needs this share of them finite
@@ -40,6 +41,13 @@ def is_cheap(proposer: Proposer) -> bool:
 def _spread(log_weights: np.ndarray) -> float:
     """Where efficiency is too low to measure, this still shows progress."""
     return np.subtract(*np.quantile(log_weights, [0.8, 0.2]))
+
+
+def spread_from_effects(proposer: Proposer, job: Job) -> float:
+    """The sd of the log weights with the parameters held. It is from the effects' skew, which no tuning takes away."""
+    z = job.rng.standard_normal((_EFFECTS_PILOT, proposer.effects))
+    logp = proposer.target.value(np.hstack([np.tile(proposer.centre, (len(z), 1)), z]))
+    return float(np.std(logp + (z**2).sum(axis=1) / 2)) if np.isfinite(logp).all() else np.inf
 
 
 def warped(proposer: Proposer, job: Job) -> Tuned:

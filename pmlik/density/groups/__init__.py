@@ -1,0 +1,1 @@
+"""Group effects: their place in the rows, their integral, and the coordinates that sample them."""

@@ -1,0 +1,91 @@
+"""The `Target` that samples a multilevel model exactly: its parameters, and then z for its group effects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from pmlik.density.differences import curvature_from_gradients
+from pmlik.density.groups.rows import GroupedRows
+from pmlik.density.groups.transport import Transport, Transported
+from pmlik.density.posterior import Posterior
+from pmlik.density.rows.likelihood import RowLikelihood
+from pmlik.density.target import Cost, Local, defined
+from pmlik.parallel import CHUNK, chunks, parallel_map
+
+_ENTRIES_PER_EFFECT = 8  # what the transport costs, beside a row
+
+
+@dataclass(frozen=True)
+class StandardisedJoint:
+    """The priors, the power, the Jacobian and the smoothing are ``posterior``'s. The power is on the rows alone.
+
+    z is close to independent standard normals near the ``anchor``. ``grouped`` gives the rows at any smoothing.
+    """
+
+    posterior: Posterior
+    rows: RowLikelihood
+    grouped: Callable[[float], GroupedRows]
+    transport: Transport
+    anchor: np.ndarray
+
+    def _transported(self, points: np.ndarray) -> tuple[np.ndarray, Transported]:
+        inner = self.posterior.space.box.inward(points[:, : len(self.anchor)])
+        return inner, self.transport.forward(inner, points[:, len(self.anchor) :])
+
+    def _in_parts(self, function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
+        parts = chunks(len(points), self.transport.size, CHUNK)
+        return np.concatenate(parallel_map(lambda part: function(points[part]), parts))
+
+    def effects(self, points: np.ndarray) -> np.ndarray:
+        return self._in_parts(lambda part: self._transported(part)[1].effects, points)
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.r_[self.anchor, np.zeros(self.transport.size)]
+
+    @property
+    def basis(self) -> np.ndarray:
+        return block_diag(self.posterior.basis, np.eye(self.transport.size))
+
+    @property
+    def unitless(self) -> np.ndarray:
+        return np.r_[self.posterior.unitless, np.zeros(self.transport.size, dtype=bool)]
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.rows.cost.entries + _ENTRIES_PER_EFFECT * self.transport.size)
+
+    @property
+    def smoothing(self) -> float:
+        return self.posterior.smoothing
+
+    def smoothed(self, width: float) -> Self:
+        return replace(self, posterior=self.posterior.smoothed(width))
+
+    def _given_parameters(self, points: np.ndarray) -> np.ndarray:
+        inner, at = self._transported(points)
+        return self.posterior.power * self.rows.value(inner, self.smoothing, at.effects) + at.log_density
+
+    @np.errstate(all="ignore")
+    def value(self, points: np.ndarray) -> np.ndarray:
+        prior = self.posterior.prior_alone.value(points[:, : len(self.anchor)])
+        return defined(self._in_parts(self._given_parameters, points) + prior)
+
+    @np.errstate(all="ignore")
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        (inner, at), power = self._transported(points), self.posterior.power
+        of_rows = self.grouped(self.smoothing).slopes(inner, at.effects)
+        of_inner, of_z = self.transport.backward(at, power * of_rows.of_effects)
+        of_parameters = self.posterior.plus_prior(
+            points[:, : len(self.anchor)], 0, power * of_rows.of_points + of_inner
+        )
+        return np.concatenate([of_parameters[1], of_z], axis=1)
+
+    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.value(point[None])[0], self.slopes(point[None])[0]
+
+    def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
+        return curvature_from_gradients(lambda at: (self.value(at[:1]), self.slopes(at)), point, basis, self.unitless)

@@ -1,0 +1,195 @@
+"""Choosing the rule that integrates group effects out, by how far its error would move the maximum.
+
+An *error* here is the largest such move of any parameter, in its standard errors.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmlik import limits
+from pmlik.density.marginal import LAPLACE, MAXIMUM, Marginal, Rule, Structure, expand, rule_of, with_rule
+from pmlik.density.posterior import Posterior
+from pmlik.errors import FitError, InputError
+from pmlik.inference.modes.bases import following
+from pmlik.inference.modes.mode import Mode, NoMaximum
+from pmlik.inference.modes.search import Search, find_modes, modes_near
+from pmlik.inference.sampling.hamiltonian import Walk
+from pmlik.parallel import serial_blas
+
+TOLERATED_ERROR = 0.25
+_NODES = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 101, 151)
+_MOST_EFFECTS = 3  # of a group; with more, Laplace's method is tried first, as the nodes grow as a power of them
+# By effects a group: a change, in the log density and as an error, that is not worth more nodes.
+_NEGLIGIBLE = {1: 3e-4, 2: 5e-3, 3: 3e-2}
+_FIRST_NODES = {1: 11, 2: 1, 3: 1}  # with one effect, these cost about as much again as its mode
+_SHARE_OF_THE_MOVE = 0.01  # while the maximum has still to move, a rule need only be this close to the next
+_NODES_WITHOUT_A_MAXIMUM = {1: 31, 2: 11, 3: 7}
+# A rule must also hold where intervals end: so many sds out in each log, within a limit, and more loosely.
+_PROBE_SDS, _LONGEST_PROBE, _LOOSER_AT_PROBES = 2, 1.0, 30
+
+_LANES, _ACCEPTANCE = 16, 0.85
+_SETTLING, _BATCH, _MOST_BATCHES = 4, 4, 30  # transitions
+_SURE = 3  # Monte Carlo errors between a measured error and the tolerated one
+
+
+class Found(NamedTuple):
+    """A search under the ``posterior``'s rule, or its failure. With a ``refusal``, it is too rough to report."""
+
+    posterior: Posterior
+    search: Search | FitError
+    refusal: FitError | None = None
+
+
+def under_own_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
+    try:
+        return Found(posterior, find_modes(posterior, start))
+    except FitError as failure:
+        return Found(posterior, failure)
+
+
+def structure_of(posterior: Posterior) -> Structure:
+    return posterior.likelihood.structure if isinstance(posterior.likelihood, Marginal) else Structure()
+
+
+def with_nodes(posterior: Posterior, nodes: Any) -> Posterior:
+    """As a user asks for them."""
+    if isinstance(nodes, bool) or not isinstance(nodes, int | np.integer) or not 1 <= nodes <= _NODES[-1]:
+        raise InputError(f"quadrature must be a number of nodes from 1 to {_NODES[-1]}, not {nodes!r}.")
+    structure = structure_of(posterior)
+    if nodes > 1 and not (structure.grouping or posterior.traits.no_estimate):
+        raise InputError("quadrature integrates a regression's group terms out, and this model has none.")
+    what = f"nodes ({nodes} along each of a group's {structure.per_group} effects)"
+    limits.require(int(nodes) ** structure.per_group, limits.QUADRATURE_NODES, what, "Use fewer.")
+    return with_rule(posterior, Rule(int(nodes)))
+
+
+def _moves(mode: Mode, gradients: np.ndarray) -> np.ndarray:
+    """What a change in the gradient does to each coordinate that is not at a limit, in its sds."""
+    is_free = ~mode.at_limit & (mode.run.sd > 0)
+    root = mode.basis[is_free]
+    return gradients[..., is_free] @ root @ root.T / mode.run.sd[is_free]
+
+
+def _probes(posterior: Posterior, mode: Mode) -> np.ndarray:
+    """The mode, and points above it in each log. From a limit, that is where the search started."""
+    points = [mode.point]
+    for at in np.flatnonzero(posterior.unitless).tolist():
+        if mode.at_limit[at]:
+            points.append(np.where(np.arange(len(mode.point)) == at, posterior.start, mode.point))
+        else:
+            points.append(mode.point + following(mode.basis, at) * min(_PROBE_SDS * mode.run.sd[at], _LONGEST_PROBE))
+    return np.array(points)
+
+
+@np.errstate(invalid="ignore")
+def _enough_nodes(posterior: Posterior, mode: Mode) -> tuple[Rule, float]:
+    """The first rule, from the posterior's own, that the next one hardly changes; and the error that this shows."""
+    per_group, own = structure_of(posterior).per_group, rule_of(posterior) or LAPLACE
+    rules = [Rule(n) for n in _NODES if n**per_group <= limits.QUADRATURE_NODES]
+    negligible, probes = _NEGLIGIBLE[min(per_group, _MOST_EFFECTS)], _probes(posterior, mode)
+    rules = [own, *(rule for rule in rules if rule.nodes > own.nodes)] if own != rules[-1] else rules[-2:]
+    (value, gradient), error, moved = with_rule(posterior, rules[0]).gradient(mode.point), np.inf, 0.0
+    for rule, finer in pairwise(rules):
+        finer_value, finer_gradient = with_rule(posterior, finer).gradient(mode.point)
+        error = float(np.nan_to_num(np.abs(_moves(mode, finer_gradient - gradient)).max(initial=0), nan=np.inf))
+        if error < _SHARE_OF_THE_MOVE * moved and moved > 1:
+            return rule, error
+        if max(error, abs(finer_value - value)) < negligible:
+            ours, theirs = (with_rule(posterior, each).value(probes) for each in (rule, finer))
+            if not (np.abs(ours - theirs) > _LOOSER_AT_PROBES * negligible * (1 + theirs[0] - theirs).clip(1)).any():
+                return Rule(max(rule.nodes, own.nodes)), error
+        value, gradient, moved = finer_value, finer_gradient, moved + error
+    return rules[-1], error
+
+
+def _by_quadrature(posterior: Posterior, search: Search) -> tuple[Posterior, Search]:
+    """Add nodes until the maximum stops moving."""
+    while True:
+        rule, error = _enough_nodes(posterior, search.best)
+        if rule == rule_of(posterior):
+            return posterior, replace(search, integration_error=error)
+        posterior = with_rule(posterior, rule)
+        search = modes_near(posterior, search)
+
+
+def sampled_error(posterior: Posterior, mode: Mode) -> float:
+    """By Fisher's identity: the exact gradient is the mean of the joint's, over draws of the effects at the mode."""
+    joint: Any = expand(posterior, mode.point).target
+    rng, count, own = np.random.default_rng(0), len(mode.point), posterior.gradient(mode.point)[1]
+    walk = Walk.start(joint, np.zeros((count, 0)), _LANES, rng).tuned(_SETTLING, _ACCEPTANCE, rng)[0]
+    moves = []
+    for _ in range(_MOST_BATCHES):
+        for found in walk.transitions(_BATCH, rng):
+            moves.append(_moves(mode, found.states.gradients[:, :count] - own))
+        walk, by_lane = replace(walk, states=found.states), np.mean(moves, axis=0)
+        errors, noise = np.abs(by_lane.mean(axis=0)), _SURE * by_lane.std(axis=0, ddof=1) / np.sqrt(len(by_lane))
+        if (errors + noise < TOLERATED_ERROR).all() or (errors - noise > TOLERATED_ERROR).any():
+            break
+    return float(errors.max(initial=0))
+
+
+def _measured(posterior: Posterior, search: Search) -> tuple[Posterior, Search]:
+    """Where Laplace's method is too far off, quadrature over the largest grouping may mend it."""
+    error = sampled_error(posterior, search.best)
+    if not error < TOLERATED_ERROR:
+        before, (posterior, search) = posterior, _by_quadrature(posterior, search)
+        error = error if posterior is before else sampled_error(posterior, search.best)
+    return posterior, replace(search, integration_error=error)
+
+
+def _refusal(error: float) -> FitError:
+    return FitError(
+        "The group effects cannot be integrated out accurately enough, as each group's rows say too little: the error "
+        f"would move an estimate by {error:.2g} of its standard error. Use sample(), which is exact. "
+        "find_MLE(quadrature=1) gives Laplace's approximation regardless, as lme4 does."
+    )
+
+
+def needs_settling(posterior: Posterior) -> bool:
+    structure = structure_of(posterior)
+    return structure.grouping is not None and not structure.is_gaussian and rule_of(posterior) != MAXIMUM
+
+
+def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
+    """The posterior's own rule is the least that is tried."""
+    if not needs_settling(posterior):
+        return under_own_rule(posterior, start)
+    structure, own = structure_of(posterior), (rule_of(posterior) or LAPLACE).nodes
+    is_complete = structure.per_group <= _MOST_EFFECTS and not structure.has_other_groupings
+    tries = [_FIRST_NODES[structure.per_group], _NODES_WITHOUT_A_MAXIMUM[structure.per_group]] if is_complete else [own]
+    for nodes in sorted({max(nodes, own) for nodes in tries}):  # a rough rule can lack the likelihood's maximum
+        found = under_own_rule(with_rule(posterior, Rule(nodes)), start)
+        if not isinstance(found.search, NoMaximum):
+            break
+    if isinstance(found.search, FitError):
+        return found
+    try:
+        with serial_blas():
+            posterior, search = (_by_quadrature if is_complete else _measured)(found.posterior, found.search)
+    except FitError as failure:
+        return found._replace(refusal=failure)
+    error = search.integration_error
+    return Found(posterior, search, None if error < TOLERATED_ERROR else _refusal(error))
+
+
+def describe(posterior: Posterior, error: float) -> str | None:
+    """The sentence that names the rule."""
+    rule, structure = rule_of(posterior), structure_of(posterior)
+    if rule is None or rule == MAXIMUM:
+        return None
+    if structure.is_gaussian:
+        return "The group effects are integrated out exactly."
+    how = "Laplace's method"
+    if rule.is_quadrature:
+        each = " for each effect" * (structure.per_group > 1)
+        rest = f" over {structure.grouping}, and Laplace's method over the rest" * structure.has_other_groupings
+        how = f"adaptive Gauss-Hermite quadrature with {rule.nodes} nodes{each}{rest}"
+    measured = (
+        "Its error was not measured."
+        if np.isnan(error)
+        else f"Its error moves no estimate by more than {error:.1g} se."
+    )
+    return f"The {'group' if structure.per_group else 'latent'} effects are integrated out by {how}. {measured}"

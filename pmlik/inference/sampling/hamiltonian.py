@@ -1,0 +1,183 @@
+"""Hamiltonian Monte Carlo on many lanes in lockstep, for a target that is close to standard normal.
+
+There a quarter of an orbit gives an almost independent draw, so no tree need be built, and each step scores every
+lane in one batch. A chain is several lanes, each warmed up on its own, laid end to end.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pmlik.density.target import BatchTarget
+from pmlik.inference.sampling import weights
+from pmlik.inference.sampling.job import Chains, Job
+
+# Lanes share Python's time between them, but each has to be warmed up.
+_ENTRIES_AT_ONCE, _LANES = 200_000, (8, 48)
+_ORBIT = (0.3, 0.75)  # the range of a trajectory's length, in half turns of a standard normal's orbit
+_STEP_JITTER, _CAUTIOUS_SHARE, _CAUTIOUS_STEP = (0.8, 1.2), 0.1, 0.3  # short steps let a lane leave a narrow place
+_FIRST_STEP, _MOST_STEPS = 1.2, 48  # the first is over the dimension's fourth root
+_DIVERGENCE = 1000  # of the energy, as in Stan and nutpie
+
+_SETTLING, _LEAST_LEARNING, _DRAWS_TO_LEARN_FROM = 10, 15, 600  # transitions twice, and draws
+_PRIOR_DRAWS = 10  # for each parameter: what the first metric counts as, beside the draws
+_STUCK = 0.25  # a lane that accepts less than this in its warm-up starts again from another's place
+
+# Each is an acceptance rate to tune for, and the transitions to a draw. A run that fails is repeated with the next.
+_EFFORTS = ((0.85, 1), (0.96, 2))
+_LEAST_EFFECTIVE_SHARE = 0.15
+
+
+class Metric(NamedTuple):
+    """How momenta move a point: its parameters along a ``basis``, and its effects each by one of ``scales``."""
+
+    basis: np.ndarray
+    scales: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1] + len(self.scales)
+
+    def moves(self, momenta: np.ndarray) -> np.ndarray:
+        count = self.basis.shape[1]
+        return np.concatenate([momenta[:, :count] @ self.basis.T, momenta[:, count:] * self.scales], axis=1)
+
+    def forces(self, gradients: np.ndarray) -> np.ndarray:
+        count = len(self.basis)
+        return np.concatenate([gradients[:, :count] @ self.basis, gradients[:, count:] * self.scales], axis=1)
+
+    def learnt(self, points: np.ndarray) -> "Metric":
+        count, deviations = len(self.basis), points - points.mean(axis=0)
+        whitened = np.linalg.solve(self.basis, deviations[:, :count].T)
+        prior = _PRIOR_DRAWS * count
+        covariance = (whitened @ whitened.T + prior * np.eye(count)) / (len(points) + prior)
+        return Metric(self.basis @ np.linalg.cholesky(covariance), deviations[:, count:].std(axis=0))
+
+
+class States(NamedTuple):
+    """Over lanes."""
+
+    points: np.ndarray
+    logp: np.ndarray
+    gradients: np.ndarray
+
+
+class Transition(NamedTuple):
+    states: States
+    acceptance: np.ndarray
+    energy: np.ndarray
+    diverging: np.ndarray
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Lanes that have a ``step`` size and a ``metric`` in common."""
+
+    target: BatchTarget
+    metric: Metric
+    step: float
+    states: States
+
+    @classmethod
+    def start(cls, target: BatchTarget, basis: np.ndarray, lanes: int, rng: np.random.Generator) -> Self:
+        """From the Gaussian approximation. A lane that would start at an impossible point starts at the centre."""
+        metric = Metric(basis, np.ones(len(target.start) - len(basis)))
+        points = target.start + metric.moves(rng.standard_normal((lanes, metric.size)))
+        points[~np.isfinite(target.value(points))] = target.start
+        return cls(
+            target,
+            metric,
+            _FIRST_STEP * metric.size**-0.25,
+            States(points, target.value(points), target.slopes(points)),
+        )
+
+    @np.errstate(all="ignore")
+    def transition(self, rng: np.random.Generator) -> Transition:
+        metric, old, lanes = self.metric, self.states, len(self.states.logp)
+        count = min(math.ceil(rng.uniform(*_ORBIT) * np.pi / self.step), _MOST_STEPS)
+        caution = np.where(rng.random(lanes) < _CAUTIOUS_SHARE, _CAUTIOUS_STEP, 1)
+        steps = (self.step * rng.uniform(*_STEP_JITTER, lanes) * caution)[:, None]
+        momenta = rng.standard_normal((lanes, metric.size))
+        before, points, slopes = np.vecdot(momenta, momenta) / 2 - old.logp, old.points, old.gradients
+        for at in range(count):
+            momenta += metric.forces(slopes) * (steps if at else steps / 2)
+            points = points + metric.moves(momenta * steps)
+            slopes = self.target.slopes(points)
+        momenta += metric.forces(slopes) * steps / 2
+        new = States(points, self.target.value(points), slopes)
+        after = np.vecdot(momenta, momenta) / 2 - new.logp
+        error = np.where(np.isfinite(after), after - before, np.inf)
+        is_accepted = error < rng.standard_exponential(lanes)
+        states = States(*(np.where(is_accepted, a.T, b.T).T for a, b in zip(new, old, strict=True)))
+        return Transition(states, np.exp(-error.clip(0)), np.where(is_accepted, after, before), error > _DIVERGENCE)
+
+    def transitions(self, count: int, rng: np.random.Generator) -> Iterator[Transition]:
+        walk = self
+        for _ in range(count):
+            yield (found := walk.transition(rng))
+            walk = replace(walk, states=found.states)
+
+    def tuned(self, count: int, acceptance: float, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
+        """After so many transitions that tune the step, and the points on the way."""
+        walk, path = self, list[Transition]()
+        for at in range(count):
+            path.append(found := walk.transition(rng))
+            # A rejection rate goes as the step's square. The gain falls, so that the step settles.
+            excess = (1 - found.acceptance.mean()) / (1 - acceptance) - 1
+            step = walk.step * np.exp(-np.clip(excess, -1, 2) / (2 + at / 2))
+            walk = replace(walk, step=step, states=found.states)
+        rates = np.mean([each.acceptance for each in path], axis=0)
+        sources = np.where(rates < _STUCK, rates.argmax(), np.arange(len(rates)))
+        walk = replace(walk, states=States(*(each[sources] for each in walk.states)))
+        return walk, np.concatenate([each.states.points for each in path])
+
+
+def lanes_for(target: BatchTarget) -> int:
+    return int(np.clip(_ENTRIES_AT_ONCE // target.cost.entries, *_LANES))
+
+
+def _warmed(walk: Walk, acceptance: float, rng: np.random.Generator) -> Walk:
+    walk = walk.tuned(_SETTLING, acceptance, rng)[0]
+    walk, points = walk.tuned(max(_DRAWS_TO_LEARN_FROM // len(walk.states.logp), _LEAST_LEARNING), acceptance, rng)
+    return replace(walk, metric=walk.metric.learnt(points)).tuned(_SETTLING, acceptance, rng)[0]
+
+
+def _run(walk: Walk, job: Job, thin: int) -> Chains | None:
+    """None if it diverged, or mixed slowly."""
+    lanes = len(walk.states.logp)
+    length = math.ceil(job.count / lanes)
+    points, stats = np.empty((length, *walk.states.points.shape)), np.empty((3, length, lanes))
+    job.progress.extend(length * thin)
+    for at, found in enumerate(walk.transitions(length * thin, job.rng)):
+        if found.diverging.any():
+            return None
+        points[at // thin], stats[:, at // thin] = (
+            found.states.points,
+            (found.states.logp, found.energy, found.acceptance),
+        )
+        job.progress.advance()
+
+    def by_chain(values: np.ndarray) -> np.ndarray:
+        chains = values.swapaxes(0, 1).reshape(job.chains, -1, *values.shape[2:])
+        return chains[:, : job.draws].reshape(job.count, *values.shape[2:])
+
+    points, (logp, energy, acceptance) = by_chain(points), map(by_chain, stats)
+    watched = np.column_stack([points[:, : len(walk.metric.basis)], logp])
+    share = float(np.nan_to_num(weights.convergence(watched, job.chains)[1].min())) / job.count
+    if share < _LEAST_EFFECTIVE_SHARE:
+        return None
+    kept = {"lp": logp, "energy": energy, "acceptance_rate": acceptance, "diverging": np.zeros(job.count, dtype=bool)}
+    return Chains(points, kept, {"method": "hamiltonian", "lanes": lanes, "step_size": walk.step, "thinning": thin})
+
+
+def sample(target: BatchTarget, basis: np.ndarray, job: Job) -> Chains | None:
+    """``basis`` whitens the parameters, around the target's start. None if no run passes its checks."""
+    walk = Walk.start(target, basis, job.chains * math.ceil(lanes_for(target) / job.chains), job.rng)
+    for acceptance, thin in _EFFORTS:
+        walk = _warmed(walk, acceptance, job.rng)
+        if chains := _run(walk, job, thin):
+            return chains
+    return None
