@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 CHUNK = 49_152  # array entries at a time, so that a kernel's temporaries stay in the L2 cache
+THREAD_CHUNK = 2 * CHUNK  # for many short operations, between which threads queue for the interpreter lock
 _state = threading.local()
 _controller = cache(ThreadpoolController)
 

@@ -39,7 +39,7 @@ def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
             "aic": fit.aic,
             "bic": fit.bic,
         }
-        row["note"] = " ".join(fit.warnings)
+        row["note"] = " ".join(filter(None, [fit.integration, *fit.warnings]))
     except FitError as failure:
         row = {"note": str(failure)}
     if loo:

@@ -14,6 +14,7 @@ from pmlik.cli import methods, output
 from pmlik.cli.building import Request, build_models, is_formula
 from pmlik.cli.methods import Method
 from pmlik.cli.options import Options, with_options
+from pmlik.errors import InputError
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family
 from pmlik.inference.estimate import normal_quantile
@@ -74,6 +75,10 @@ def fit(
         Method, Option(case_sensitive=False, help="compare puts the other four side by side.")
     ] = Method.compare,
     options: Options,
+    reml: Annotated[bool, Option("--reml", help="With --method mle, integrate the coefficients out too.")] = False,
+    quadrature: Annotated[
+        int | None, Option(min=1, metavar="N", help="With --method mle, nodes for each group effect; 1 is Laplace's.")
+    ] = None,
     prob: Annotated[float, Option(metavar="P", help="The probability of the intervals.")] = 0.95,
     draws: Annotated[int, Option(min=1, metavar="N", help="Draws in each chain.")] = 1000,
     chains: Annotated[int, Option(min=1, metavar="N", help="The number of chains.")] = 4,
@@ -89,8 +94,12 @@ def fit(
     pmlik fit data.csv "vote ~ age" --family bernoulli --prior "age=Normal(0, 0.1)"
     """
     normal_quantile(prob)
+    if (reml or quadrature) and method is not Method.mle:
+        raise InputError("--reml and --quadrature apply to the MLE, so give --method mle too.")
     model = _prepare(file, Request(subject, family, components, options), save)
-    outcome = methods.run(method, model, prob, draws=draws, chains=chains, random_seed=seed)
+    outcome = methods.run(
+        method, model, prob, {"reml": reml, "quadrature": quadrature}, draws=draws, chains=chains, random_seed=seed
+    )
     if json:
         fields = {"model": output.model_fields(model), "method": method, "prob": prob, **outcome.facts}
         output.show_json(fields | output.summary_fields(outcome.summary))

@@ -1,5 +1,6 @@
 """The ways that `fit` can fit, each with what it prints and what it saves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -33,10 +34,11 @@ class Outcome:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def run(method: Method, model: Model, prob: float, **sampling: Any) -> Outcome:
+def run(method: Method, model: Model, prob: float, integration: Mapping[str, Any], **sampling: Any) -> Outcome:
+    """``integration`` holds the options of `Model.find_MLE`."""
     match method:
         case Method.mle:
-            return _of_estimate(model.find_MLE(), prob)
+            return _of_estimate(model.find_MLE(**integration), prob)
         case Method.map:
             return _of_estimate(model.find_MAP(), prob)
         case Method.laplace:

@@ -18,6 +18,7 @@ _EXACT, _NEAR_ROUNDING = 1e-19, 1e-9
 _LEAST_PROGRESS = 0.1  # near rounding, a step that leaves more of the decrement than this is the last
 _FULL_STEP_IS_SAFE = 1e-4  # under this decrement the gain may be lost in the value's rounding, so it is not checked
 _BACKTRACK = 3.0
+_MOST_EXITS = 12  # steps that leave the support; after so many, the mode is on its edge and has no curvature
 
 
 class ConditionalModes(NamedTuple):
@@ -51,6 +52,7 @@ def conditional_modes(
     value, gradient, entries = conditional(points, effects)
     log_det, previous = np.full(len(points), np.nan), np.full(len(points), np.inf)
     step_length, active = np.ones(len(points)), np.flatnonzero(np.isfinite(value))
+    exits = np.zeros(len(points), dtype=int)
     for _ in range(_MOST_STEPS):
         if not len(active):
             break
@@ -71,6 +73,9 @@ def conditional_modes(
             store[active[accepted]] = new[accepted]
         lengths = step_length[active]
         step_length[active] = np.where(accepted, np.minimum(_BACKTRACK * lengths, 1), lengths / _BACKTRACK)
+        is_short = lengths * np.abs(step).max(axis=1) < 1  # a long step may only have overflowed
+        exits[active] += is_short & ~np.isfinite(found[0])
+        log_det[exits > _MOST_EXITS], active = np.nan, active[exits[active] <= _MOST_EXITS]
     else:
         log_det[active] = np.nan
     return ConditionalModes(effects, value, log_det, entries)

@@ -15,7 +15,7 @@ from pmlik.density.space import Space
 from pmlik.density.sparsity import Sparsity
 from pmlik.density.target import Cost, Local, Target
 from pmlik.density.traits import Traits
-from pmlik.parallel import CHUNK, chunks, parallel_map
+from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 from pmlik.parameters import Values, Variable, labels_of
 
 _WORTH_A_FIRST_SEARCH = 10_000  # entries over all points; with fewer, Python's own time outweighs the steps saved
@@ -37,11 +37,15 @@ MAXIMUM = Rule(0)  # no integral: the joint mode on the natural scale, as pm.fin
 
 
 class Structure(NamedTuple):
-    """Laplace's method is exact if the block ``is_gaussian``. Quadrature needs a ``grouping`` to run over."""
+    """Laplace's method is exact if the block ``is_gaussian``. Quadrature needs a ``grouping`` to run over.
+
+    Where the rows' density ``has_heavy_tails``, a group's effects may have several modes.
+    """
 
     is_gaussian: bool = False
     grouping: str | None = None
     per_group: int = 0
+    has_heavy_tails: bool = False
     has_other_groupings: bool = False
 
 
@@ -115,7 +119,7 @@ class Marginal(Likelihood):
         if len(points) > 1 and len(points) * width > _WORTH_A_FIRST_SEARCH:
             first = self._search(points[:1], None)
             guess = first.effects[0] if np.isfinite(first.log_det[0]) else None
-        parts = [points[part] for part in chunks(len(points), width, 2 * CHUNK)]
+        parts = [points[part] for part in chunks(len(points), width, THREAD_CHUNK)]
         return np.concatenate(parallel_map(lambda part: function(part, self._search(part, guess)), parts))
 
     def modes(self, points: np.ndarray) -> np.ndarray:

@@ -73,6 +73,7 @@ class Comparison:
     def notes(self) -> list[str]:
         """Where the MAP or the Laplace approximation would mislead, in words."""
         table, notes = self.table, [self.misfit] if self.misfit else []
+        notes += filter(None, [fit.integration for fit in self.estimates.values() if isinstance(fit, Estimate)][:1])
         titles = {"mle": "MLE", "map": "MAP", "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)"}
         for name, fit in self.estimates.items():
             notes += [f"There is no {titles[name]}. {fit}"] if isinstance(fit, FitError) else fit.warnings

@@ -16,8 +16,8 @@ from pmlik.density.posterior import Posterior
 from pmlik.density.quantities import Quantities
 from pmlik.density.restriction import restriction_of
 from pmlik.errors import FitError, warn
-from pmlik.inference import integration
 from pmlik.inference.datasets import dataset
+from pmlik.inference.integration import describe_rule
 from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
 from pmlik.inference.intervals.central import normal_quantile
 from pmlik.inference.intervals.modified import ModifiedProfile
@@ -257,10 +257,18 @@ class Estimate:
         return self._critic(self) if self._critic else None
 
     @property
+    def integration(self) -> str | None:
+        """A sentence on how any group effects were integrated out."""
+        return describe_rule(self.posterior, self.validity.integration_error)
+
+    @property
     def checks(self) -> list[str]:
         """How the estimate was verified, its `warnings`, and first any `misfit`."""
-        rule = integration.describe(self.posterior, self.validity.integration_error)
-        return [*filter(None, [self.misfit, rule, _REML * self.is_reml]), *self.validity.evidence, *self.warnings]
+        return [
+            *filter(None, [self.misfit, self.integration, _REML * self.is_reml]),
+            *self.validity.evidence,
+            *self.warnings,
+        ]
 
     def _summary(self, columns: Sequence[pd.Series] = (), notes: Sequence[str] = ()) -> Summary:
         fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"

@@ -4,6 +4,7 @@ An *error* here is the largest such move of any parameter, in its standard error
 """
 
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,15 +25,22 @@ _NODES = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 101, 151)
 _MOST_EFFECTS = 3  # of a group; with more, Laplace's method is tried first, as the nodes grow as a power of them
 # By effects a group: a change, in the log density and as an error, that is not worth more nodes.
 _NEGLIGIBLE = {1: 3e-4, 2: 5e-3, 3: 3e-2}
-_FIRST_NODES = {1: 11, 2: 1, 3: 1}  # with one effect, these cost about as much again as its mode
+# By effects a group: the nodes that a search starts with, and those that it turns to if it finds no maximum. With one
+# effect, 11 cost about as much again as its mode. Under heavy tails, fewer leave jumps where that mode changes.
+_TRIES = {1: (11, 45), 2: (1, 11), 3: (1, 7)}
+_TRIES_IF_HEAVY_TAILS = {1: (65, 151), 2: (11, 31), 3: (5, 11)}
 _SHARE_OF_THE_MOVE = 0.01  # while the maximum has still to move, a rule need only be this close to the next
-_NODES_WITHOUT_A_MAXIMUM = {1: 31, 2: 11, 3: 7}
 # A rule must also hold where intervals end: so many sds out in each log, within a limit, and more loosely.
 _PROBE_SDS, _LONGEST_PROBE, _LOOSER_AT_PROBES = 2, 1.0, 30
 
 _LANES, _ACCEPTANCE = 16, 0.85
 _SETTLING, _BATCH, _MOST_BATCHES = 4, 4, 30  # transitions
 _SURE = 3  # Monte Carlo errors between a measured error and the tolerated one
+
+_NEVER_SETTLES = (
+    "Not converged: the maximum keeps moving as quadrature nodes are added. Often a group sd has no finite best value, "
+    "as when the groups say too little. Use proper priors, with find_MAP or sample."
+)
 
 
 class Found(NamedTuple):
@@ -84,25 +92,30 @@ def _probes(posterior: Posterior, mode: Mode) -> np.ndarray:
     return np.array(points)
 
 
+def _change(mode: Mode, one: tuple[float, np.ndarray], other: tuple[float, np.ndarray]) -> tuple[float, float]:
+    """Between two rules' values and gradients at the mode: the error that it shows, and that in the log density."""
+    changes = np.abs(_moves(mode, other[1] - one[1])).max(initial=0), abs(other[0] - one[0])
+    return tuple(np.nan_to_num(changes, nan=np.inf).tolist())
+
+
 @np.errstate(invalid="ignore")
 def _enough_nodes(posterior: Posterior, mode: Mode) -> tuple[Rule, float]:
     """The first rule, from the posterior's own, that the next one hardly changes; and the error that this shows."""
     per_group, own = structure_of(posterior).per_group, rule_of(posterior) or LAPLACE
     rules = [Rule(n) for n in _NODES if n**per_group <= limits.QUADRATURE_NODES]
-    negligible, probes = _NEGLIGIBLE[min(per_group, _MOST_EFFECTS)], _probes(posterior, mode)
-    rules = [own, *(rule for rule in rules if rule.nodes > own.nodes)] if own != rules[-1] else rules[-2:]
-    (value, gradient), error, moved = with_rule(posterior, rules[0]).gradient(mode.point), np.inf, 0.0
-    for rule, finer in pairwise(rules):
-        finer_value, finer_gradient = with_rule(posterior, finer).gradient(mode.point)
-        error = float(np.nan_to_num(np.abs(_moves(mode, finer_gradient - gradient)).max(initial=0), nan=np.inf))
-        if error < _SHARE_OF_THE_MOVE * moved and moved > 1:
+    negligible, probes, moved = _NEGLIGIBLE[min(per_group, _MOST_EFFECTS)], _probes(posterior, mode), 0.0
+    at_mode = cache(lambda rule: with_rule(posterior, rule).gradient(mode.point))
+    for rule, finer in pairwise([own, *(rule for rule in rules if rule.nodes > own.nodes)]):
+        error, of_value = _change(mode, at_mode(rule), at_mode(finer))
+        if moved > 1 and error < _SHARE_OF_THE_MOVE * moved:
             return rule, error
-        if max(error, abs(finer_value - value)) < negligible:
+        if max(error, of_value) < negligible:
             ours, theirs = (with_rule(posterior, each).value(probes) for each in (rule, finer))
             if not (np.abs(ours - theirs) > _LOOSER_AT_PROBES * negligible * (1 + theirs[0] - theirs).clip(1)).any():
-                return Rule(max(rule.nodes, own.nodes)), error
-        value, gradient, moved = finer_value, finer_gradient, moved + error
-    return rules[-1], error
+                return rule, error
+        moved += error
+    # They converge slowly, so the last step understates the error. And on a ridge, errors in se hide any move.
+    return rules[-1], max(_change(mode, at_mode(rules[-3:][0]), at_mode(rules[-1])))
 
 
 def _by_quadrature(posterior: Posterior, search: Search) -> tuple[Posterior, Search]:
@@ -159,7 +172,9 @@ def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
         return under_own_rule(posterior, start)
     structure, own = structure_of(posterior), (rule_of(posterior) or LAPLACE).nodes
     is_complete = structure.per_group <= _MOST_EFFECTS and not structure.has_other_groupings
-    tries = [_FIRST_NODES[structure.per_group], _NODES_WITHOUT_A_MAXIMUM[structure.per_group]] if is_complete else [own]
+    tries = (
+        (_TRIES_IF_HEAVY_TAILS if structure.has_heavy_tails else _TRIES)[structure.per_group] if is_complete else [own]
+    )
     for nodes in sorted({max(nodes, own) for nodes in tries}):  # a rough rule can lack the likelihood's maximum
         found = under_own_rule(with_rule(posterior, Rule(nodes)), start)
         if not isinstance(found.search, NoMaximum):
@@ -170,12 +185,14 @@ def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
         with serial_blas():
             posterior, search = (_by_quadrature if is_complete else _measured)(found.posterior, found.search)
     except FitError as failure:
-        return found._replace(refusal=failure)
+        return found._replace(search=failure) if is_complete else found._replace(refusal=failure)
     error = search.integration_error
+    if is_complete and not error < TOLERATED_ERROR:
+        return Found(posterior, FitError(_NEVER_SETTLES))
     return Found(posterior, search, None if error < TOLERATED_ERROR else _refusal(error))
 
 
-def describe(posterior: Posterior, error: float) -> str | None:
+def describe_rule(posterior: Posterior, error: float) -> str | None:
     """The sentence that names the rule."""
     rule, structure = rule_of(posterior), structure_of(posterior)
     if rule is None or rule == MAXIMUM:

@@ -13,7 +13,7 @@ from pmlik.density.groups.transport import Transport, Transported
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.target import Cost, Local, defined
-from pmlik.parallel import CHUNK, chunks, parallel_map
+from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 
 _ENTRIES_PER_EFFECT = 8  # what the transport costs, beside a row
 
@@ -35,12 +35,12 @@ class StandardisedJoint:
         inner = self.posterior.space.box.inward(points[:, : len(self.anchor)])
         return inner, self.transport.forward(inner, points[:, len(self.anchor) :])
 
-    def _in_parts(self, function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
-        parts = chunks(len(points), self.transport.size, CHUNK)
+    def _in_parts(self, function: Callable[[np.ndarray], np.ndarray], points: np.ndarray, width: int) -> np.ndarray:
+        parts = chunks(len(points), width, THREAD_CHUNK)
         return np.concatenate(parallel_map(lambda part: function(points[part]), parts))
 
     def effects(self, points: np.ndarray) -> np.ndarray:
-        return self._in_parts(lambda part: self._transported(part)[1].effects, points)
+        return self._in_parts(lambda part: self._transported(part)[1].effects, points, self.transport.size)
 
     @property
     def start(self) -> np.ndarray:
@@ -72,7 +72,9 @@ class StandardisedJoint:
     @np.errstate(all="ignore")
     def value(self, points: np.ndarray) -> np.ndarray:
         prior = self.posterior.prior_alone.value(points[:, : len(self.anchor)])
-        return defined(self._in_parts(self._given_parameters, points) + prior)
+        return defined(
+            self._in_parts(self._given_parameters, points, max(self.rows.cost.entries, self.transport.size)) + prior
+        )
 
     @np.errstate(all="ignore")
     def slopes(self, points: np.ndarray) -> np.ndarray:

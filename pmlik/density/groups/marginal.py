@@ -26,6 +26,7 @@ class GroupMarginal(Marginal):
             is_gaussian=self.block.rows.data.is_gaussian_in_effects,
             grouping=None if self.block.is_kinked else ":".join(incidence.leading[0].group.by),
             per_group=sum(term.count for term in incidence.leading),
+            has_heavy_tails=self.block.rows.data.design.family.tail_index is not None,
             has_other_groupings=len(incidence.leading) < len(incidence.terms),
         )
 
@@ -53,9 +54,10 @@ class GroupMarginal(Marginal):
             of_entries = of_entries - factor.inverse * (self.block.incidence.multiplicity / 2)
         weights = roots.effect_entries(of_entries)
 
-        of_modes = rows.pulled_back(points, effects, 0.0, 0 * effects, weights).of_effects + pulls.gradient.of_effects
-        adjoint = factor.solve(roots.own_gradient(of_modes) + pulls.of_own)
-        found = rows.pulled_back(points, effects, 1.0, roots.effects(adjoint), weights)
+        # The joint's own gradient in the effects is zero but for rounding, whose effect the adjoint then cancels.
+        of_modes = rows.pulled_back(points, effects, 0 * effects, weights).of_effects + pulls.gradient.of_effects
+        adjoint = factor.solve(roots.own_gradient(of_modes) + pulls.of_own - modes.effects)
+        found = rows.pulled_back(points, effects, roots.effects(adjoint), weights)
         of_points, (_, slopes, entries) = found.of_points + pulls.gradient.of_points, rows.conditional(points, effects)
         lefts, rights = [found.of_effects + pulls.gradient.of_effects, slopes], [modes.effects, adjoint]
         roots.add_gradient(of_points, np.array(lefts), np.array(rights), entries, of_entries)

@@ -13,7 +13,7 @@ from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.sums import row_inputs
 from pmlik.design.rows import Block, split
-from pmlik.parallel import chunks, parallel_map
+from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 
 
 class Gradient(NamedTuple):
@@ -89,7 +89,7 @@ class GroupedRows:
                 totals, rows = each.kernel.slopes(each.block, each.inputs(points[part], effects[part]), batched=True)
                 each.add_gradient(own, [row * each.weight for row in rows], totals)
 
-        parallel_map(fill, chunks(len(points), len(self.incidence.table["weight"])))
+        parallel_map(fill, chunks(len(points), len(self.incidence.table["weight"]), THREAD_CHUNK))
         return gradient
 
     def conditional(self, points: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -106,13 +106,13 @@ class GroupedRows:
         return value, gradient, entries
 
     def pulled_back(
-        self, points: np.ndarray, effects: np.ndarray, of_value: float, of_gradient: np.ndarray, of_entries: np.ndarray
+        self, points: np.ndarray, effects: np.ndarray, of_gradient: np.ndarray, of_entries: np.ndarray
     ) -> Gradient:
-        """The gradient of a sum of `conditional`'s three results, with these weights."""
+        """The gradient of `conditional`'s value plus its other two results, with these weights."""
         gradient = Gradient.zeros(points, effects)
         for each in self.blocks:
             weights = [
-                of_value * each.weight,
+                each.weight,
                 *(rows.rows(of_gradient) * each.weight if rows else 0.0 for rows in each.effect_maps),
                 *(rows.rows(of_entries) if rows else 0.0 for rows in each.entry_maps),
             ]

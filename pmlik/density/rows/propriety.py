@@ -126,3 +126,22 @@ def collinearity(guess: Guess, priors: RowPriors) -> Flaw | None:
                 )
                 return Flaw(why, tuple(v.name for v in flat if np.isin(v.labels, labels).any()))
     return None
+
+
+def unanimity(guess: Guess, priors: RowPriors) -> Flaw | None:
+    """A group sd with a flat prior, where some groups always succeed and all of the others always fail."""
+    data, family = guess.data, guess.family
+    if not (data.design.groups and (family.support == "binary" or family.trials)) or data.rows.patterns != {()}:
+        return None
+    table = data.reduced.table
+    for group in data.design.predictors[0].groups:
+        is_open = "Intercept" in group.effects and group.sd.name in priors.stated and priors.stated[group.sd.name].flat
+        outcomes = (table["y"], table.get("trials", 1) - table["y"])
+        succeeds, fails = (np.bincount(table[f"group:{group.key}"], each) > 0 for each in outcomes)
+        if is_open and succeeds.any() and fails.any() and not (succeeds & fails).any():
+            why = (
+                f"Not identified: no group of {':'.join(group.by)} has both a success and a failure, so nothing limits "
+                f"{group.sd.name}. Drop the term, or give proper priors and use find_MAP or sample."
+            )
+            return Flaw(why, (group.sd.name,))
+    return None

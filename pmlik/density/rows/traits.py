@@ -10,7 +10,7 @@ from pmlik.density.rows.data import RowData
 from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.priors import RowPriors
-from pmlik.density.rows.propriety import collinearity, propriety_of
+from pmlik.density.rows.propriety import collinearity, propriety_of, unanimity
 from pmlik.density.rows.starts import Starts, cannot_conflict
 from pmlik.density.traits import Dispersion, Flaw, Kinks, Modes, Plateaus, Traits
 from pmlik.parameters import Values
@@ -35,7 +35,7 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         Starts(guess, has_one_peak),
         always_unbounded=family.shape == "unbounded",
         why_spurious=partial(_why_spurious, data),
-        unidentified=collinearity(guess, priors),
+        unidentified=collinearity(guess, priors) or unanimity(guess, priors),
         symmetries_known=True,
         support_edges=data.support_edges,
         has_moving_support=has_moving_support,

@@ -2,6 +2,8 @@
 
 There a quarter of an orbit gives an almost independent draw, so no tree need be built, and each step scores every
 lane in one batch. A chain is several lanes, each warmed up on its own, laid end to end.
+
+A poorly known log has a long tail, which an orbit is slow to enter and leave, so it also gets Metropolis jumps.
 """
 
 import math
@@ -17,18 +19,20 @@ from pmlik.inference.sampling.job import Chains, Job
 
 # Lanes share Python's time between them, but each has to be warmed up.
 _ENTRIES_AT_ONCE, _LANES = 200_000, (8, 48)
-_ORBIT = (0.3, 0.75)  # the range of a trajectory's length, in half turns of a standard normal's orbit
+_ORBIT = (0.35, 0.85)  # the range of a trajectory's length, in half turns of a standard normal's orbit
 _STEP_JITTER, _CAUTIOUS_SHARE, _CAUTIOUS_STEP = (0.8, 1.2), 0.1, 0.3  # short steps let a lane leave a narrow place
 _FIRST_STEP, _MOST_STEPS = 1.2, 48  # the first is over the dimension's fourth root
 _DIVERGENCE = 1000  # of the energy, as in Stan and nutpie
+_LOOSE_LOG = 0.25  # an sd past which a log gets jumps
+_JUMP_DF = 3
 
 _SETTLING, _LEAST_LEARNING, _DRAWS_TO_LEARN_FROM = 10, 15, 600  # transitions twice, and draws
 _PRIOR_DRAWS = 10  # for each parameter: what the first metric counts as, beside the draws
 _STUCK = 0.25  # a lane that accepts less than this in its warm-up starts again from another's place
 
 # Each is an acceptance rate to tune for, and the transitions to a draw. A run that fails is repeated with the next.
-_EFFORTS = ((0.85, 1), (0.96, 2))
-_LEAST_EFFECTIVE_SHARE = 0.15
+_EFFORTS = ((0.82, 1), (0.96, 2))
+_LEAST_EFFECTIVE_SHARE = 0.12
 
 
 class Metric(NamedTuple):
@@ -95,8 +99,25 @@ class Walk:
         )
 
     @np.errstate(all="ignore")
+    def _jumped(self, rng: np.random.Generator) -> States:
+        """In each lane one loose log, most often the loosest, is proposed afresh from a t around the start."""
+        old, sds = self.states, np.linalg.norm(self.metric.basis, axis=1)
+        odds = sds**2 * (self.target.unitless[: len(sds)] & (sds > _LOOSE_LOG))
+        if not odds.any():
+            return old
+        lanes, points = np.arange(len(old.logp)), old.points.copy()
+        at, after = rng.choice(len(odds), len(lanes), p=odds / odds.sum()), rng.standard_t(_JUMP_DF, len(lanes))
+        before = (points[lanes, at] - self.target.start[at]) / sds[at]
+        points[lanes, at] += (after - before) * sds[at]
+        log_ratio = (_JUMP_DF + 1) / 2 * np.log((_JUMP_DF + after**2) / (_JUMP_DF + before**2))
+        logp = self.target.value(points)
+        is_accepted = logp - old.logp + log_ratio > -rng.standard_exponential(len(lanes))
+        points = np.where(is_accepted[:, None], points, old.points)
+        return States(points, np.where(is_accepted, logp, old.logp), self.target.slopes(points))
+
+    @np.errstate(all="ignore")
     def transition(self, rng: np.random.Generator) -> Transition:
-        metric, old, lanes = self.metric, self.states, len(self.states.logp)
+        metric, old, lanes = self.metric, self._jumped(rng), len(self.states.logp)
         count = min(math.ceil(rng.uniform(*_ORBIT) * np.pi / self.step), _MOST_STEPS)
         caution = np.where(rng.random(lanes) < _CAUTIOUS_SHARE, _CAUTIOUS_STEP, 1)
         steps = (self.step * rng.uniform(*_STEP_JITTER, lanes) * caution)[:, None]
