@@ -65,6 +65,14 @@ def column(document, name):
     return {label: row[name] for label, row in document["table"].items()}
 
 
+def test_reml_and_quadrature(data, answer, run):
+    for option, keywords in (("--reml", {"reml": True}), ("--quadrature 1", {"quadrature": 1})):
+        found = answer(f"fit data.csv 'k ~ x + (1|lo)' --family poisson --fixed 'sd(lo)=1' --method mle {option}")
+        fit = pmlik.regression("k ~ x + (1|lo)", data, "poisson", fixed={"sd(lo)": 1}).find_MLE(**keywords)
+        assert found["log_likelihood"] == approx(fit.log_likelihood, abs=1e-8)
+    assert "--method mle" in run("fit data.csv 'y ~ x' --reml").err
+
+
 SAME_MODELS = {
     "y": lambda d: pmlik.iid(d["y"], "normal"),
     "y --prior 'mu=StudentT(nu=3, sigma=0.1)' --fixed sigma=2": lambda d: pmlik.iid(

@@ -46,8 +46,8 @@ class Analysis:
     def run(cls, model: Model, seed: int, with_washout: bool, progressbar: bool) -> Self:
         options: dict[str, Any] = {"random_seed": seed, "progressbar": progressbar}
         comparison = model.compare(**options)
-        if comparison.posterior.attrs["method"] == "nuts" or model.source.posterior.traits.always_unbounded:
-            options["orderings"] = 2  # most of the refits will need NUTS, which takes seconds each
+        if comparison.posterior.attrs["method"] != "independence" or model.source.posterior.traits.always_unbounded:
+            options["orderings"] = 2  # most of the refits will need gradients, and take seconds each
         washout = (
             attempt("The washout", model.washout, **options)
             if with_washout

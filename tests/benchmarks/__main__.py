@@ -6,17 +6,29 @@ import warnings
 
 from tests import hunts
 from tests.benchmarks import breadth, executor, goals, multilevel, scale
-from tests.calibration import MODELS, calibrate
+from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
 
 
 def calibration(repeats=500):
-    for name in (name for name in MODELS if name != "poisson random intercepts"):  # too slow for so many
+    for name in MODELS:
         cells = []
         for n in (6, 60):
             found = calibrate(name, n, repeats)
             p_values, covered = found.p_values, found.coverage
-            cells += [f"{p_values.min():.3f}", f"{covered.min():.0%} to {covered.max():.0%}", str(found.by_nuts)]
+            cells += [
+                f"{p_values.min():.3f}",
+                f"{covered.min():.0%} to {covered.max():.0%}",
+                str(found.methods["nuts"]),
+            ]
         yield f"| {name} | {' | '.join(cells)} |"
+
+
+def multilevel_calibration(repeats=500):
+    for name in MULTILEVEL:
+        found = calibrate_multilevel(name, repeats)
+        counts = [found.methods["hamiltonian"], found.methods["nuts"], found.warned]
+        cells = [f"{found.p_values.min():.3f}", f"{found.coverage.min():.0%} to {found.coverage.max():.0%}", *counts]
+        yield f"| {name} | {' | '.join(map(str, cells))} |"
 
 
 def coverage(repeats=600):
@@ -30,6 +42,10 @@ GROUPS = {
     "coverage": ("| Family | Slope | Plain | Scale | Plain | Samples |\n" + "|---" * 6 + "|", [coverage]),
     "goals": (RATIOS, goals.SECTIONS),
     "multilevel": (RATIOS, multilevel.SECTIONS),
+    "multilevel_calibration": (
+        "| Model | Least p | Coverage | Hamiltonian | NUTS | Warned |\n" + "|---" * 6 + "|",
+        [multilevel_calibration],
+    ),
     "executor": (RATIOS, executor.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tests.calibration import MODELS, calibrate
+from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
 
 REPEATS = 50
-MOSTLY_BY_NUTS = {"poisson random intercepts": 6}  # fewer repeats, as each takes seconds
 
 
 def is_calibrated(ranks):
@@ -17,9 +16,15 @@ def is_calibrated(ranks):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_default_sampler_is_calibrated(name):
-    runs = [calibrate(name, n, MOSTLY_BY_NUTS.get(name, REPEATS)) for n in (6, 60)]
+    runs = [calibrate(name, n, REPEATS) for n in (6, 60)]
     assert is_calibrated(np.vstack([run.ranks for run in runs]))
     assert sum(run.warned for run in runs) <= 2
+
+
+@pytest.mark.parametrize("name", MULTILEVEL)
+def test_multilevel_posteriors_are_calibrated(name):
+    run = calibrate_multilevel(name, 10)  # each takes up to a second or two
+    assert is_calibrated(run.ranks) and run.warned <= 1
 
 
 def test_a_posterior_a_third_too_narrow_or_half_an_sd_off_would_fail():

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 import pmlik
+from pmlik.density.marginal import LAPLACE, with_rule
 from tests import cases
 
 RNG = np.random.default_rng(1)
@@ -55,23 +56,19 @@ def test_several_terms_give_the_exact_normal_likelihood(terms):
     )
 
 
-def test_a_logistic_likelihood_is_laplaces():
-    at, total = {"Intercept": 0.3, "x": 0.5, "sd(g)": 1.2}, 0
-    for _, rows in FRAME.groupby("g"):
-        eta, hit = 0.3 + 0.5 * rows["x"], rows["hit"]
-        mode = optimize.brentq(lambda u, eta=eta, hit=hit: (hit - special.expit(eta + u)).sum() - u / 1.44, -9, 9)
-        p = special.expit(eta + mode)
-        total += stats.bernoulli.logpmf(hit, p).sum() - mode**2 / 2.88 - np.log1p(1.44 * (p * (1 - p)).sum()) / 2
-    assert pmlik.regression("hit ~ x + (1|g)", FRAME, "bernoulli").log_likelihood(at) == pytest.approx(total, abs=1e-8)
-
-
-@pytest.mark.filterwarnings("ignore:The MAP is a limit")
-@pytest.mark.parametrize("name", [name for name in cases.REGRESSIONS if name != "laplace"])
-def test_every_family_matches_its_wrapped_pymc_model(name):
+@pytest.mark.parametrize("name", ["student_t", "weibull", "zero_inflated_poisson", "categorical", "ordered_logistic"])
+def test_laplaces_method_matches_the_wrapped_pymc_model(name):
     model = cases.regression(name, "y ~ x + (1|site)")
-    ours, theirs = model.find_MAP(), wrapped(model).find_MAP()
-    assert theirs.mode.value == pytest.approx(ours.mode.value, abs=1e-5)
-    assert theirs.params[ours.params.index].to_numpy() == pytest.approx(ours.params.to_numpy(), rel=1e-3, abs=1e-4)
+    point, rough = model.find_MAP().params, with_rule(model.source.posterior, LAPLACE)
+    theirs = wrapped(model).source.posterior
+    found = [each.value(each.space.locate(point)[None])[0] for each in (rough, theirs)]
+    assert found[0] == pytest.approx(found[1], abs=1e-7)
+
+
+def test_a_scale_a_millionth_of_the_groups():
+    y = 1e3 * np.arange(10.0).repeat(5) + 1e-3 * np.tile(np.arange(-2, 3), 10)
+    fit = pmlik.regression("y ~ (1|g)", {"y": y, "g": np.arange(50) // 5}).find_MLE()
+    assert fit.params.tolist() == pytest.approx([4500, y.std(), 1e-3 * np.sqrt(2.5)])
 
 
 def test_a_kinked_family_has_a_posterior_but_no_estimate():
