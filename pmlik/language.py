@@ -35,6 +35,7 @@ _TOKEN = re.compile(
     rf"""(?P<text>'[^']*'|"[^"]*")|(?P<number>[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?)|(?P<name>`[^`]*`|{_PART}(?::{_PART})*)"""
     r"|(?P<sign>[-+*/(),=.])|(?P<space>\s)|."
 )
+_IN_STEPS = "Build it from earlier ones."
 _TRUTHS = {"True": True, "False": False}
 
 
@@ -89,6 +90,8 @@ class _Reader:
             tree = ast.parse(_TOKEN.sub(self._masked, self.text), mode="eval")
         except SyntaxError as error:
             raise self._error((error.offset or len(self.text)) - 1, "this does not parse.") from None
+        operations = sum(isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call) for node in ast.walk(tree))
+        limits.require(operations, limits.QUANTITY_OPERATIONS, "operations in a quantity", _IN_STEPS)
         return self._expression(tree.body)
 
     def _source(self, node: ast.expr) -> str:
@@ -158,11 +161,8 @@ def parse_quantity(text: str, variables: Sequence[Variable], functionals: Mappin
     """It may use the labels of the ``variables``, and call the ``functionals`` besides ordinary functions."""
     if not isinstance(text, str):
         raise InputError(f"A quantity is given as text, such as 'exp(x)', not {text!r}.")
-    limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", "Build it from earlier ones.")
-    try:
-        return _Reader(text.strip(), variables, functionals).read()
-    except RecursionError:
-        raise InputError("A quantity is nested too deeply. Build it from earlier ones.") from None
+    limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", _IN_STEPS)
+    return _Reader(text.strip(), variables, functionals).read()
 
 
 @dataclass(frozen=True)

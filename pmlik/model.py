@@ -20,6 +20,7 @@ from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.integration import laplace_is_a_fair_guide
 from pmlik.inference.intervals.central import tails
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import Search
@@ -175,6 +176,14 @@ class Model(CachesStayBehind):
     def _modes(self) -> Search | None:
         return choice.modes_if_any(self._posterior)
 
+    @cached_property
+    def _for_sampling(self) -> tuple[Posterior, Search | None]:
+        """A sampler is exact whatever rule guides it, so it need not wait for the MLE's where any would do."""
+        if not laplace_is_a_fair_guide(self.source.posterior):
+            return self._posterior, self._modes
+        rough = replace(self.source.posterior, jacobian=True, definitions=self.definitions)
+        return rough, choice.modes_if_any(rough)
+
     def _laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
         choice.check_size(self._posterior, draws, chains)
         job = Job(draws, chains, rng, Progress(""))
@@ -188,9 +197,10 @@ class Model(CachesStayBehind):
         progressbar: bool,
         settings: nuts.Settings | None = None,
     ) -> Draws:
-        choice.check_size(self._posterior, draws, chains)
+        choice.check_size(self.source.mle.posterior, draws, chains)
+        posterior, modes = self._for_sampling
         with Progress("Sampling", progressbar) as progress:
-            return choice.sample(self._posterior, self._modes, Job(draws, chains, rng, progress), settings)
+            return choice.sample(posterior, modes, Job(draws, chains, rng, progress), settings)
 
     def laplace(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None

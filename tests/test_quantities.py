@@ -74,7 +74,7 @@ def test_quantities_follow_the_model(tmp_path):
         ("mean(arm='placebo')", "placebo"),
         ("mean(arm=control)", "in quotes"),
         ("mean(âge=1, âge=2)", "once"),
-        ("-" * 1500 + "1", "too deeply|does not parse"),
+        ("-" * 1500 + "1", "limit of 100"),
         (3, "as text"),
     ],
     ids=lambda value: str(value)[:20],

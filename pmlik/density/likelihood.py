@@ -92,6 +92,11 @@ class Likelihood(ABC):
         """A cheap approximation on a subset of the rows, where there are many."""
         return None
 
+    @property
+    def without_effects(self) -> "tuple[Likelihood, np.ndarray] | None":
+        """The likelihood with any group effects at 0, and the coordinates for which its maximum is a good start."""
+        return None
+
     def compiled_nuts(self, priors: Any, centre: np.ndarray, basis: np.ndarray | None) -> Any:
         """A nutpie model of z, where point = centre + basis @ z, if there is a faster one than Python's."""
         return None

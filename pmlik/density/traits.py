@@ -121,7 +121,7 @@ class Dispersion(NamedTuple):
         return len(self.coefficients)
 
 
-def _no_starts(posterior: Any, rng: np.random.Generator) -> list[np.ndarray]:
+def _no_starts(posterior: Any, peak: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return []
 
 
@@ -135,7 +135,7 @@ class Traits:
     Attributes
     ----------
     starts
-        From the posterior and a generator, points that may lead to other modes than the default start.
+        From the posterior, where its first climb ended, and a generator: points that may lead to other modes.
     always_unbounded
         The likelihood has spikes on any data, so the best regular maximum is the one wanted.
     guides
@@ -158,7 +158,7 @@ class Traits:
     plateaus: Plateaus
     modes: Modes = Modes.ANYWHERE
     kinks: Kinks = Kinks.NONE
-    starts: Callable[[Any, np.random.Generator], list[np.ndarray]] = _no_starts
+    starts: Callable[[Any, np.ndarray, np.random.Generator], list[np.ndarray]] = _no_starts
     always_unbounded: bool = False
     guides: Guides | None = None
     why_spurious: Callable[[Values], Flaw | None] = _never

@@ -33,6 +33,8 @@ _SHARE_OF_THE_MOVE = 0.01  # while the maximum has still to move, a rule need on
 # A rule must also hold where intervals end: so many sds out in each log, within a limit, and more loosely.
 _PROBE_SDS, _LONGEST_PROBE, _LOOSER_AT_PROBES = 2, 1.0, 30
 
+_FEW_EFFECTS = 30
+
 _LANES, _ACCEPTANCE = 16, 0.85
 _SETTLING, _BATCH, _MOST_BATCHES = 4, 4, 30  # transitions
 _SURE = 3  # Monte Carlo errors between a measured error and the tolerated one
@@ -164,6 +166,11 @@ def _refusal(error: float) -> FitError:
 def needs_settling(posterior: Posterior) -> bool:
     structure = structure_of(posterior)
     return structure.grouping is not None and not structure.is_gaussian and rule_of(posterior) != MAXIMUM
+
+
+def laplace_is_a_fair_guide(posterior: Posterior) -> bool:
+    """In standard errors, its error grows as the root of the number of groups."""
+    return needs_settling(posterior) and len(posterior.derived.labels) <= _FEW_EFFECTS
 
 
 def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:

@@ -40,8 +40,8 @@ class MeanResponse:
 
 
 def _outcome(design: Design, arguments: Sequence[Any]) -> int | None:
-    levels, needs_one = [str(level) for level in design.levels], design.family.multivariate
-    needs_one = needs_one or design.family.support == "category"
+    family, needs_one = design.family, design.family.multivariate or design.family.support == "category"
+    levels = [str(level) for level in design.levels or ((0, 1) if family.support == "binary" else ())]
     if len(arguments) > bool(levels):
         raise InputError("mean takes columns by name, as in mean(x=2), and before them only an outcome's level.")
     if needs_one and not arguments:

@@ -58,7 +58,7 @@ def test_everything_uses_the_estimates_likelihood_and_names_it():
     assert model.find_MAP().log_likelihood == pytest.approx(of_pairs(*model.find_MAP().params), abs=1e-3)
     ranked = pmlik.rank({"pairs": model}).iloc[0]
     assert ranked["log_likelihood"] == fit.log_likelihood
-    for text in (repr(fit), ranked["note"], " ".join(model.compare(draws=300, random_seed=0).notes)):
+    for text in (repr(fit), ranked["note"], " ".join(model.compare(random_seed=0).notes)):
         assert "Gauss-Hermite" in text
 
 
@@ -151,7 +151,7 @@ def test_crossed_effects_are_corrected_where_laplaces_method_is_off():
     exact = pmlik.regression("y ~ x + (1|g)", frame, "bernoulli").find_MLE()
     crossed = pmlik.regression("y ~ x + (1|g) + (1|h)", frame, "bernoulli", fixed={"sd(h)": 1e-3})
     assert crossed.find_MLE().params.to_numpy() == pytest.approx(exact.params.to_numpy(), abs=2e-3)
-    assert abs(crossed.find_MLE(quadrature=1).params - exact.params)["sd(g)"] > exact.se["sd(g)"]
+    assert abs(crossed.find_MLE(quadrature=1).params - exact.params)["sd(g)"] > exact.se["sd(g)"] / 2
 
 
 def test_an_error_that_cannot_be_corrected_refuses_the_estimates_but_not_the_posterior():

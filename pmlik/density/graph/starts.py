@@ -21,7 +21,9 @@ def _from_data(arrays: Sequence[np.ndarray], unitless: np.ndarray, rng: np.rando
     return np.where(unitless, log_spreads, np.take_along_axis(places, sources[None], 0)[0])
 
 
-def scattered_starts(model: CompiledModel, target: Target, rng: np.random.Generator) -> list[np.ndarray]:
+def scattered_starts(
+    model: CompiledModel, target: Target, peak: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
     count, start = _AROUND_THE_START + _FROM_THE_DATA, target.start
     sizes = np.where(target.unitless, 1, np.maximum(np.abs(start), 1))
     pool = start + sizes * rng.normal(size=(count, len(start))) * np.resize(_RADII, count)[:, None]

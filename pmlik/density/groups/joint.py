@@ -65,29 +65,36 @@ class StandardisedJoint:
     def smoothed(self, width: float) -> Self:
         return replace(self, posterior=self.posterior.smoothed(width))
 
-    def _given_parameters(self, points: np.ndarray) -> np.ndarray:
-        inner, at = self._transported(points)
+    def _given_parameters(self, inner: np.ndarray, at: Transported) -> np.ndarray:
         return self.posterior.power * self.rows.value(inner, self.smoothing, at.effects) + at.log_density
 
     @np.errstate(all="ignore")
     def value(self, points: np.ndarray) -> np.ndarray:
         prior = self.posterior.prior_alone.value(points[:, : len(self.anchor)])
+        width = max(self.rows.cost.entries, self.transport.size)
         return defined(
-            self._in_parts(self._given_parameters, points, max(self.rows.cost.entries, self.transport.size)) + prior
+            self._in_parts(lambda part: self._given_parameters(*self._transported(part)), points, width) + prior
         )
 
     @np.errstate(all="ignore")
-    def slopes(self, points: np.ndarray) -> np.ndarray:
-        (inner, at), power = self._transported(points), self.posterior.power
+    def _slopes(self, points: np.ndarray, inner: np.ndarray, at: Transported) -> tuple[np.ndarray, np.ndarray]:
+        """With the log prior."""
+        power = self.posterior.power
         of_rows = self.grouped(self.smoothing).slopes(inner, at.effects)
         of_inner, of_z = self.transport.backward(at, power * of_rows.of_effects)
-        of_parameters = self.posterior.plus_prior(
+        log_prior, of_parameters = self.posterior.plus_prior(
             points[:, : len(self.anchor)], 0, power * of_rows.of_points + of_inner
         )
-        return np.concatenate([of_parameters[1], of_z], axis=1)
+        return log_prior, np.concatenate([of_parameters, of_z], axis=1)
 
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        return self._slopes(points, *self._transported(points))[1]
+
+    @np.errstate(all="ignore")
     def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.value(point[None])[0], self.slopes(point[None])[0]
+        inner, at = self._transported(point[None])
+        log_prior, [gradient] = self._slopes(point[None], inner, at)
+        return defined(log_prior + self._given_parameters(inner, at))[0], gradient
 
     def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
         return curvature_from_gradients(lambda at: (self.value(at[:1]), self.slopes(at)), point, basis, self.unitless)

@@ -30,6 +30,13 @@ class GroupMarginal(Marginal):
             has_other_groupings=len(incidence.leading) < len(incidence.terms),
         )
 
+    @property
+    def without_effects(self) -> tuple[Likelihood, np.ndarray] | None:
+        """None where the start is a least-squares fit already."""
+        rows, location = self.block.rows, self.block.rows.data.design.predictors[0]
+        own = [slot.index for slot in rows.data.slots.linear if slot.parameter == location.parameter]
+        return None if rows.guess.is_additive(location) else (rows, np.concatenate(own))
+
     def _quadrature(self, roots: Roots, modes: ConditionalModes) -> Quadrature:
         return Quadrature(self.block.leading, roots, modes, self.rule.nodes)
 

@@ -16,6 +16,7 @@ from pmlik.domains import REAL
 
 _MOST_PEAKS, _LOCATION_GRID = 6, np.linspace(0, 1, 41)  # quantiles of the response
 _ROWS_FOR_HALVES, _ROWS_PER_COEFFICIENT = 400, 10
+_NO_CONFLICT = 2.0  # a peak where the log prior is this close to its value at the centres has no rival there
 _HEAVY_TAIL = 1.0
 _MOST_HALVES, _SAME_HALF = 4, 0.7  # two halves that share more of their rows lead to one maximum
 # With few groups, a small group sd and a large one can both be maxima. These are steps in its log.
@@ -32,13 +33,14 @@ class Starts:
     guess: Guess
     likelihood_has_one_peak: bool
 
-    def __call__(self, posterior: Posterior, rng: np.random.Generator) -> list[np.ndarray]:
+    def __call__(self, posterior: Posterior, peak: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         space = posterior.space
         assert isinstance(space, RowSpace)
         inner = [] if self.likelihood_has_one_peak else self._of_likelihood(posterior, rng)
-        inner = [*inner, *self._of_priors(posterior)]
+        inner = [*inner, *self._of_priors(posterior, peak)]
         starts = list(space.canonical(np.array([space.inside(point) for point in inner]))) if inner else []
-        return starts + self._of_group_sds(space)
+        # The Jacobian turns a maximum at a small sd into a tail.
+        return starts + ([] if posterior.jacobian else self._of_group_sds(space))
 
     def _of_likelihood(self, posterior: Posterior, rng: np.random.Generator) -> list[np.ndarray]:
         guess, family, design = self.guess, self.guess.family, self.guess.data.design
@@ -76,7 +78,7 @@ class Starts:
         is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
         return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:_MOST_PEAKS]
 
-    def _of_priors(self, posterior: Posterior) -> list[np.ndarray]:
+    def _of_priors(self, posterior: Posterior, peak: np.ndarray) -> list[np.ndarray]:
         """All priors that may conflict with the data, at their centres."""
         layout, centres = self.guess.data.design.layout, self.guess.start.copy()
         for variable in layout.variables:
@@ -85,7 +87,12 @@ class Starts:
                 with np.errstate(all="ignore"):
                     centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
                 centres[layout.index[variable.name]] = centre
-        return [centres] if (centres != self.guess.start).any() else []
+        if (centres == self.guess.start).all():
+            return []
+        priors, inner = posterior.priors, np.array([centres, posterior.space.box.inward(peak)])
+        is_content = np.subtract(*priors.value(inner, False, 0.0)) < _NO_CONFLICT
+        are_plain = all(term.log_concave for term in posterior.top_level.values())
+        return [] if self.likelihood_has_one_peak and are_plain and is_content else [centres]
 
     def _of_group_sds(self, space: RowSpace) -> list[np.ndarray]:
         few = [group.sd.name for group in self.guess.data.design.groups if len(group.levels) < _FEW_GROUPS]

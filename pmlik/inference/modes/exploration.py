@@ -16,6 +16,7 @@ from pmlik.inference.modes.secant import nearer
 _SAME_PEAK = 0.3  # in sds; a climb that comes this close to a known peak will end there
 _HEIGHT_DECIMALS = 3
 _ROUGH_TOLERANCE = 1e-3  # of the decrement, for a climb that only supplies a start
+_MOST_STEPS_TO_A_START = 10  # a longer climb is on its way to infinity, as under separation
 _RUGGED, _SCANS = 3, 3  # with this many heights, each coordinate is scanned, up to this many times
 _SWEEPS, _PROMISING = 4, 30  # between the priors' peaks; one held there is let go if it is at most this much lower
 _PEAKS_FINISHED = 4  # on all of the rows, of those found on a subset
@@ -67,6 +68,11 @@ class Exploration:
 
 def _default_start(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
     """Where the modes are not simply anywhere, the start was fitted to the data, so it is possible."""
+    if simpler := posterior.likelihood.without_effects:
+        basis = posterior.basis[:, simpler[1]]
+        run = climb(replace(posterior, likelihood=simpler[0]), posterior.start, basis, _ROUGH_TOLERANCE)
+        if run.converged and len(run.path) < _MOST_STEPS_TO_A_START:
+            return run.point
     is_possible = posterior.traits.modes is not Modes.ANYWHERE or np.isfinite(posterior.value(posterior.start[None])[0])
     return posterior.start if is_possible else starts.possible(posterior, rng)
 
@@ -121,7 +127,7 @@ def _explore(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration:
             break
     if modes is Modes.ONE:
         return found
-    found.climb_from(posterior.traits.starts(posterior, rng))
+    found.climb_from(posterior.traits.starts(posterior, found.best.point, rng))
     _sweep_prior_peaks(found)
     if modes is Modes.ANYWHERE:
         _search_everywhere(found, hints, rng)

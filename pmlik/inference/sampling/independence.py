@@ -33,6 +33,7 @@ _EFFORTS, _EFFORTS_IF_STREAMED = (1, 3, 8), (1,)
 _HOPELESS_IF_STREAMED = 0.3  # an efficiency; each doubling of the proposals is another pass over the data
 _MOST_SPREAD_FROM_EFFECTS = 0.6  # of the log weights; with more, the heaviest would fail the run
 _THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is the cheaper
+_VERY_CHEAP, _MARGIN_IF_VERY_CHEAP = 300, 2.2  # entries; with so few, the search for a marginal's mode costs the more
 # In dimensions. A covariance takes the square of that in draws to learn, which past these costs more than it saves.
 _MOST_REFITTED, _MOST_REFITTED_EAGERLY = 30, 15
 # The efficiency under which a mixture is refitted. Near the mode, a likelihood of unknown shape gives no sign
@@ -125,11 +126,17 @@ def _run(proposer: Proposer, job: Job, thin: int) -> Chains | None:
 
 
 def _refit_below(proposer: Proposer, is_unimodal: bool) -> float:
-    # Group effects' share of the mismatch cannot be refitted away.
-    is_easy = proposer.mixture.size <= _MOST_REFITTED_EAGERLY and tuning.is_cheap(proposer) and not proposer.effects
+    # Many group effects' share of the mismatch cannot be refitted away.
+    is_easy = proposer.mixture.size + proposer.effects <= _MOST_REFITTED_EAGERLY and tuning.is_cheap(proposer)
     if not is_easy:
         return _REFIT_IF_COSTLY
     return _REFIT_IF_UNIMODAL if is_unimodal else _REFIT_OTHERWISE
+
+
+def _thinning(proposer: Proposer, efficiency: float) -> int:
+    if proposer.effects and proposer.target.cost.entries < _VERY_CHEAP:
+        return math.ceil(_MARGIN_IF_VERY_CHEAP / efficiency)
+    return 1 if efficiency > tuning.EXCELLENT else math.ceil(_THINNING_MARGIN / efficiency)
 
 
 def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
@@ -146,7 +153,6 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
                 proposer, efficiency = refit
         if efficiency < (_HOPELESS_IF_STREAMED if is_streamed else tuning.HOPELESS):
             return None
-        thin = 1 if efficiency > tuning.EXCELLENT else math.ceil(_THINNING_MARGIN / efficiency)
-        if chains := _run(proposer, job, min(effort * thin, _MOST_THINNING)):
+        if chains := _run(proposer, job, min(effort * _thinning(proposer, efficiency), _MOST_THINNING)):
             return chains
     return None
