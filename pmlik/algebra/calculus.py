@@ -20,6 +20,17 @@ def _bell(x: Expr) -> Expr:
     return 2 / math.sqrt(math.pi) * call("exp", -(x**2))
 
 
+def _of_power(out: Expr, a: Expr, b: Expr) -> Sequence[Expr]:
+    """A base of 0, such as a control's dose, stays 0 as the parameters move, so it adds no slope."""
+    slopes = (b * a ** (b - 1), out * call("log", a))
+    if a.positive or (b.op == "constant" and b.value.is_integer()):
+        return slopes
+    is_zero = call("eq", a, 0)
+    return call("where", call("and", is_zero, call("not", call("eq", b, 1))), 0, slopes[0]), call(
+        "where", is_zero, 0, slopes[1]
+    )
+
+
 # Each rule takes the result and the arguments. None asks for a numerical derivative.
 _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
     "add": lambda out, a, b: (1, 1),
@@ -29,7 +40,7 @@ _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
     "neg": lambda out, x: (-1,),
     "square": lambda out, x: (2 * x,),
     "sqrt": lambda out, x: (0.5 / out,),
-    "power": lambda out, a, b: (b * a ** (b - 1), out * call("log", a)),
+    "power": _of_power,
     "exp": lambda out, x: (out,),
     "expm1": lambda out, x: (call("exp", x),),
     "log": lambda out, x: (1 / x,),

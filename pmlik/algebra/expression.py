@@ -75,6 +75,8 @@ def _union(left: frozenset[str], right: frozenset[str]) -> frozenset[str]:
 def _is_positive(op: str, args: tuple[Expr, ...]) -> bool:
     if op in ("add", "mul", "div", "sqrt", "square"):
         return all(arg.positive for arg in args)
+    if op == "neg" and args[0].op == "expm1":  # 1 - exp(-x)
+        return args[0].args[0].op == "neg" and args[0].args[0].args[0].positive
     return op in ("exp", "sigmoid", "softplus", "erfc") or (op == "power" and args[0].positive)
 
 
@@ -94,6 +96,7 @@ def symbols(name: str, shape: tuple[int, ...], varies: bool = True) -> np.ndarra
 
 
 ZERO, ONE = constant(0), constant(1)
+_TAKE_TRUTHS = ("and", "or", "not", "log_indicator")
 
 
 def call(op: str, *operands: Any) -> Expr:
@@ -102,10 +105,16 @@ def call(op: str, *operands: Any) -> Expr:
     if all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
             return constant(function(op)(*(np.float64(arg.value) for arg in args)))
-    if op in ("add", "sub", "mul", "neg"):  # NumPy's arithmetic on booleans is not ordinary arithmetic
-        args = tuple(_node("where", (arg, ONE, ZERO)) if arg.op in LOGICAL else arg for arg in args)
+    if op not in _TAKE_TRUTHS:  # NumPy's arithmetic on booleans is not ordinary arithmetic
+        numbers = tuple(_node("where", (arg, ONE, ZERO)) if arg.op in LOGICAL else arg for arg in args)
+        args = (args[0], *numbers[1:]) if op == "where" else numbers
     rule = _RULES.get(op)
     return (rule and rule(*args)) or _node(op, args)
+
+
+def truth(number: Expr) -> Expr:
+    """Whether it is not zero."""
+    return number if number.op in LOGICAL else call("not", call("eq", number, 0))
 
 
 def elementwise(op: str, *arrays: Any) -> Any:
@@ -238,7 +247,7 @@ def _log1p(a: Expr) -> Expr | None:
 
 
 def _greater(a: Expr, b: Expr) -> Expr | None:
-    if (a.positive and b is ZERO) or (a is ONE and _complement(b)) or (b is ZERO and _complement(a)):
+    if (a.positive and b is ZERO) or (a is ONE and _complement(b)):
         return ONE
     return ZERO if a is ZERO and b.positive else None
 
@@ -254,7 +263,7 @@ def _connective(absorbing: Expr) -> Callable[[Expr, Expr], Expr | None]:
         known, other = (a, b) if a.op == "constant" else (b, a)
         if known.op != "constant":
             return None
-        return absorbing if bool(known.value) == bool(absorbing.value) else other
+        return absorbing if bool(known.value) == bool(absorbing.value) else truth(other)
 
     return rule
 

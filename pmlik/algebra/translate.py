@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 
-from pmlik.algebra.expression import MINUS_INFINITY, ZERO, Expr, call, constant, elementwise, log_sum_exp, walk
+from pmlik.algebra.expression import MINUS_INFINITY, ZERO, Expr, call, constant, elementwise, log_sum_exp, truth, walk
 from pmlik.algebra.matrices import cholesky, solve_lower
 from pmlik.errors import InputError
 
@@ -38,7 +38,6 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "Reciprocal": lambda a: 1 / a,
     "Second": lambda a, b: b,
     "Identity": lambda a: a,
-    "Cast": lambda a: a,  # counts are checked to be whole when the data is read
     "Clip": lambda a, low, high: call("minimum", call("maximum", a, low), high),
 }
 _LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {"Dot": np.dot, "Cholesky": cholesky, "SolveTriangular": solve_lower}
@@ -49,6 +48,13 @@ def _equal(a: Expr, b: Expr, interior: bool) -> Expr:
     if interior and (a.inputs or b.inputs) and (a.varies or b.varies or b.equals(math.inf) or b.equals(-math.inf)):
         return ZERO
     return call("eq", a, b)
+
+
+def _cast(a: Expr, dtype: str) -> Expr:
+    if dtype == "bool":
+        return truth(a)
+    is_whole = a.op == "symbol" and not a.varies  # counts are checked when the data is read
+    return call("trunc", a) if "int" in dtype and not is_whole else a
 
 
 def operation_name(op: Any) -> str | None:
@@ -62,6 +68,8 @@ def scalar_function(op: Any, interior: bool) -> Callable[..., Expr] | None:
     kind = type(op).__name__
     if kind == "EQ":
         return partial(_equal, interior=interior)
+    if kind == "Cast":
+        return partial(_cast, dtype=op.o_type.dtype)
     if kind == "NEQ":
         return lambda a, b: call("not", _equal(a, b, interior))
     if kind in ("IsInf", "IsNan") and interior:

@@ -63,7 +63,9 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
         name = operation_name(op.scalar_op)
         if name and len(node.outputs) == 1:
             ufunc = function(name)
-            return (lambda *args: reduce(ufunc, args)) if name in ("add", "mul") else (lambda *args: ufunc(*args))
+            is_variadic = name in ("add", "mul", "maximum", "minimum")
+            # NumPy adds two booleans as a logical or.
+            return lambda a, *rest: reduce(ufunc, rest, np.asarray(a, float)) if is_variadic else ufunc(a, *rest)
     if isinstance(core := getattr(op, "core_op", None), SolveTriangular) and not core.unit_diagonal:
         return partial(_solve_triangular, core)
     op.prepare_node(node, None, None, "py")
