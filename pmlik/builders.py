@@ -143,18 +143,21 @@ def mixture(
     )
 
 
-def wrap(pymc_model: Any, latent: Sequence[str] = (), potentials: Mapping[str, str] | None = None) -> Model:
-    """Everything that pmlik does, for a PyMC model of your own, which is left unchanged.
+def wrap(pymc_model: Any, latent: Sequence[str] | None = None, potentials: Mapping[str, str] | None = None) -> Model:
+    """Everything that pmlik does, for a PyMC or Bambi model of your own, which is left unchanged.
 
     Parameters
     ----------
     latent
-        Free variables to integrate out of the MLE and the MAP, such as group effects.
+        Free variables to integrate out of the MLE and the MAP, such as group effects. By default they are found from
+        the model's graph, and ``[]`` gives the joint mode that ``pm.find_MAP`` seeks.
     potentials
         For each ``pm.Potential``, whether it is ``"likelihood"`` or ``"prior"``.
     """
     return Model(
-        Wrapped(
-            pymc_model, [latent] if isinstance(latent, str) else list(latent or ()), _mapping("potentials", potentials)
+        Wrapped.of(
+            pymc_model,
+            [latent] if isinstance(latent, str) else latent and list(latent),
+            _mapping("potentials", potentials),
         )
     )

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from pmlik import limits
+from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.marginal import MAXIMUM, rule_of, with_rule
 from pmlik.density.posterior import Posterior
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
@@ -27,6 +28,7 @@ from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
 from pmlik.inference.sampling import choice, laplace, nuts
 from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.given import given_draws
 from pmlik.inference.sampling.job import Job
 from pmlik.inference.sampling.propriety import posterior_modes
 from pmlik.influence import measures
@@ -35,10 +37,13 @@ from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
 from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.washout import Washout
+from pmlik.influence.widening import ByCoordinates, ByPriors
 from pmlik.language import Definitions
+from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources.source import Fit, Source
 
+type Given = xr.DataTree | Draws | None
 type Seed = int | np.random.Generator | None
 
 
@@ -46,6 +51,11 @@ def _with_warnings[T](result: T, messages: Sequence[str]) -> T:
     for message in messages:
         warn(message)
     return result
+
+
+def _refuse_posterior(*arguments: Any) -> None:
+    if any(isinstance(argument, xr.DataTree) for argument in arguments):
+        raise InputError("Give a posterior that you already have by keyword, as fit=.")
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -113,7 +123,19 @@ class Model(CachesStayBehind):
 
     @cached_property
     def definitions(self) -> Definitions:
-        return Definitions.parse(self._quantities, self.source.mle.posterior.space.variables, self.source.functionals)
+        if not self._quantities:
+            return Definitions()
+        flat = self.source.mle.posterior
+        deterministics = [
+            Variable(label) for label, is_conditional in flat.likelihood.shown.items() if not is_conditional
+        ]
+        return Definitions.parse(self._quantities, [*flat.space.variables, *deterministics], self.source.functionals)
+
+    @property
+    def variable_names(self) -> list[str]:
+        """Those of a posterior, less any that are there only for PyMC's tools."""
+        flat = self.source.mle.posterior
+        return [v.name for v in (*flat.space.variables, *self.definitions.variables, *flat.likelihood.derived)]
 
     @cached_property
     def _mle(self) -> Maximiser:
@@ -245,16 +267,32 @@ class Model(CachesStayBehind):
         result = self._sample(draws, chains, generator(random_seed), progressbar, for_nuts)
         return _with_warnings(result.tree(log_likelihood), result.problems)
 
+    def _given(self, fit: Given) -> Draws | None:
+        if fit is None or isinstance(fit, Draws):
+            return fit
+        return given_draws(self._posterior, fit, self.source.points_of)
+
     def compare(
-        self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, prob: float = 0.95, progressbar: bool = True
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Seed = None,
+        prob: float = 0.95,
+        progressbar: bool = True,
+        *,
+        fit: Given = None,
     ) -> Comparison:
-        """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead."""
+        """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead.
+
+        ``fit`` is a posterior that you already have, from `sample`, ``pm.sample``, nutpie or Bambi.
+        """
+        _refuse_posterior(draws)
         tails(prob)
         rng = generator(random_seed)
-        posterior = self._sample(draws, chains, rng, progressbar)
+        posterior = self._given(fit) or self._sample(draws, chains, rng, progressbar)
         estimates = {"mle": self._mle.attempt(), "map": self._map.attempt()}
-        if rule_of(self.source.posterior):
-            estimates["joint_mode"] = Maximiser("MAP", with_rule(self.source.posterior, MAXIMUM)).attempt()
+        if rule_of(self.source.posterior) and self.source.posterior.traits.propriety:  # a built model's is centred
+            estimates["joint_mode"] = Maximiser("MAP", with_rule(self._map.posterior, MAXIMUM)).attempt()
         approximation: Draws | FitError
         try:
             approximation = self._laplace(draws, chains, rng)
@@ -264,27 +302,36 @@ class Model(CachesStayBehind):
 
     @cached_property
     def _marginals(self) -> list[MarginalPrior | None]:
-        return marginal_priors(self._posterior, lambda: self.source.prior_draws(np.random.default_rng(0)))
+        return marginal_priors(self._posterior, lambda: self._prior_draws)
+
+    @cached_property
+    def _prior_draws(self) -> Values:
+        return self.source.prior_draws(np.random.default_rng(0))
 
     def _references(self, reference: Any) -> References:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
-            return FlatReference(self._posterior, self._with_priors, self._marginals)
+            if isinstance(self._posterior.priors, GraphPriors):
+                return FlatReference(self._posterior, ByCoordinates(self._posterior, self._prior_draws))
+            return FlatReference(self._posterior, ByPriors(self._posterior, self._with_priors, self._marginals))
         return GivenReference(self._with_priors(reference))
 
     def _with_priors(self, priors: Any) -> Posterior:
         return self.with_priors(priors)._posterior
 
-    @property
-    def _fits(self) -> measures.Fits:
-        return measures.Fits(self._posterior, self._modes, self._mle)
+    def _fits(self, fit: Given) -> measures.Fits:
+        draws = self._given(fit)
+        return measures.Fits(self._posterior, self._modes, self._mle, draws)
 
-    def influence(self, random_seed: Seed = None, reference: Any = None) -> Influence:
+    def influence(self, random_seed: Seed = None, reference: Any = None, *, fit: Given = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
 
         ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
+        ``fit`` is as in `compare`.
         """
+        _refuse_posterior(random_seed, reference)
         references, rng = self._references(reference), generator(random_seed)
-        found = measures.measure(self._fits, references, lambda same: same, rng, errors=True)
+        found = measures.measure(self._fits(fit), references, rng)
+        measures.add_sensitivity_error(found)
         add_contraction(found, self._marginals)
         add_conflict(found, self._marginals)
         return _with_warnings(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
@@ -299,6 +346,7 @@ class Model(CachesStayBehind):
         *,
         by: str | None = None,
         dim: str | None = None,
+        fit: Given = None,
         executor: Any = None,
         progressbar: bool = True,
     ) -> Washout:
@@ -314,9 +362,12 @@ class Model(CachesStayBehind):
             In a multilevel model, ``"groups"`` (the default) adds whole groups, and ``"rows"`` grows them.
         dim
             The dimension that grows in a wrapped model, or the grouping that does in a multilevel one.
+        fit
+            The posterior on all of the data, as in `compare`.
         executor
             Anything with ``submit``, such as a Dask client, to run the fits on.
         """
+        _refuse_posterior(sizes)
         options = {
             "sizes": sizes,
             "orderings": orderings,
@@ -326,7 +377,7 @@ class Model(CachesStayBehind):
             "executor": executor,
         }
         references, rng = self._references(reference), generator(random_seed)
-        result = run_washout(self._fits, references, self._marginals, rng, progressbar=progressbar, **options)
+        result = run_washout(self._fits(fit), references, self._marginals, rng, progressbar=progressbar, **options)
         return _with_warnings(result, result.whole.draws.problems if result.whole.draws else ())
 
     def _check_fit(self, fit: Any) -> None:
@@ -359,9 +410,9 @@ class Model(CachesStayBehind):
     def predictive(
         self, fit: xr.DataTree, draws: int | None = None, prior: bool = False, random_seed: Seed = None
     ) -> xr.DataTree:
-        """A copy of ``fit`` with ArviZ's ``posterior_predictive`` group, and ``prior_predictive`` if asked.
+        """A copy of ``fit`` with ArviZ's ``posterior_predictive``, and if asked ``prior`` and ``prior_predictive``.
 
-        ``draws`` keeps that many of each chain. By default as many are kept as make 2e7 values.
+        ``draws`` keeps that many of each chain, in every group. By default as many are kept as make 2e7 values.
         """
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
@@ -370,11 +421,17 @@ class Model(CachesStayBehind):
         chains = posterior.sizes["chain"]
         draws = min(draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"])
         limits.require(chains * draws * self.n, limits.STORED_VALUES, "predictive values", "Use fewer draws.")
-        kept = posterior.isel(draw=np.linspace(0, posterior.sizes["draw"] - 1, draws).astype(int))
-        tree = fit.copy()
-        tree["posterior_predictive"] = self.source.replicate(kept, draws, rng).assign_coords(draw=kept["draw"])
+        kept, tree = np.linspace(0, posterior.sizes["draw"] - 1, draws).astype(int), fit.copy()
+        for name, group in fit.children.items():
+            if group.sizes.get("draw") == posterior.sizes["draw"] and not name.startswith(("prior", "warmup")):
+                tree[name] = group.to_dataset().isel(draw=kept)
+        posterior = tree["posterior"].to_dataset()
+        tree["posterior_predictive"] = self.source.replicate(posterior, rng).assign_coords(
+            posterior[["chain", "draw"]].coords
+        )
         if prior:
-            tree["prior_predictive"] = self.source.replicate(None, chains * draws, rng)
+            tree["prior"] = from_prior = self.source.sample_prior(chains * draws, rng)
+            tree["prior_predictive"] = self.source.replicate(from_prior, rng)
         return tree
 
     def membership(self, fit: Fit) -> xr.Dataset:
@@ -383,9 +440,10 @@ class Model(CachesStayBehind):
         return self.source.membership(fit)
 
     def report(self, path: str | PathLike[str], random_seed: int = 0, **options: Any) -> Path:
-        """Write one self-contained HTML file. ``options`` are ``title``, ``washout`` and ``progressbar``."""
+        """Write one self-contained HTML file. ``options`` are ``fit``, ``title``, ``washout`` and ``progressbar``."""
         from pmlik.report import write_report
 
+        _refuse_posterior(path, random_seed)
         write_report(self, path, random_seed, **options)
         return Path(path)
 

@@ -9,7 +9,7 @@ import pmlik
 
 PACKAGE = Path(pmlik.__file__).parent
 LEVELS = [
-    *("errors", "limits", "parallel", "pickling", "writing", "internals", "algebra", "domains", "parameters"),
+    *("errors", "limits", "parallel", "pickling", "writing", "marks", "internals", "algebra", "domains", "parameters"),
     *("language", "families", "priors", "design", "density", "inference", "influence", "sources", "model", "builders"),
     *("ranking", "landscape", "storage", "plots", "report", "cli"),
 ]

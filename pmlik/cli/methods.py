@@ -42,9 +42,9 @@ def run(method: Method, model: Model, prob: float, integration: Mapping[str, Any
         case Method.map:
             return _of_estimate(model.find_MAP(), prob)
         case Method.laplace:
-            return _of_draws(method, model.laplace(**sampling), prob)
+            return _of_draws(method, model, model.laplace(**sampling), prob)
         case Method.posterior:
-            return _of_draws(method, model.sample(**sampling), prob)
+            return _of_draws(method, model, model.sample(**sampling), prob)
         case Method.compare:
             return of_comparison(model.compare(prob=prob, **sampling))
 
@@ -68,10 +68,12 @@ def _coords(array: xr.DataArray) -> dict[str, Any]:
     return {str(dim): array[dim].values.tolist() for dim in array.dims[2:]}
 
 
-def _of_draws(method: Method, tree: xr.DataTree, prob: float) -> Outcome:
+def _of_draws(method: Method, model: Model, tree: xr.DataTree, prob: float) -> Outcome:
     # Laplace's draws are independent, so the sampler's diagnostics would say nothing about them.
     title, kind = ("Laplace approximation", "stats") if method is Method.laplace else ("Posterior", "all")
-    table = _summarised(tree["posterior"].to_dataset(), kind=kind, ci_prob=prob, ci_kind="eti", round_to="none")
+    table = _summarised(
+        tree["posterior"].to_dataset()[model.variable_names], kind=kind, ci_prob=prob, ci_kind="eti", round_to="none"
+    )
     table = table.rename(columns=dict(zip(table.columns[2:4], ("low", "high"), strict=True)))
     notes = [f"low and high are the central {prob * 100:g}% interval.", f"Method: {tree.attrs['method']}."]
     summary = Summary.of(table, title, notes)

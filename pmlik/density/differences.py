@@ -1,6 +1,6 @@
 """Derivatives by differences, for functions that have no exact ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import linalg
 from pmlik.density.target import Local
 
 type Function = Callable[[np.ndarray], np.ndarray]
-type Gradients = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Gradients = Callable[[np.ndarray], Sequence[np.ndarray]]  # to the values, and the gradients
 
 _STEP = 0.01  # of a standard deviation: truncation and rounding errors are then both near 1e-9
 _LONGEST_UNITLESS = 0.02  # a log or a logit may have a huge sd, and still bend within a unit

@@ -56,9 +56,9 @@ class Likelihood(ABC):
     @abstractmethod
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]: ...
 
-    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`gradient` at a batch of points, with no smoothing."""
-        values, gradients = zip(*(self.gradient(point, 0.0) for point in points), strict=True)
+    def gradients(self, points: np.ndarray, smoothing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """`gradient` at a batch of points."""
+        values, gradients = zip(*(self.gradient(point, smoothing) for point in points), strict=True)
         return np.array(values), np.array(gradients)
 
     @abstractmethod
@@ -79,6 +79,19 @@ class Likelihood(ABC):
 
     @abstractmethod
     def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values: ...
+
+    @property
+    def shown(self) -> Mapping[str, bool]:
+        """The labels of `derived` that get rows in results, each with whether it depends on latent effects."""
+        return {}
+
+    def shown_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        """By label."""
+        return {}
+
+    def only_in_pymc(self, values: Values) -> Mapping[Variable, np.ndarray]:
+        """From a posterior's other variables, the free ones of ``model.pymc`` that are not among them."""
+        return {}
 
     @abstractmethod
     def units(self, by: str | None, dim: str | None) -> Units: ...

@@ -1,5 +1,6 @@
 """`Marginal`: a likelihood with a block of latent effects integrated out, for either source."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from pmlik.density.conditional_modes import ConditionalModes, conditional_modes
-from pmlik.density.differences import difference_curvature, difference_gradient
+from pmlik.density.differences import curvature_from_gradients
 from pmlik.density.likelihood import Likelihood, Units
 from pmlik.density.posterior import Posterior
 from pmlik.density.space import Space
@@ -53,12 +54,11 @@ class Expanded(NamedTuple):
     """A ``target`` of the parameters' coordinates and then the effects', and the ``effects`` at its points.
 
     The effects' coordinates are close to independent standard normals, so the marginal's modes serve for
-    the target too. Where they cannot be made so, the target is ``unstandardised``, with modes of its own.
+    the target too.
     """
 
     target: Target
     effects: Callable[[np.ndarray], np.ndarray | None] = lambda points: None
-    unstandardised: Posterior | None = None
 
 
 class Block(Protocol):
@@ -92,12 +92,15 @@ class Block(Protocol):
     def expand(self, posterior: Posterior, anchor: np.ndarray) -> Expanded:
         """The marginal posterior with the block brought back, in coordinates that suit points near the anchor."""
 
+    def as_written(self, posterior: Posterior) -> Posterior | None:
+        """The same in the user's own coordinates, if there are any. It needs no anchor, and NUTS has it compiled."""
+
 
 @dataclass(frozen=True)
 class Marginal(Likelihood):
     """``joint`` is the likelihood given the effects. Where none are given, they are at their conditional modes.
 
-    Derivatives are differences of the value, and kinks in the data's density are never rounded further.
+    The curvature is by differences of the gradient, and kinks in the data's density are never rounded further.
     """
 
     joint: Likelihood
@@ -134,11 +137,20 @@ class Marginal(Likelihood):
     def value(self, points: np.ndarray, smoothing: float = 0.0) -> np.ndarray:
         return self._at_modes(self._integral, points)
 
+    @abstractmethod
+    def _with_gradient(self, points: np.ndarray, modes: ConditionalModes) -> np.ndarray:
+        """The value, and in the other columns its gradient."""
+
+    def gradients(self, points: np.ndarray, smoothing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        found = self._at_modes(self._with_gradient, points)
+        return found[:, 0], found[:, 1:]
+
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
-        return difference_gradient(self.value, point, *self.block.outer)
+        [value], [gradient] = self.gradients(point[None])
+        return value, gradient
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
-        return difference_curvature(self.value, point, basis, self.block.outer[1])
+        return curvature_from_gradients(self.gradients, point, basis, self.block.outer[1])
 
     def derived_errors(self, point: np.ndarray) -> np.ndarray:
         """Of `derived`, given the parameters; NaN where they are not known."""
@@ -149,6 +161,17 @@ class Marginal(Likelihood):
 
     def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
         return self.joint.derived_values(points, self.modes(points) if effects is None else effects)
+
+    @property
+    def shown(self) -> Mapping[str, bool]:
+        return self.joint.shown
+
+    def shown_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        needs_modes = effects is None and any(self.shown.values())
+        return self.joint.shown_values(points, self.modes(points) if needs_modes else effects)
+
+    def only_in_pymc(self, values: Values) -> Mapping[Variable, np.ndarray]:
+        return self.joint.only_in_pymc(values)
 
     def units(self, by: str | None, dim: str | None) -> Units:
         units = self.joint.units(by, dim)
@@ -197,3 +220,7 @@ def expand(posterior: Posterior, anchor: np.ndarray) -> Expanded:
     if isinstance(posterior.likelihood, Marginal):
         return posterior.likelihood.block.expand(posterior, anchor)
     return Expanded(posterior)
+
+
+def as_written(posterior: Posterior) -> Posterior | None:
+    return posterior.likelihood.block.as_written(posterior) if isinstance(posterior.likelihood, Marginal) else None

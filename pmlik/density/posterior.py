@@ -14,7 +14,7 @@ from pmlik.density.space import Space
 from pmlik.density.target import Cost, Local, defined
 from pmlik.density.traits import Flaw, Traits
 from pmlik.language import Definitions
-from pmlik.parameters import Values
+from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
 
 _NO_DEFINITIONS = Definitions()
@@ -74,13 +74,23 @@ class Posterior(CachesStayBehind):
         return Quantities(self.space, self.likelihood.derived, self.derived_values)
 
     @cached_property
-    def defined(self) -> Quantities:
-        return Quantities(self.space, self.definitions.variables, self.defined_values)
-
-    def defined_values(self, points: np.ndarray) -> Values:
+    def reported(self) -> Quantities:
+        """All that gets a row in results: the parameters, the user's quantities, and small Deterministics."""
+        others = [*self.definitions.variables, *map(Variable, self.likelihood.shown)]
         return (
-            self.definitions.evaluate(self.space.reported(points), len(points)) if self.definitions.expressions else {}
+            Quantities(self.space, [*self.space.variables, *others], self.reported_values)
+            if others
+            else self.parameters
         )
+
+    @property
+    def conditional_labels(self) -> list[str]:
+        """Those of `reported` that depend on latent effects. With none given, those are at their modes."""
+        return [label for label, is_conditional in self.likelihood.shown.items() if is_conditional]
+
+    def reported_values(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
+        values = self.space.reported(points) | self.likelihood.shown_values(self.space.box.inward(points), effects)
+        return values | self.definitions.evaluate(values, len(points))
 
     def derived_values(self, points: np.ndarray, effects: np.ndarray | None = None) -> Values:
         return self.likelihood.derived_values(self.space.box.inward(points), effects)

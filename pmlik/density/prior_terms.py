@@ -18,13 +18,14 @@ class PriorTerm:
     """Any function of the point. ``prior`` describes it by name and numbers, where that can be done.
 
     Influence is measured for the ``top_level`` terms. The others are a hierarchy's lower levels, which
-    are part of the model.
+    are part of the model. A default that has been through ``model.pymc`` is known only by a mark.
     """
 
     prior: Prior | None
     kinked: bool
     top_level: bool = True
     domain: Domain = REAL
+    is_marked_default: bool = False
 
     @property
     def flat(self) -> bool:
@@ -32,7 +33,7 @@ class PriorTerm:
 
     @property
     def default(self) -> bool:
-        return self.prior is not None and self.prior.default
+        return self.is_marked_default or (self.prior is not None and self.prior.default)
 
     @property
     def proper(self) -> bool:

@@ -145,6 +145,10 @@ class Traits:
         flaw has names if ties cause it, as then the posterior's mass is there too.
     unidentified, no_estimate
         What the model's structure rules out: any mode at all, or just the MLE and the MAP.
+    no_marginal
+        Why its latent effects cannot be integrated out, so that it can only be sampled.
+    own_sampler
+        Where no other applies: from the posterior, draws, chains and a seed, to the points and which diverged.
     symmetries_known
         `Space.canonical` removes them all, so two maxima of one height are two answers.
     support_edges
@@ -164,6 +168,8 @@ class Traits:
     why_spurious: Callable[[Values], Flaw | None] = _never
     unidentified: Flaw | None = None
     no_estimate: Flaw | None = None
+    no_marginal: Flaw | None = None
+    own_sampler: Callable[[Any, int, int, int], tuple[np.ndarray, np.ndarray]] | None = None
     symmetries_known: bool = False
     support_edges: Sequence[float] = ()
     has_moving_support: bool = False

@@ -218,11 +218,6 @@ class Family:
     def can_be_censored(self) -> bool:
         return not (self.multivariate or self.values.labelled)
 
-    @property
-    def needs_initial_values(self) -> bool:
-        """Whether PyMC's own start would be impossible, or a saddle."""
-        return self.bounds is not None
-
     # In these, ``values`` is a batch of the free parameters and ``fixed`` holds the others.
 
     def is_exchangeable(self, fixed: Mapping[str, np.ndarray]) -> bool:

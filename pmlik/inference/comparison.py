@@ -32,9 +32,9 @@ class Comparison:
         """``low`` and ``high`` bound the central posterior interval. ``map_gap`` is (MAP − mean) / sd."""
         draws, columns = self.posterior.labelled, dict[str, Any]()
         for name, fit in self.estimates.items():
-            columns[name] = np.nan if isinstance(fit, FitError) else fit.params.to_numpy()
+            columns[name] = np.nan if isinstance(fit, FitError) else fit.table["estimate"].to_numpy()
             if name != "joint_mode":
-                columns[f"{name}_se"] = np.nan if isinstance(fit, FitError) else fit.se.to_numpy()
+                columns[f"{name}_se"] = np.nan if isinstance(fit, FitError) else fit.table["se"].to_numpy()
         approximate = np.full((2, 1), np.nan) if isinstance(self.laplace, FitError) else self.laplace.labelled
         columns |= {"laplace": approximate.mean(axis=0), "laplace_sd": approximate.std(axis=0, ddof=1)}
         columns |= {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
@@ -80,7 +80,9 @@ class Comparison:
         for column, title in (("map_gap", "MAP"), ("joint_gap", "joint mode")):
             if column in table and (far := self._far(table[column], MAP_GAP)):
                 notes.append(f"The {title} misleads as a summary of {far}: it is that far from the posterior mean.")
-        if (table["map_gap"].abs() <= MAP_GAP).all():
+        if undefined := listing(table.index[~np.isfinite(self.posterior.labelled).all(axis=0)]):
+            notes.append(f"{undefined} is not defined on some draws, so it has no posterior summary.")
+        if (table["map_gap"][self.posterior.is_measurable].abs() <= MAP_GAP).all():
             notes.append(f"The MAP is within {MAP_GAP} sd of the posterior mean for every parameter.")
         return [*dict.fromkeys(notes), *self._laplace_notes(), *self.posterior.problems]
 

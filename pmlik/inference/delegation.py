@@ -12,8 +12,14 @@ from pmlik.density.posterior import Posterior
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.choice import check_size, modes_if_any
+from pmlik.marks import marks_of
 
 _STOPPED_SHORT = 1e-3  # in log density: about 0.05 sd
+
+
+def _start(model: Any) -> dict[str, Any] | None:
+    """PyMC's own would leave a mixture's components all alike."""
+    return dict(marks_of(model).start) or None
 
 
 def find_map(
@@ -24,7 +30,7 @@ def find_map(
     if initvals is not None:
         initvals = {name: value[0] for name, value in space.natural(space.locate(initvals)[None]).items()}
     settings = {"jitter": False, "progressbar": False, **options, "return_inferencedata": True}
-    theirs = pm.find_MAP(method, model=model, initvals=initvals, **settings)["posterior"]
+    theirs = pm.find_MAP(method, model=model, initvals=initvals or _start(model), **settings)["posterior"]
     point = space.unconstrain({name: theirs[name].values[0] for name in space.index})[0]
     is_usable = np.isfinite(point).all()
     fit = maximiser.from_point(point if is_usable else None)
@@ -37,7 +43,8 @@ def sample(model: Any, posterior: Posterior, log_likelihood: bool | None, option
     check_size(posterior, options["draws"], options["chains"])
     if posterior.traits.propriety:
         modes_if_any(posterior)  # refuses an improper posterior
-    tree = pm.sample(model=model, **options)
+    tree = pm.sample(model=model, **{"initvals": _start(model), **options})
+    model.rvs_to_initial_values.update(dict.fromkeys(model.rvs_to_initial_values))  # or PyMC refuses what follows
     top_level = [rv.name for rv in model.free_RVs if rv.name in posterior.top_level]
     pm.stats.compute_log_prior(tree, var_names=top_level, model=model, progressbar=False)
     if log_likelihood is None:

@@ -15,7 +15,7 @@ from pmlik.density.marginal import Marginal, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.quantities import Quantities
 from pmlik.density.restriction import restriction_of
-from pmlik.errors import FitError, warn
+from pmlik.errors import FitError, InputError, warn
 from pmlik.inference.datasets import dataset
 from pmlik.inference.integration import describe_rule
 from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
@@ -28,7 +28,7 @@ from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.search import Search, find_modes
 from pmlik.inference.summary import Summary
 from pmlik.inference.validity import TIED, Validity
-from pmlik.parameters import match, read_point
+from pmlik.parameters import labels_of, match, read_point
 
 type Critic = Callable[["Estimate"], str | None]
 
@@ -147,8 +147,20 @@ class Estimate:
         return pd.DataFrame({"estimate": found.values, "se": found.se}, quantities.labels)
 
     @cached_property
-    def _defined(self) -> pd.DataFrame:
-        return self._by_delta_method(self.posterior.defined)
+    def _reported(self) -> edges.Labelled:
+        if self.posterior.reported is self.posterior.parameters:
+            return self._labelled
+        return edges.label(self.posterior.reported, self.mode_for_errors, self.posterior.traits.support_edges)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """``estimate`` and ``se`` of the parameters, and then of quantities and small Deterministics."""
+        table, labels = pd.concat([self.params, self.se], axis=1), self.posterior.reported.labels
+        if len(labels) == len(table):
+            return table
+        others = pd.DataFrame({"estimate": self._reported.values, "se": self._reported.se}, labels).iloc[len(table) :]
+        others.loc[self.posterior.conditional_labels, "se"] = np.nan  # the effects' own error is missing from it
+        return pd.concat([table, others])
 
     @cached_property
     def derived(self) -> pd.DataFrame:
@@ -157,10 +169,13 @@ class Estimate:
         A group effect's ``se`` is conditional on the parameters, as lme4's is. The others' are by the delta method.
         """
         quantities, likelihood, point = self.posterior.derived, self.posterior.likelihood, self.mode.point
-        if not isinstance(likelihood, Marginal):
-            return pd.concat([self._defined, self._by_delta_method(quantities)])
-        se = likelihood.derived_errors(self.posterior.space.box.inward(point))
-        return pd.concat([self._defined, pd.DataFrame({"estimate": quantities.at(point), "se": se}, quantities.labels)])
+        if isinstance(likelihood, Marginal):
+            se = likelihood.derived_errors(self.posterior.space.box.inward(point))
+            rest = pd.DataFrame({"estimate": quantities.at(point), "se": se}, quantities.labels)
+            rest.update(self.table.loc[list(likelihood.shown)])
+        else:
+            rest = self._by_delta_method(quantities)
+        return pd.concat([self.table.loc[labels_of(self.posterior.definitions.variables)], rest])
 
     @property
     def runners_up(self) -> pd.DataFrame:
@@ -177,9 +192,11 @@ class Estimate:
 
     def _find(self, label: str) -> tuple[Quantities, int]:
         posterior = self.posterior
-        kinds = [posterior.parameters, posterior.defined]
+        kinds = [posterior.parameters, posterior.reported]
         kinds += [posterior.derived] if label not in self._labels and not rule_of(posterior) else []
-        label = match(label, [each for quantities in kinds for each in quantities.labels])
+        label = match(label, dict.fromkeys(each for quantities in kinds for each in quantities.labels))
+        if label in posterior.conditional_labels:
+            raise InputError(f"{label} depends on latent effects, so it has no profile. Use sample().")
         quantities = next(quantities for quantities in kinds if label in quantities.labels)
         return quantities, quantities.labels.index(label)
 
@@ -232,10 +249,10 @@ class Estimate:
 
     def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
         """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
-        found = self._labelled
-        steps = np.nan_to_num(found.root / found.se[:, None]) @ self.mode.basis.T * normal_quantile(prob)
-        low, high = (self.posterior.parameters(self.mode.point + side * steps).diagonal() for side in (-1, 1))
-        return pd.DataFrame({"low": low, "high": high}, self._labels).where(self.se.notna(), axis=0)
+        found, quantities = self._reported, self.posterior.reported
+        steps = np.nan_to_num(found.root / found.se[:, None]) @ self.mode_for_errors.basis.T * normal_quantile(prob)
+        low, high = (quantities(self.mode.point + side * steps).diagonal() for side in (-1, 1))
+        return pd.DataFrame({"low": low, "high": high}, quantities.labels).where(self.table["se"].notna(), axis=0)
 
     def profile(self, label: str, prob: float = 0.999, points: int = 41) -> pd.Series:
         """The log density, maximised over the other parameters, across the ``prob`` interval of one."""
@@ -270,16 +287,20 @@ class Estimate:
             *self.warnings,
         ]
 
+    @property
+    def _summarised(self) -> list[str]:
+        return [*self._labels, *labels_of(self.posterior.definitions.variables)]
+
     def _summary(self, columns: Sequence[pd.Series] = (), notes: Sequence[str] = ()) -> Summary:
         fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
-        table = pd.concat([pd.concat([pd.concat([self.params, self.se], axis=1), self._defined]), *columns], axis=1)
+        table = pd.concat([self.table.loc[self._summarised], *columns], axis=1)
         return Summary.of(
             table, f"{'REML' if self.is_reml else self.kind}, n = {self.n:,}: {fit}", [*notes, *self.checks]
         )
 
     def summary(self, prob: float = 0.95, adjust: bool = True) -> Summary:
         """Estimates, errors and profile intervals as a data frame, which prints with the validity checks."""
-        labels = [*self._labels, *self._defined.index]
+        labels = self._summarised
         ends = pd.DataFrame([self.interval(label, prob, adjust) for label in labels], labels, ["low", "high"])
         how = ", adjusted for the estimated scale" if adjust and not isinstance(self.adjustment, Unadjusted) else ""
         return self._summary(
@@ -290,7 +311,7 @@ class Estimate:
         """The estimate as a ``posterior`` group of one draw, as ``pm.find_MAP`` returns it."""
         variables = [
             *self.posterior.space.variables,
-            *self.posterior.defined.variables,
+            *self.posterior.definitions.variables,
             *self.posterior.derived.variables,
         ]
         point: dict[Any, float] = self.params.to_dict() | self.derived["estimate"].to_dict()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pmlik.errors import FitError
+from pmlik.errors import FitError, InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.sampling.weights import array_stats
 from pmlik.influence.marginals import MarginalPrior
@@ -12,7 +12,7 @@ from pmlik.influence.marginals import MarginalPrior
 def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
     try:
         curve = None if isinstance(mle, FitError) else mle.profile(label, points=17)
-    except FitError:
+    except (FitError, InputError):
         return None
     return curve if curve is not None and len(curve) > 3 and np.isfinite(curve.index).all() else None
 

@@ -109,7 +109,7 @@ class Forecast:
     def margins(self) -> np.ndarray:
         """How many errors each label's MLE is inside the bounds that its prior sets. With no error, 0 if outside."""
         posterior, fit = self.posterior, self._likelihood_alone
-        margins = pd.Series(np.inf, posterior.parameters.labels)
+        margins = pd.Series(np.inf, posterior.reported.labels)
         for variable in posterior.space.variables if fit else ():
             term, domain = posterior.top_level.get(variable.name), posterior.space.domain_of(variable)
             if fit and term and term.prior and term.prior.may_narrow and not term.prior.joint:
@@ -142,7 +142,7 @@ class Forecast:
         basis, prior = self._centre[1], self._curvature(self.posterior.prior_alone, point)
         pull = difference_slopes(self._log_ratio, point, basis, self.posterior.unitless)
         slopes, factors = (
-            self.posterior.parameters.slopes(point, basis) @ basis,
+            self.posterior.reported.slopes(point, basis) @ basis,
             np.ones(1) if self.grow else self.factors,
         )
         return [np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown]) for grown in informations]

@@ -28,15 +28,17 @@ def add_contraction(found: Measures, marginals: Sequence[MarginalPrior | None]) 
 
 def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> None:
     assert found.draws and found.mle
-    labels, posterior = np.array(found.labels), found.draws.posterior
+    posterior = found.draws.posterior
+    labels = np.array(posterior.parameters.labels)
+    found.undefined("conflict_p", found.labels[len(labels) :], "it has no prior of its own")
     defaults = posterior.parameters.under(name for name, term in posterior.top_level.items() if term.default)
     found.undefined("conflict_p", defaults, "a default prior has already seen the data")
-    improper = [label for label, m in zip(labels, marginals, strict=True) if m is None and label not in defaults]
+    improper = [label for label, m in zip(labels, marginals, strict=False) if m is None and label not in defaults]
     found.undefined("conflict_p", improper, "the prior is improper")
     others = [name for name in posterior.top_level if name not in constant_priors(posterior)]
     is_flat = np.isin(labels, posterior.parameters.under(constant_priors(posterior)))
     is_flat &= ~np.isin(labels, [*defaults, *improper, *posterior.parameters.under(others)])
-    found.columns["conflict_p"][is_flat] = 1  # no value is less likely than another
+    found.columns["conflict_p"][np.flatnonzero(is_flat)] = 1  # no value is less likely than another
     wanted = ~np.isin(labels, [*defaults, *improper]) & ~is_flat
     if not wanted.any():
         return

@@ -104,7 +104,10 @@ def _from_draws(draws: np.ndarray, domain: Domain) -> MarginalPrior | None:
 
 
 def marginal_priors(posterior: Posterior, draw: Callable[[], Values]) -> list[MarginalPrior | None]:
-    """One for each label; None for an improper prior. ``draw`` samples the priors that have no simple density."""
+    """One for each label; None for an improper prior, and for a derived quantity.
+
+    ``draw`` samples the priors that have no simple density.
+    """
     found: list[MarginalPrior | None] = []
     draws: Values | None = None
     for variable in posterior.space.variables:
@@ -122,4 +125,4 @@ def marginal_priors(posterior: Posterior, draw: Callable[[], Values]) -> list[Ma
             draws = draw() if draws is None else draws
             columns = draws[variable.name].reshape(-1, count).T if variable.name in draws else np.zeros((count, 0))
             found += [_from_draws(column, domain) for column in columns]
-    return found
+    return found + [None] * (len(posterior.reported.labels) - len(found))

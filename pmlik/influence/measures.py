@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import sample
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Job
-from pmlik.influence.reference import WIDENING, FlatReference, OnData, Reference, References
-from pmlik.influence.shift import Shift, cut_off, measure_shift, totals
+from pmlik.influence.reference import FlatReference, OnData, Reference, References, totals
+from pmlik.influence.shift import Shift, cut_off, measure_shift
 from pmlik.influence.weight import constant_priors, measure_weight
+from pmlik.influence.widening import WIDENING
 
 DRAWS, CHAINS = 1300, 4  # about 4,000 effective; held fixed, as power-scaling depends on it
+_BATCHES = 2 * CHAINS  # for a Monte Carlo error
 _POWERS = (0.99, 1.01)
 _ROUNDING = 1e-4  # of a weight
 _NATURAL_ENDS = (-np.inf, -np.pi, -1, 0, 1, np.pi, np.inf)  # more likely a parameter's own limits than a prior's
@@ -28,11 +30,12 @@ _AT_A_BOUND = 0.05  # in sds; the nearest of the draws is this close only where 
 
 
 class Fits(NamedTuple):
-    """A ``posterior``, Jacobian included, with its ``modes`` if it has any, and the way to its MLE."""
+    """A ``posterior``, Jacobian included, with its ``modes`` if it has any, the way to its MLE, and any ``draws``."""
 
     posterior: Posterior
     modes: Search | None
     mle: Maximiser
+    draws: Draws | None = None
 
 
 @dataclass
@@ -59,7 +62,7 @@ class Measures:
 
 def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
     if found.search is None:
-        found.undefined("weight", found.labels, "the posterior has no mode (in a wrapped hierarchy, use latent=)")
+        found.undefined("weight", found.labels, "the posterior has no mode to measure it at")
     else:
         share, found.columns["supplier"] = measure_weight(posterior, found.search.best)
         found.columns["weight"] = share.clip(0, 1)
@@ -67,8 +70,9 @@ def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
             "weight", np.array(found.labels)[share < -_ROUNDING], "the prior curves the wrong way at the mode"
         )
         kinked = [name for name, term in posterior.top_level.items() if term.kinked]
-        found.undefined("weight", posterior.parameters.under(kinked), "the prior has a kink")
-        found.undefined("weight", posterior.parameters.under(cut), "the prior cuts off the posterior")
+        found.undefined("weight", posterior.reported.under(kinked), "the prior has a kink")
+        found.undefined("weight", posterior.reported.under(cut), "the prior cuts off the posterior")
+        found.undefined("weight", posterior.conditional_labels, "it depends on latent effects")
     likelihood, weight = posterior.likelihood, found.columns["weight"]
     with np.errstate(divide="ignore"):
         found.columns["worth"] = likelihood.trials * weight / (1 - weight)
@@ -92,7 +96,7 @@ def _at_own_bounds(draws: Draws) -> list[str]:
 def _add_shift(found: Measures, reference: Reference, cut: list[str], job: Job) -> None:
     assert found.draws
     found.columns |= measure_shift(found.draws, reference, cut, job)._asdict()
-    widened = found.draws.posterior.parameters.under(reference.widened)
+    widened = found.draws.posterior.reported.under(reference.widened)
     found.columns["reference"] = np.where(np.isin(found.labels, widened), "widened", reference.kind)
     for label in widened:
         found.reasons[label].append(
@@ -110,7 +114,7 @@ def _compare(found: Measures, posterior: Posterior, references: References, on_d
             found.columns |= Shift(np.zeros(count), np.zeros(count), np.ones(count), np.full(count, ""))._asdict()
             found.columns["reference"] = np.full(count, "flat")
         else:
-            reference = references.usable(on_data)
+            reference = references.usable(on_data, found.draws, has_modes=found.search is not None)
             found.reference = reference.posterior
             cut = cut_off(posterior, reference, job.rng)
             _add_shift(found, reference, cut, job)
@@ -137,30 +141,51 @@ def power_scaling(draws: np.ndarray, log_prior: np.ndarray, chains: int) -> np.n
     return np.array([stats.power_scale_sense(column, lower, upper, *_POWERS) for column in columns], dtype=float)
 
 
-def _sensitivity(found: Measures, errors: bool) -> None:
-    draws = found.draws
-    assert draws
-    log_prior = sum(totals(draws.log_priors).values(), np.zeros(len(draws.points)))
-    if np.ptp(log_prior) < 1e-12 * (1 + abs(log_prior[0])):
-        found.columns |= {name: np.zeros(len(found.labels)) for name in ("sensitivity", "sensitivity_mcse", "pareto_k")}
-        return
-    found.columns["sensitivity"] = power_scaling(draws.labelled, log_prior, CHAINS)
-    checks = [(w, weights.pareto_k(w)) for w in ((alpha - 1) * log_prior for alpha in _POWERS)]
-    found.columns["pareto_k"] = np.full(len(found.labels), max(k for _, k in checks))
+def _log_prior(draws: Draws) -> np.ndarray:
+    return sum(totals(draws.log_priors).values(), np.zeros(len(draws.points)))
+
+
+def _by_power_scaling(draws: Draws, rows: Any, chains: int) -> np.ndarray:
+    found, log_prior = np.where(draws.is_measurable, 0.0, np.nan), _log_prior(draws)[rows]
+    if not _is_constant(log_prior):
+        found[draws.is_measurable] = power_scaling(draws.labelled[rows][:, draws.is_measurable], log_prior, chains)
+    return found
+
+
+def _is_constant(log_prior: np.ndarray) -> bool:
+    return bool(np.ptp(log_prior) < 1e-12 * (1 + abs(log_prior[0])))
+
+
+def _add_sensitivity(found: Measures, draws: Draws) -> None:
+    found.columns["sensitivity"], log_prior = _by_power_scaling(draws, slice(None), draws.chains), _log_prior(draws)
+    log_weights = [] if _is_constant(log_prior) else [(alpha - 1) * log_prior for alpha in _POWERS]
+    checks = [(each, weights.pareto_k(each)) for each in log_weights]
+    found.columns["pareto_k"] = np.full(len(found.labels), max((k for _, k in checks), default=0.0))
     if not all(weights.are_reliable(*check) for check in checks):
         found.undefined("sensitivity", found.labels, "the power-scaling weights have too heavy a tail (Pareto k > 0.7)")
-    if errors:
-        parts = zip(np.split(draws.labelled, 2 * CHAINS), np.split(log_prior, 2 * CHAINS), strict=True)
-        spread = np.std([power_scaling(values, logs, 1) for values, logs in parts], axis=0, ddof=1)
-        found.columns["sensitivity_mcse"] = spread / np.sqrt(2 * CHAINS)
 
 
-def measure(fits: Fits, references: References, on_data: OnData, rng: np.random.Generator, errors: bool) -> Measures:
-    """Raises `FitError` only if the posterior itself cannot be had. ``errors`` asks for the sensitivity's too."""
+def add_sensitivity_error(found: Measures) -> None:
+    assert found.draws
+    parts = np.array_split(np.arange(len(found.draws.points)), _BATCHES)
+    spread = np.std([_by_power_scaling(found.draws, rows, 1) for rows in parts], axis=0, ddof=1)
+    found.columns["sensitivity_mcse"] = spread / np.sqrt(_BATCHES)
+
+
+def _whole(posterior: Posterior) -> Posterior:
+    return posterior
+
+
+@np.errstate(all="ignore")  # a quantity may be undefined on some draws
+def measure(fits: Fits, references: References, rng: np.random.Generator, on_data: OnData = _whole) -> Measures:
+    """Raises `FitError` only if the posterior itself cannot be had. ``on_data`` puts a reference on the same data."""
     posterior, job = fits.posterior, Job(DRAWS, CHAINS, rng, Progress(""))
-    found = Measures(posterior.parameters.labels, search=fits.modes, mle=fits.mle)
-    found.draws = sample(posterior, found.search, job)
+    draws = fits.draws or sample(posterior, fits.modes, job)
+    found = Measures(posterior.reported.labels, draws=draws, search=fits.modes, mle=fits.mle)
     _add_weight(found, posterior, _compare(found, posterior, references, on_data, job))
-    _sensitivity(found, errors)
-    found.columns |= {"mean": found.draws.labelled.mean(axis=0), "sd": found.draws.labelled.std(axis=0, ddof=1)}
+    _add_sensitivity(found, draws)
+    found.columns |= {"mean": draws.labelled.mean(axis=0), "sd": draws.labelled.std(axis=0, ddof=1)}
+    unmeasurable = np.array(found.labels)[~draws.is_measurable]
+    for column in ("shift", "weight", "worth", "width"):
+        found.undefined(column, unmeasurable, "it is the same on all draws, or not defined on some")
     return found

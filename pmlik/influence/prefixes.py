@@ -65,10 +65,10 @@ class _Growth:
             subset = self.posterior.on(self.posterior.likelihood.units(self.by, self.dim).subset(counts))
             fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", subset))
             on_data = functools.partial(self._on_subset, counts, subset.likelihood)
-            found = measure(fits, self.references, on_data, rng, errors=False)
+            found = measure(fits, self.references, rng, on_data)
             add_contraction(found, self.marginals)
         except FitError as failure:
-            found = Measures(self.posterior.parameters.labels)
+            found = Measures(self.posterior.reported.labels)
             found.undefined("posterior", found.labels, str(failure).split(". ")[0])
             return found
         assert found.draws
@@ -112,7 +112,7 @@ def run_washout(
         for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))
     ]
     with Progress("Washout", progressbar, len(tasks) + 1) as progress:
-        whole = measure(fits, references, lambda same: same, rng, errors=False)
+        whole = measure(fits, references, rng)
         add_contraction(whole, marginals)
         progress.advance()
         found = []

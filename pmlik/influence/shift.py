@@ -11,13 +11,13 @@ from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import sample
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Job
-from pmlik.influence.reference import Reference
+from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
 
-_LEAST_OVERLAP, _MOST_K = 0.6, 0.5  # of the weights that turn the draws into the reference's
 _LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
 _PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
 _INTERVAL = 0.95
+_LINEAR_SDS = 3
 
 
 class Shift(NamedTuple):
@@ -27,11 +27,6 @@ class Shift(NamedTuple):
     shift_mcse: np.ndarray
     width: np.ndarray
     driver: np.ndarray
-
-
-def totals(log_priors: Values) -> Values:
-    """Each prior's log density at each draw, summed over its entries."""
-    return {name: value.reshape(len(value), -1).sum(axis=1) for name, value in log_priors.items()}
 
 
 def cut_off(posterior: Posterior, reference: Reference, rng: np.random.Generator) -> list[str]:
@@ -46,23 +41,21 @@ def cut_off(posterior: Posterior, reference: Reference, rng: np.random.Generator
     return [name for name, (low, high) in bounded.items() if ((natural[name] < low) | (natural[name] > high)).any()]
 
 
-def _log_ratios(draws: Draws, reference: Posterior) -> Values:
-    """log(reference / prior) at each draw, prior by prior."""
-    points = reference.space.unconstrain(draws.posterior.space.natural(draws.points))
-    theirs = totals(reference.log_priors(points, draws.effects))
-    with np.errstate(invalid="ignore"):
-        ratios = {name: theirs.get(name, 0) - own for name, own in totals(draws.log_priors).items()}
-    return {name: np.where(np.isnan(ratio), -np.inf, ratio) for name, ratio in ratios.items()}
+def _comparable(draws: Draws, stated: Draws, widened: frozenset[str]) -> np.ndarray:
+    """Under a widened prior a mean may not exist, except on the unconstrained scale.
 
-
-def _comparable(draws: Draws, space_of: Posterior, widened: frozenset[str]) -> np.ndarray:
-    """Under a widened prior a mean may not exist, except on the unconstrained scale."""
-    values, labels = draws.labelled.copy(), space_of.parameters.labels
-    for variable in space_of.space.variables:
-        domain = space_of.space.domain_of(variable)
+    A derived quantity has none, so its tails are drawn in by an asinh, around the ``stated`` posterior.
+    """
+    values, posterior, labels = draws.labelled.copy(), stated.posterior, stated.labels
+    for variable in posterior.space.variables:
+        domain = posterior.space.domain_of(variable)
         if variable.name in widened and not domain.joint:
             columns = [labels.index(label) for label in variable.labels]
             values[:, columns] = domain.unconstrain(values[:, columns])
+    is_derived = np.arange(len(labels)) >= len(posterior.parameters.labels)
+    for at in np.flatnonzero(is_derived & np.isin(labels, posterior.reported.under(widened))):
+        own = stated.labelled[:, at]
+        values[:, at] = np.arcsinh((values[:, at] - np.median(own)) / (_LINEAR_SDS * own.std()))
     return values
 
 
@@ -87,20 +80,19 @@ def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
 
 def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Shift:
     """By reweighting the draws where that is reliable, so that a tiny shift is not lost in noise."""
-    values = _comparable(draws, draws.posterior, reference.widened)
+    values = _comparable(draws, draws, reference.widened)
     count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
-    scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, _log_ratios(draws, reference.posterior)
+    scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, log_ratios(draws, reference.posterior)
     log_weights = sum(ratios.values(), np.zeros(count))
-    overlaps = not cut and weights.efficiency(log_weights) > _LEAST_OVERLAP
-    if overlaps and weights.are_reliable(log_weights, weights.pareto_k(log_weights), _MOST_K):
+    if not cut and weights.can_reweight(log_weights):
         theirs, weight = scores, weights.normalised(log_weights)
         shift = (1 - weight) @ scores / count
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
     else:
         other = sample(reference.posterior, reference.search, job)
-        if other.efficiency * count < _LEAST_EFFECTIVE:
+        if (theirs_effective := other.efficiency * len(other.points)) < _LEAST_EFFECTIVE:
             raise FitError("its draws did not converge")
-        theirs, weight = (_comparable(other, draws.posterior, reference.widened) - mean) / sd, np.ones(count)
-        shift, noise = -theirs.mean(axis=0), 1 / effective + theirs.var(axis=0) / (other.efficiency * count)
+        theirs, weight = (_comparable(other, draws, reference.widened) - mean) / sd, np.ones(len(other.points))
+        shift, noise = -theirs.mean(axis=0), 1 / effective + theirs.var(axis=0) / theirs_effective
     width = _widths(scores, np.ones(count)) / _widths(theirs, weight)
     return Shift(shift, np.sqrt(noise + shift**2 / (2 * effective)), width, _drivers(scores, ratios, cut))

@@ -110,8 +110,8 @@ class Washout:
         labels, rows = self.whole.labels, np.full((len(self.sizes), 6, len(self.whole.labels)), np.nan)
         for n, (draws, mle) in self._fitted.items():
             row, mode = rows[np.searchsorted(self.sizes, n)], Maximiser.of("MAP", draws.posterior).attempt()
-            row[:2] = np.nan if isinstance(mle, FitError) else (mle.params, mle.se)
-            row[2] = np.nan if isinstance(mode, FitError) else mode.params
+            row[:2] = np.nan if isinstance(mle, FitError) else mle.table.T
+            row[2] = np.nan if isinstance(mode, FitError) else mode.table["estimate"]
             row[3:] = draws.labelled.mean(axis=0), *np.quantile(draws.labelled, tails(0.95), axis=0)
         names = ("mle", "mle_se", "map", "mean", "low", "high")
         data = {name: (("n", "parameter"), rows[:, at]) for at, name in enumerate(names)}
@@ -145,7 +145,7 @@ class Washout:
         assert self.outlook and self.whole.draws
         columns, labels = self.whole.columns, [self.whole.labels[at]]
         if abs(columns["shift"][at]) >= limits.shift:
-            labels += self.whole.draws.posterior.parameters.under([columns["driver"][at]])
+            labels += self.whole.draws.posterior.reported.under([columns["driver"][at]])
         return self.outlook.margins[np.isin(self.whole.labels, labels)].min()
 
     def _needed(self, at: int, limits: Limits, with_range: bool) -> tuple[float, float, float, str]:

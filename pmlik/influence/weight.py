@@ -41,7 +41,7 @@ def prior_precision(posterior: Posterior, point: np.ndarray, basis: np.ndarray) 
 
 def measure_weight(posterior: Posterior, mode: Mode) -> Weight:
     """diag(Σ H Σ) / diag(Σ), in a basis where Σ is the identity."""
-    slopes = posterior.parameters.slopes(mode.point, mode.basis) @ mode.basis
+    slopes = posterior.reported.slopes(mode.point, mode.basis) @ mode.basis
     pulls = slopes @ prior_precision(posterior, mode.point, mode.basis)
     by_coordinate = (slopes @ mode.basis.T) * np.linalg.solve(mode.basis.T, pulls.T).T
     places = {name: index.ravel() for name, index in posterior.space.index.items()}

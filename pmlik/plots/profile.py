@@ -18,7 +18,7 @@ _NAMES = {"MLE": "log-likelihood", "MAP": "log-posterior"}
 
 def pulls(fits: Sequence[Estimate]) -> pd.Series:
     """How many standard errors apart the first and last estimates are."""
-    return (fits[0].params - fits[-1].params) / fits[-1].se
+    return (fits[0].table["estimate"] - fits[-1].table["estimate"]) / fits[-1].table["se"]
 
 
 def draw_cutoff(axes: Axes, prob: float) -> None:
@@ -48,7 +48,7 @@ def plot_profile(fits: Estimate | Sequence[Estimate], var_names: Names = None, p
     for each, label in zip(axes, labels, strict=True):
         for fit in fits:
             each.plot(profile_drops(fit, label, 25), color=COLOURS[fit.kind], label=_NAMES[fit.kind])
-            mark(each, fit.kind, fit.params[label], 0)
+            mark(each, fit.kind, fit.table.loc[label, "estimate"], 0)
         draw_cutoff(each, prob)
         each.set(title=literal(label), ylabel="drop from the peak")
     return finish(figure, note)

@@ -94,6 +94,8 @@ def from_pymc(dist: Any) -> Prior:
     if name is None:
         shown = str_for_dist(dist).split("~")[-1].strip() if hasattr(op, "_print_name") else str(op)
         return Prior(shown, opaque=dist)
+    if name == "ICAR":  # it cannot be built again from its own parameters
+        return Prior(name, opaque=dist)
     inputs = op.dist_params(dist.owner)
     names = list(inspect.signature(_distributions()[name].logp).parameters)[1:]
     if name not in _CONSTRUCTORS and not set(names) <= set(_keywords(name)):

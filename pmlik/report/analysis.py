@@ -13,7 +13,7 @@ from pmlik.errors import FitError, InputError
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
 from pmlik.influence.washout import Washout
-from pmlik.model import Model
+from pmlik.model import Given, Model
 from pmlik.plots.selection import affected, ranked
 from pmlik.report.page import Gallery, Picture, Skipped, Table
 
@@ -43,10 +43,12 @@ class Analysis:
     verdicts: pd.Series
 
     @classmethod
-    def run(cls, model: Model, seed: int, with_washout: bool, progressbar: bool) -> Self:
+    def run(cls, model: Model, seed: int, fit: Given, with_washout: bool, progressbar: bool) -> Self:
         options: dict[str, Any] = {"random_seed": seed, "progressbar": progressbar}
-        comparison = model.compare(**options)
-        if comparison.posterior.attrs["method"] != "independence" or model.source.posterior.traits.always_unbounded:
+        comparison = model.compare(fit=fit, **options)
+        is_dear = comparison.posterior.attrs["method"] != "independence"
+        options["fit"] = comparison.posterior if is_dear else None
+        if is_dear or model.source.posterior.traits.always_unbounded:
             options["orderings"] = 2  # most of the refits will need gradients, and take seconds each
         washout = (
             attempt("The washout", model.washout, **options)
@@ -55,7 +57,7 @@ class Analysis:
         )
         if isinstance(washout, Washout):
             return cls(model, seed, comparison, washout, washout.influence, washout.verdicts())
-        found = attempt("The prior's influence", model.influence, seed)
+        found = attempt("The prior's influence", model.influence, seed, fit=options["fit"])
         if isinstance(found, Skipped):
             return cls(model, seed, comparison, washout, found, pd.Series())
         return cls(model, seed, comparison, washout, found.table, found.verdicts)

@@ -1,7 +1,7 @@
 """Computing all that a report says."""
 
 from pmlik.influence.washout import Washout
-from pmlik.model import Model
+from pmlik.model import Given, Model
 from pmlik.report import diagnostics, results
 from pmlik.report.analysis import Analysis
 from pmlik.report.answer import answer
@@ -28,8 +28,10 @@ def _default_title(model: Model) -> str:
     return f"{design.family.name.replace('_', ' ').capitalize()} {kind} of {response}"
 
 
-def compose(model: Model, seed: int, title: str | None, washout: bool, progressbar: bool, code: str) -> Report:
-    analysis = Analysis.run(model, seed, washout, progressbar)
+def compose(
+    model: Model, seed: int, fit: Given, title: str | None, washout: bool, progressbar: bool, code: str
+) -> Report:
+    analysis = Analysis.run(model, seed, fit, washout, progressbar)
     count = len(analysis.order)
     return Report(
         title or _default_title(model),

@@ -8,7 +8,13 @@ from pmlik.report.analysis import Analysis, attempt, picture
 from pmlik.report.loo import Loo, cross_validate
 from pmlik.report.page import Block, Gallery, Heading, Notes, Section, Skipped, Table, Text
 
-_SAMPLERS = {"independence": "independence Metropolis", "hamiltonian": "Hamiltonian Monte Carlo", "nuts": "NUTS"}
+_SAMPLERS = {
+    "independence": "independence Metropolis",
+    "hamiltonian": "Hamiltonian Monte Carlo",
+    "nuts": "NUTS",
+    "pymc": "PyMC's samplers",
+    "given": "your own sampler",
+}
 
 
 def convergence_section(analysis: Analysis) -> Section:

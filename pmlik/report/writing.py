@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from pmlik.errors import InputError, PmlikWarning, warn
-from pmlik.model import Model
+from pmlik.model import Given, Model
 from pmlik.report.contents import compose
 from pmlik.report.page import Report
 from pmlik.report.provenance import python_code, without_paths
@@ -19,6 +19,7 @@ def write_report(
     path: str | PathLike[str],
     random_seed: int = 0,
     *,
+    fit: Given = None,
     title: str | None = None,
     washout: bool = True,
     progressbar: bool = True,
@@ -34,6 +35,8 @@ def write_report(
         The file appears whole or not at all.
     random_seed
         The same seed gives the same page.
+    fit
+        A posterior that you already have, which is then not sampled again.
     title
         By default the family and the response.
     washout
@@ -54,9 +57,10 @@ def write_report(
         raise InputError(f"A report prints its random_seed, so give a whole number, not {random_seed!r}.")
     seed, options = (int(random_seed), ({"title": title} if title else {}) | ({} if washout else {"washout": False}))
     code = without_paths(command) if command else python_code(model, target.name, seed, **options)
+    code += "\n# The posterior was given as fit=, so this gives other draws." * (fit is not None)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PmlikWarning)
-        report = compose(model, seed, title, washout, progressbar, code)
+        report = compose(model, seed, fit, title, washout, progressbar, code)
     own = list(dict.fromkeys(str(each.message) for each in caught if each.category is PmlikWarning))
     report = replace(report, warnings=own)
     with replacing(target) as draft:

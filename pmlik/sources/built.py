@@ -23,9 +23,10 @@ from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import guided
+from pmlik.inference.sampling.given import posterior_values
 from pmlik.language import Functional
 from pmlik.parallel import chunks
-from pmlik.parameters import Values, batch_size, read_point
+from pmlik.parameters import Values, batch_size, flatten, read_point
 from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import resolve
@@ -147,6 +148,11 @@ class Built(CachesStayBehind):
         ]
         return np.concatenate(totals).reshape(batch)[()]
 
+    def points_of(self, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+        values, space = posterior_values(draws, self.data.variables), self.posterior.space
+        effects = self.data.likelihood.derived
+        return space.unconstrain(space.unreport(values)), flatten(effects, values) if effects else None
+
     def equations(self) -> list[str]:
         return describe.equations(self.design)
 
@@ -194,25 +200,26 @@ class Built(CachesStayBehind):
             design, frame = inputs.for_prediction(self.design, data, options)
         return prediction.predict(self.data, design, frame, fit, kind, prob, rng)
 
-    def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:
-        if draws is None:
-            values = self.prior_draws(rng, count)
-            if improper := [v.name for v in self.posterior.space.variables if v.name not in values]:
-                raise InputError(f"The prior on {listing(improper)} is improper, so nothing can be drawn from it.")
-            for group in self.design.groups:
-                values[group.variable.name] = draw_effects(self.design, group, values, len(group.levels), rng)
-        else:
-            values = prediction.posterior_values(draws, self.data.variables)
-        parts = Forecaster.on_training_rows(self.data.rows, values).parts()
+    def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:
+        values = self.prior_draws(rng, count)
+        if improper := [v.name for v in self.posterior.space.variables if v.name not in values]:
+            raise InputError(f"The prior on {listing(improper)} is improper, so nothing can be drawn from it.")
+        for group in self.design.groups:
+            effects = draw_effects(self.design, group, values, len(group.levels), rng)
+            values[group.variable.name] = effects.reshape(count, *group.variable.shape)
+        return dataset(self.data.variables, values, 1)
+
+    def replicate(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+        parts = Forecaster.on_training_rows(self.data.rows, posterior_values(draws, self.data.variables)).parts()
         y, observed = np.concatenate([part.responses(rng) for part in parts], axis=1), self.data.likelihood.observed()
-        return dataset(observed, {self.design.name: y}, 1 if draws is None else draws.sizes["chain"])
+        return dataset(observed, {self.design.name: y}, draws.sizes["chain"])
 
     def membership(self, fit: Fit) -> xr.Dataset:
         family, rows = self.design.family, self.data.rows
         if isinstance(fit, Estimate):
             natural = fit.posterior.space.natural(fit.mode.point[None])
         else:
-            natural = family.unreport(prediction.posterior_values(fit["posterior"].dataset, self.data.variables))
+            natural = family.unreport(posterior_values(fit["posterior"].dataset, self.data.variables))
         sample, count, means = rows.sample_of(rows.rows.table), batch_size(natural), dict[str, Any]()
         for part in chunks(count, len(sample.weight), _ENTRIES_AT_ONCE):
             own = {name: value[part] for name, value in natural.items()}

@@ -21,6 +21,7 @@ from pmlik.families.censoring import LIMITS, log_row
 from pmlik.families.family import Family
 from pmlik.families.multivariate import covariance
 from pmlik.families.simulation import simulate
+from pmlik.marks import Marks, mark
 from pmlik.parameters import Variable
 from pmlik.priors.prior import Prior, resized
 
@@ -45,6 +46,14 @@ class _CorrelationTransform(Transform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return self.apply(Correlations().log_jacobian, value).sum(axis=-1)
+
+
+class _OrderedFromAnyStart(pm.distributions.transforms.Ordered):
+    """PyMC starts at the prior's centre, where the values may tie. Such a start gets gaps of 1."""
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        gaps = value[..., 1:] - value[..., :-1]
+        return pt.concatenate([value[..., :1], pt.log(pt.switch(gaps > 0, gaps, 1))], axis=-1)
 
 
 def draw_correlations(eta: float, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -106,11 +115,11 @@ class _Exporter:
         arguments, options = dict(prior.arguments), dict[str, Any]()
         if prior.centred:
             arguments["mu"] = arguments["mu"] - self._centre(variable)
-        # PyMC's own start would be unordered, symmetric or impossible.
-        if isinstance(variable.domain, Ordered) or self.design.family.needs_initial_values:
+        # Several of PyMC's tools refuse initial values, so there are none unless its own start is impossible.
+        if self.design.family.bounds:
             options["initval"] = self.start[variable.name]
         if isinstance(variable.domain, Ordered):
-            options["default_transform"] = pm.distributions.transforms.ordered
+            options["default_transform"] = _OrderedFromAnyStart()
         dist = resized(prior.form.distribution(**arguments), variable.shape)
         return self.model.register_rv(dist, variable.name, dims=list(variable.coords) or None, **options)
 
@@ -127,7 +136,7 @@ class _Exporter:
 
     def _effects(self, group: GroupTerm) -> Any:
         variable, sd = group.variable, self.values[group.sd.name]
-        offset = pm.Normal(f"{variable.name}_offset", dims=list(variable.coords), shape=variable.shape)
+        offset = pm.Normal(group.offsets.name, dims=list(variable.coords), shape=variable.shape)
         effects = (
             offset @ pt.linalg.cholesky(covariance(sd, self.values[group.corr.name])).T if group.corr else offset * sd
         )
@@ -192,4 +201,6 @@ def export(data: RowData, priors: RowPriors, posterior: Posterior) -> Any:
         exporter = _Exporter(data, priors, posterior, model)
         exporter.parameters()
         exporter.observe()
-    return model
+    latent = frozenset(group.offsets.name for group in data.design.groups)
+    defaults = frozenset(name for name, prior in priors.stated.items() if prior.default)
+    return mark(model, Marks(latent, exporter.start, defaults))

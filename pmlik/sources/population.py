@@ -13,7 +13,6 @@ from pmlik.density.rows.slots import Linear
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
 from pmlik.design.matrices.predictors import GroupTerm
-from pmlik.domains import Correlations
 from pmlik.parameters import Values, batch_size
 
 # One predictor takes the trapezium rule, whose error falls faster than any power of the step as that is halved.
@@ -23,20 +22,9 @@ _MOST_TILT = 12  # under a log link the mean is set by groups as many sds out as
 _NODES, _MOST_FOR_A_GRID = 2048, 4
 
 
-def group_roots(design: Design, group: GroupTerm, natural: Values) -> np.ndarray:
-    """The Cholesky factor of a group's covariance at each of a batch of values."""
-    known, count = {**design.fixed, **natural}, len(group.effects)
-    roots = np.reshape(known[group.sd.name], (-1, count, 1))
-    if group.corr:
-        roots = roots * Correlations().cholesky(Correlations().unconstrain(known[group.corr.name]))
-    return np.broadcast_to(roots, (batch_size(natural), count, count))
-
-
 def draw_effects(design: Design, group: GroupTerm, natural: Values, count: int, rng: np.random.Generator) -> np.ndarray:
     """Effects for ``count`` groups, over (draw, group, effect)."""
-    return (
-        rng.standard_normal((batch_size(natural), count, len(group.effects))) @ group_roots(design, group, natural).mT
-    )
+    return rng.standard_normal((batch_size(natural), count, len(group.effects))) @ group.roots(design.fixed, natural).mT
 
 
 def predictor_roots(design: Design, slots: Sequence[Linear], table: Table, natural: Values) -> np.ndarray:
@@ -47,7 +35,7 @@ def predictor_roots(design: Design, slots: Sequence[Linear], table: Table, natur
         covariates = np.zeros((len(table["weight"]), len(slots), len(group.effects)))
         for place, (at, effect) in enumerate(own):
             covariates[:, at, place] = effect.covariate(table)
-        loadings = np.einsum("rse,def->drsf", covariates, group_roots(design, group, natural), optimize=True)
+        loadings = np.einsum("rse,def->drsf", covariates, group.roots(design.fixed, natural), optimize=True)
         covariance += np.einsum("drsf,drtf->drst", loadings, loadings)
     with np.errstate(all="ignore"):
         return np.nan_to_num(cholesky(covariance), posinf=0, neginf=0)  # it may be singular

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pmlik.density.marginal import expand
 from pmlik.density.rows.kernel import evaluator
@@ -14,25 +13,14 @@ from pmlik.design.rows import take
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import tails
+from pmlik.inference.sampling.given import posterior_values
 from pmlik.parallel import chunks, parallel_map
-from pmlik.parameters import Values, Variable
+from pmlik.parameters import Values
 from pmlik.sources.data import Data
 from pmlik.sources.forecaster import Forecaster, mean_response, parameter
 
 _DRAWS = 4000
 _PROBE = 1e-4  # in sds, for the slope of a mean
-
-
-def posterior_values(draws: xr.Dataset, variables: list[Variable]) -> Values:
-    values = {}
-    for variable in variables:
-        array = draws.get(variable.name)
-        if array is None or array.transpose("chain", "draw", ...).shape[2:] != variable.shape:
-            raise InputError(
-                f"These draws are not from this model: they have no {variable.name} of shape {variable.shape}."
-            )
-        values[variable.name] = array.transpose("chain", "draw", ...).values.reshape(-1, *variable.shape)
-    return values
 
 
 def estimate_values(fit: Estimate, rng: np.random.Generator) -> Values:

@@ -74,6 +74,14 @@ class Source(Protocol):
         self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
     ) -> pd.DataFrame: ...
 
-    def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:
-        """Replicated data from ``count`` draws of each chain, or from the prior if there are none."""
+    def points_of(self, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+        """A posterior group as points of `posterior`, and any latent effects."""
+        ...
+
+    def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:
+        """One chain of all that a posterior has."""
+        ...
+
+    def replicate(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+        """Replicated data from each draw."""
         ...

@@ -1,6 +1,7 @@
 """A PyMC model that the user wrote."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,60 +10,70 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
-from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.printing import str_for_dist, str_for_potential_or_deterministic
+from pytensor.graph.traversal import ancestors
 
 from pmlik.density.graph.compiled import CompiledModel
-from pmlik.density.graph.latent import LatentVariables
+from pmlik.density.graph.latent import LatentMarginal, LatentVariables
 from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
-from pmlik.density.graph.terms import in_order_of
-from pmlik.density.marginal import Marginal
+from pmlik.density.graph.terms import Options, Terms, copy_of, in_order_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.target import defined
 from pmlik.errors import InputError, listing
 from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.intervals.central import tails
 from pmlik.inference.maximiser import Maximiser
-from pmlik.internals import default_transform, get_transformed_name, mean, model_free_rv, toposort_replace
+from pmlik.inference.sampling.given import posterior_values
+from pmlik.internals import default_transform, get_transformed_name, model_free_rv, toposort_replace
 from pmlik.language import Functional
-from pmlik.parameters import Values, match, read_point
-from pmlik.pickling import ByValue
+from pmlik.marks import mark, marks_of
+from pmlik.parameters import Values, flatten, match, read_point
+from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import resized
 from pmlik.priors.reading import read_prior
+from pmlik.sources import bambi
 from pmlik.sources.prediction import estimate_values
+from pmlik.sources.simulation import NO_COMPILER, on_its_parameters_rows, predicted, simulate
 from pmlik.sources.source import Fit, Source, tally
 
-_NO_COMPILER = {"mode": "FAST_COMPILE"}
+_PRIOR_DRAWS = 4000
 
 
-def _copy(model: Any) -> Any:
-    """Unlike ``model.copy``, this keeps initial values."""
-    with pm.Model(model=None):
-        return in_order_of(model, freeze_dims_and_data(model, dims=[], data=[]))
+@dataclass(frozen=True, eq=False)
+class Wrapped(CachesStayBehind):
+    """It owns the ``compiled`` model. The priors in ``flat`` are switched off, and ``centring`` is Bambi's."""
 
-
-class Wrapped:
+    compiled: CompiledModel
+    flat: frozenset[str] = frozenset()
+    centring: bambi.Centring = field(default_factory=dict)
     predict_options = ("coords", "var_name")
 
-    def __init__(
-        self, model: Any, latent: Sequence[str], potentials: Mapping[str, str], flat: frozenset[str] = frozenset()
-    ) -> None:
-        if not isinstance(model, pm.Model):
-            raise InputError(f"wrap takes a pm.Model, not {type(model).__name__}.")
-        self._model, self._latent, self._potentials, self._flat = _copy(model), latent, potentials, flat
-        self._compiled = CompiledModel(self._model, latent, potentials)
-        self._terms = self._compiled.terms
+    @classmethod
+    def of(cls, given: Any, latent: Sequence[str] | None, potentials: Mapping[str, str]) -> Self:
+        given, centring = bambi.unpacked(given) if bambi.is_bambi_model(given) else (given, {})
+        if not isinstance(given, pm.Model):
+            raise InputError(f"wrap takes a pm.Model or a Bambi model, not {type(given).__name__}.")
+        model, marks = copy_of(given), marks_of(given)
+        for name, value in marks.start.items():
+            if model.rvs_to_initial_values.get(model[name]) is None:
+                model.set_initval(model[name], value)
+        return cls(CompiledModel(model, Options(latent, potentials, marks)), centring=centring)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Wrapped, (ByValue(self._model), self._latent, self._potentials, self._flat)
+    @property
+    def _model(self) -> Any:
+        return self.compiled.model
+
+    @property
+    def _terms(self) -> Terms:
+        return self.compiled.terms
 
     @cached_property
     def posterior(self) -> Posterior:
-        joint, latent = GraphLikelihood(self._compiled), {rv.name for rv in self._terms.latent}
-        priors = GraphPriors(self._compiled, frozenset(self._terms.priors.keys() - latent), self._flat)
-        return Posterior.of(Marginal(joint, LatentVariables(joint)) if latent else joint, priors)
+        joint, latent = GraphLikelihood(self.compiled), {rv.name for rv in self._terms.latent}
+        names, defaults = frozenset(self._terms.priors.keys() - latent), self.compiled.options.marks.defaults
+        priors = GraphPriors(self.compiled, names, self.flat, defaults=defaults)
+        return Posterior.of(LatentMarginal(joint, LatentVariables(joint)) if latent else joint, priors)
 
     @cached_property
     def mle(self) -> Maximiser:
@@ -86,20 +97,30 @@ class Wrapped:
         return str_for_dist(variable) if is_random else str_for_potential_or_deterministic(variable, dist_name=kind)
 
     def pymc(self) -> Any:
-        if self._flat:
+        if self.flat:
             raise InputError("A wrapped model with flattened priors has no PyMC form. Write pm.Flat in your own model.")
-        return _copy(self._model)
+        return mark(copy_of(self._model), self.compiled.options.marks)
 
     def with_data(self, data: Any, **options: Any) -> Self:
-        return type(self)(self._with_data(data, **options), self._latent, self._potentials, self._flat)
+        return replace(self, compiled=CompiledModel(self._with_data(data, **options), self.compiled.options))
 
     def _with_data(self, data: Any, coords: Any = None) -> Any:
-        model = _copy(self._model)
+        """A dimension whose length changes is numbered, unless it has new ``coords``."""
+        model = copy_of(self._model)
         if not isinstance(data, Mapping | pd.DataFrame):
             raise InputError("A wrapped model takes new data as a dict from the names of its pm.Data to values.")
         names = [variable.name for variable in model.data_vars]
         try:
-            pm.set_data({match(name, names, "pm.Data"): np.asarray(data[name]) for name in data}, model, coords=coords)
+            arrays = {match(name, names, "pm.Data"): np.asarray(data[name]) for name in data}
+            numbered = {
+                dim: np.arange(length)
+                for name, array in arrays.items()
+                for dim, length in zip(model.named_vars_to_dims.get(name, ()), array.shape, strict=False)
+                if model.coords.get(dim) is not None and len(model.coords[dim]) != length
+            }
+            pm.set_data(arrays, model, coords=numbered | dict(coords or {}))
+        except InputError:
+            raise
         except (ValueError, TypeError, pm.exceptions.ShapeError) as error:
             raise InputError(f"PyMC refused the new data: {error}") from None
         return model
@@ -108,14 +129,18 @@ class Wrapped:
         names = list(self.posterior.top_level)
         given = dict.fromkeys(names, priors) if isinstance(priors, str) else priors
         read = {match(name, names): read_prior(prior, name) for name, prior in given.items()}
-        flat = (self._flat - read.keys()) | {name for name, prior in read.items() if prior.flat}
+        flat = (self.flat - read.keys()) | {name for name, prior in read.items() if prior.flat}
         proper = {name: prior for name, prior in read.items() if not prior.flat}
-        return type(self)(
-            self._replaced(proper) if proper else self._model, self._latent, self._potentials, frozenset(flat)
+        if not proper:
+            return replace(self, flat=frozenset(flat))
+        options = self.compiled.options
+        marks = replace(options.marks, defaults=options.marks.defaults - proper.keys())
+        return replace(
+            self, compiled=CompiledModel(self._replaced(proper), options._replace(marks=marks)), flat=frozenset(flat)
         )
 
     def _replaced(self, priors: Mapping[str, Any]) -> Any:
-        model = _copy(self._model)
+        model = copy_of(self._model)
         initial = {rv.name: value for rv, value in model.rvs_to_initial_values.items() if rv.name not in priors}
         model.rvs_to_initial_values.update(dict.fromkeys(model.rvs_to_initial_values))
         graph, memo = fgraph_from_model(model)
@@ -173,25 +198,38 @@ class Wrapped:
         return None
 
     def prior_draws(self, rng: np.random.Generator) -> Values:
-        draws = {}
-        for rv in self._terms.top:
-            try:
-                draws[rv.name] = pm.draw(rv, 4000, random_seed=rng, **_NO_COMPILER)
-            except NotImplementedError:  # it, or a parent, is flat
-                continue
-        return draws
-
-    def _simulate(self, model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Generator) -> xr.Dataset:
-        posterior = xr.DataTree.from_dict({"posterior": draws[[rv.name for rv in self._terms.free]]})
+        """Together, so that a prior that depends on another has its parent's draws."""
+        top = self._terms.top
+        flat = {rv for rv in top if type(rv.owner.op).__name__ in ("FlatRV", "HalfFlatRV")}
+        proper = [rv for rv in top if not flat.intersection(ancestors([rv]))]
         try:
-            found = pm.sample_posterior_predictive(
-                posterior, model, var_names=names, random_seed=rng, progressbar=False, compile_kwargs=_NO_COMPILER
-            )
-        except (NotImplementedError, ValueError, AssertionError) as error:
-            raise InputError(
-                f"PyMC cannot draw {listing(names)} from this model: {str(error).splitlines()[0]}"
-            ) from None
-        return found["posterior_predictive"].to_dataset()
+            draws = pm.draw(proper, _PRIOR_DRAWS, random_seed=rng, **NO_COMPILER) if proper else []
+        except NotImplementedError:  # a density that has no sampler
+            return {}
+        return {rv.name: each for rv, each in zip(proper, draws, strict=True)}
+
+    def _unscaled(self, name: str, values: Values, draws: xr.Dataset) -> np.ndarray:
+        """Bambi leaves out each offset, and keeps its product with an sd."""
+        terms, scaled = self._terms, name.removesuffix("_offset")
+        [product] = posterior_values(draws, [replace(terms.variables[name], name=scaled)]).values()
+        ones = {v.name: values.get(v.name, np.ones((len(product), *v.shape))) for v in terms.variables.values()}
+        [points] = terms.forward(flatten(terms.variables.values(), ones))
+        return product / terms.derive(points)[terms.deterministics.index(scaled)]
+
+    def _free_values(self, draws: xr.Dataset) -> Values:
+        terms, is_bambis = self._terms, bambi.is_from_bambi(draws)
+        left_out = [name for name in terms.variables if is_bambis and name not in draws and name.endswith("_offset")]
+        values = posterior_values(draws, [v for name, v in terms.variables.items() if name not in left_out])
+        values = bambi.recentred(values, self.centring) if is_bambis else values
+        return values | {name: self._unscaled(name, values, draws) for name in left_out}
+
+    def points_of(self, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+        terms, size = self._terms, self.posterior.space.size
+        [points] = terms.forward(flatten(terms.variables.values(), self._free_values(draws)))
+        return points[:, :size], points[:, size:] if terms.latent else None
+
+    def _free(self, draws: xr.Dataset) -> xr.Dataset:
+        return dataset(self._terms.variables.values(), self._free_values(draws), draws.sizes["chain"])
 
     def predict(
         self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
@@ -199,47 +237,31 @@ class Wrapped:
         model = self._with_data({} if data is None else data, options.get("coords"))
         if not model.observed_RVs:
             raise InputError("The model has no observed variable to predict.")
-        observed = model[
-            match(options.get("var_name") or model.observed_RVs[0].name, [v.name for v in model.observed_RVs])
-        ]
-        try:
-            names = [pm.Deterministic("pmlik mean", mean(observed), model=model).name]
-        except NotImplementedError:
-            if kind == "mean":
-                raise InputError(f"PyMC has no mean for {observed.name}. Use kind='response'.") from None
-            names = []
-        if isinstance(fit, Estimate):
-            if self._terms.latent:
-                raise InputError("With latent variables, predict from sample(), which has their uncertainty.")
-            draws = dataset(fit.posterior.space.variables, estimate_values(fit, rng), 1)
-        else:
-            draws = fit["posterior"].to_dataset()
-        asked = names + [observed.name] * (kind == "response")
-        found = self._simulate(model, draws, asked, rng)
-        arrays = [np.reshape(v.values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for v in found[asked].values()]
-        means, spread = arrays[0], arrays[-1]
-        low, high = np.quantile(spread, tails(prob), axis=0, method="inverted_cdf")
-        if isinstance(fit, Estimate) and fit.se.isna().any():
-            low = high = np.nan * low
-        return pd.DataFrame(
-            {"mean": means[0] if isinstance(fit, Estimate) and names else means.mean(axis=0), "low": low, "high": high}
-        )
+        names = [rv.name for rv in model.observed_RVs]
+        observed = model[match(options.get("var_name") or names[0], names)]
+        observed = observed if data is None else on_its_parameters_rows(observed)
+        if not isinstance(fit, Estimate):
+            return predicted(model, observed, self._free(fit["posterior"].to_dataset()), kind, prob, rng)[1]
+        draws = dataset(self._terms.variables.values(), estimate_values(fit, rng), 1)
+        at_estimate, table = predicted(model, observed, draws, kind, prob, rng)
+        table = table if at_estimate is None else table.assign(mean=at_estimate)
+        return table.assign(low=np.nan, high=np.nan) if fit.se.isna().any() else table
 
-    def replicate(self, draws: xr.Dataset | None, count: int, rng: np.random.Generator) -> xr.Dataset:
+    def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:
+        if self._model.potentials or self.flat:
+            raise InputError("PyMC cannot draw from a prior that has Potentials or is flat.")
+        names = [*self._terms.variables, *self._terms.deterministics]
+        try:
+            found = pm.sample_prior_predictive(count, self._model, names, random_seed=rng, compile_kwargs=NO_COMPILER)
+        except NotImplementedError as error:
+            raise InputError(f"PyMC cannot draw from this prior: {str(error).splitlines()[0]}") from None
+        return found["prior"].to_dataset()
+
+    def replicate(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
         names = [rv.name for rv in self._model.observed_RVs]
         if not names:
             raise InputError("The model has no observed variable to replicate.")
-        if draws is not None:
-            return self._simulate(self._model, draws, names, rng)
-        if self._model.potentials or self._flat:
-            raise InputError("PyMC cannot draw from a prior that has Potentials or is flat.")
-        try:
-            found = pm.sample_prior_predictive(
-                count, self._model, var_names=names, random_seed=rng, compile_kwargs=_NO_COMPILER
-            )
-        except NotImplementedError as error:
-            raise InputError(f"PyMC cannot draw from this prior: {str(error).splitlines()[0]}") from None
-        return found["prior_predictive"].to_dataset()
+        return simulate(self._model, self._free(draws), names, rng)
 
     def membership(self, fit: Fit) -> xr.Dataset:
         raise InputError("membership needs a model from pmlik.mixture.")

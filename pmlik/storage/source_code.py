@@ -33,6 +33,7 @@ def recipe(model: Model) -> str:
     builder = "regression" if design.predictors else design.family.builder[0]
     arguments = [*_subject(design), *_options(design), *_priors(built, inherited)]
     call = [f"model = pmlik.{builder}(", *(f"    {line}" for line in arguments), ")"]
+    call += [f"model = model.derive(**{model.quantities!r})"] * bool(model.quantities)
     return "\n".join(["import pmlik", "", *_remarks(built, inherited), *call, ""])
 
 

@@ -1,6 +1,6 @@
 """The likelihood and the prior of a PyMC model, each compiled once for every use."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from pmlik.density.graph.execution import Compiled, batched
-from pmlik.density.graph.terms import Terms
+from pmlik.density.graph.functions import Differentiable, batched
+from pmlik.density.graph.terms import Options, Terms
 from pmlik.density.kinks import round_inner_kinks, round_kinks, support_margins
 from pmlik.density.traits import Kinks
 from pmlik.pickling import ByValue
@@ -22,16 +22,16 @@ class CompiledModel:
     It pickles as the model, and is read again where it arrives.
     """
 
-    def __init__(self, model: Any, latent: Sequence[str], potentials: Mapping[str, str]) -> None:
-        self._statement = (ByValue(model), latent, potentials)
-        self.terms = terms = Terms(model, latent, potentials)
+    def __init__(self, model: Any, options: Options) -> None:
+        self.model, self.options = model, options
+        self.terms = terms = Terms(model, options)
         self._width = pt.dscalar("width")
         self._prior_on = pt.tensor("prior on", shape=(len(terms.priors),))
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
         self._compiled: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledModel, self._statement
+        return CompiledModel, (ByValue(self.model), self.options)
 
     @cached_property
     def _weights(self) -> dict[str, Any]:
@@ -75,7 +75,8 @@ class CompiledModel:
         return total
 
     def _prior(self, smooth: bool) -> Any:
-        total = sum(pt.switch(self._jacobian_on[at], term, 0) for at, term in enumerate(self.terms.jacobians.values()))
+        jacobians = zip(self._jacobian_on, self.terms.jacobians.values(), strict=True)
+        total = sum(pt.switch(pt.neq(weight, 0), weight * term, 0) for weight, term in jacobians)
         transforms = self.terms.model.rvs_to_transforms
         for at, (name, term) in enumerate((self.terms.priors | (self.rounded_priors if smooth else {})).items()):
             term = term.sum()
@@ -89,42 +90,50 @@ class CompiledModel:
             self._compiled[key] = build()
         return self._compiled[key]
 
-    def likelihood(self, smooth: bool, weighted: bool) -> Compiled:
+    def likelihood(self, smooth: bool, weighted: bool) -> Differentiable:
         """Takes the width, and then the weights if it is weighted."""
         others = [self._width, *(self._weights.values() if weighted else ())]
         smooth = smooth and self.likelihood_kinks is not Kinks.NONE
         return self._once(
             ("likelihood", smooth, weighted),
-            lambda: Compiled(self.terms.point, self._likelihood(smooth, weighted), others, self.terms.cost),
+            lambda: Differentiable(self.terms.input, self._likelihood(smooth, weighted), others, self.terms.cost),
         )
 
-    def prior(self, smooth: bool) -> Compiled:
-        """Takes the width, which priors are on, and which Jacobians."""
+    def prior(self, smooth: bool) -> Differentiable:
+        """Takes the width, which priors are on, and each Jacobian's weight."""
         others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.rounded_priors)
-        point = self.terms.point
-        return self._once(("prior", smooth), lambda: Compiled(point, self._prior(smooth), others, point.type.shape[0]))
+        point = self.terms.input
+        return self._once(
+            ("prior", smooth), lambda: Differentiable(point, self._prior(smooth), others, len(self.terms.start))
+        )
 
     @cached_property
     def each_prior(self) -> Callable[..., Any]:
-        return batched(self.terms.point, [self.terms.priors[name] for name in self.terms.top_level])
+        return batched(self.terms.input, [self.terms.priors[name] for name in self.terms.top_level])
 
-    def nuts(self, centre: np.ndarray, basis: np.ndarray | None, on: np.ndarray, weights: tuple[Any, ...]) -> Any:
-        """The posterior of z under nutpie's own compiler, which has no Python in its loop."""
+    @cached_property
+    def each_jacobian(self) -> Callable[..., Any]:
+        return batched(self.terms.input, list(self.terms.jacobians.values()))
+
+    def nuts(self, basis: np.ndarray | None, weights: tuple[Any, ...], **arrays: np.ndarray) -> Any:
+        """The posterior of z under nutpie's own compiler, which has no Python in its loop.
+
+        ``arrays`` are the ``centre``, and those of `GraphPriors.for_nuts`.
+        """
         import nutpie
 
-        data = {"centre": centre} | ({} if basis is None else {"basis": basis})
+        data = arrays | ({} if basis is None else {"basis": basis})
         data |= {f"weights_{at}": each for at, each in enumerate(weights)}
 
         def compile_model() -> Any:
             with pm.Model(model=None) as model:
                 given = {name: pt.specify_shape(pm.Data(name, value), value.shape) for name, value in data.items()}
-                z = pm.Flat("z", shape=len(centre))
+                z = pm.Flat("z", shape=len(self.terms.start))
                 point = given["centre"] + (z if basis is None else given["basis"] @ z)
-                inputs = {self.terms.point: point, self._prior_on: pt.constant(on)}
-                inputs[self._jacobian_on] = pt.constant(np.ones(len(self.terms.jacobians)))
+                inputs = {self.terms.point: point, self._prior_on: given["on"], self._jacobian_on: given["jacobians"]}
                 inputs |= {each: given[f"weights_{at}"] for at, each in enumerate(self._weights.values()) if weights}
-                logp = self._likelihood(False, bool(weights)) + self._prior(False)
-                pm.Potential("logp", graph_replace(logp, inputs, strict=False))
+                logp = graph_replace(self._likelihood(False, bool(weights)) + self._prior(False), inputs, strict=False)
+                pm.Potential("logp", logp - (given["precision"] * (point - given["mean"]) ** 2).sum() / 2)
             return nutpie.compile_pymc_model(model)
 
-        return self._once(("nuts", tuple(data), tuple(on)), compile_model).with_data(**data)
+        return self._once(("nuts", tuple(data)), compile_model).with_data(**data)

@@ -3,19 +3,15 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.utils import MethodNotDefined
-from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -23,15 +19,14 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pmlik.algebra.matrices import solve_lower
 from pmlik.algebra.operations import function
 from pmlik.algebra.translate import operation_name
-from pmlik.density.differences import difference_curvature, difference_gradient
 from pmlik.density.graph.fusion import Formula, fuse
-from pmlik.density.target import Local
 from pmlik.internals import LOWERINGS, fgraph_to_python, inline_ofg_node, local_check_parameter_to_ninf_switch
-from pmlik.parallel import chunks, parallel_map
+
+# From batches of some inputs, and then the other inputs, to the outputs with a leading axis of the batch's length.
+type Batched = Callable[..., list[np.ndarray]]
 
 # The first would probe for a C compiler; the second takes seconds on a Hessian and gains nothing.
 _LEFT_OUT = ("cxx_only", "local_greedy_distributor")
-_PRODUCT_ENTRIES = 1_000_000  # at a time; each batch of Hessian products repeats the value and the gradient
 
 
 def _evaluate(formula: Formula, *args: np.ndarray) -> Any:
@@ -55,6 +50,11 @@ def _perform(op: Any, node: Any, *args: Any) -> Any:
     return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
 
 
+def _performing(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
+    op.prepare_node(node, None, None, "py")
+    return partial(_perform, op, node)
+
+
 def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, Formula):
         return partial(_evaluate, op.scalar_op)
@@ -68,13 +68,9 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
             return lambda a, *rest: reduce(ufunc, rest, np.asarray(a, float)) if is_variadic else ufunc(a, *rest)
     if isinstance(core := getattr(op, "core_op", None), SolveTriangular) and not core.unit_diagonal:
         return partial(_solve_triangular, core)
-    op.prepare_node(node, None, None, "py")
-    run = partial(_perform, op, node)
-    if isinstance(op, Scan):
-        inputs = [each.type() for each in node.inputs]
-        run = pytensor.function(inputs, op(*inputs), mode="FAST_COMPILE", on_unused_input="ignore")
-    # Loops keep their working memory between calls, so two threads cannot be in one at once.
-    lock = threading.Lock() if isinstance(op, Scan | Blockwise) and type(core).__name__ != "Dot" else nullcontext()
+    run = _performing(op, node)
+    # A loop keeps its working memory between calls, so two threads cannot be in one at once.
+    lock = threading.Lock() if isinstance(op, Blockwise) and type(core).__name__ != "Dot" else nullcontext()
 
     def call(*args: Any) -> Any:
         with lock:
@@ -93,7 +89,7 @@ def _graph(outputs: Sequence[Any]) -> FunctionGraph:
     return FunctionGraph(outputs=list(outputs), copy_inputs=False, copy_orphans=False)
 
 
-def _simplified(outputs: Sequence[Any]) -> list[Any]:
+def simplified(outputs: Sequence[Any]) -> list[Any]:
     """With shapes folded to constants, which keeps derivatives and vectorisation from growing."""
     graph = _graph(outputs)
     MergeOptimizer().rewrite(graph)
@@ -101,16 +97,27 @@ def _simplified(outputs: Sequence[Any]) -> list[Any]:
     return graph.outputs
 
 
-def prepared(outputs: Sequence[Any]) -> list[Any]:
-    """Stabilised as PyMC would, with failed checks giving -inf, and then fused."""
+def stabilised(outputs: Sequence[Any]) -> list[Any]:
+    """By PyTensor's rewrites alone, as PyMC would, with failed checks giving -inf."""
     graph = _graph(outputs)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "stabilize"), exclude=_LEFT_OUT, clone=False)
+    if not any(isinstance(node.op, OpFromGraph) for node in graph.apply_nodes):
+        return graph.outputs
     graph = _graph(graph.outputs)
     EquilibriumGraphRewriter([_inline], max_use_ratio=10).rewrite(graph)
-    graph = _graph(_simplified(graph.outputs))
+    return simplified(graph.outputs)
+
+
+def fused(outputs: Sequence[Any]) -> list[Any]:
+    graph = _graph(outputs)
     fuse(graph)
     return graph.outputs
+
+
+def performed(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
+    """With each operation run by PyTensor's own Python code."""
+    return fgraph_to_python(FunctionGraph(list(inputs), list(outputs), clone=True), _performing)
 
 
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
@@ -120,14 +127,9 @@ def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any
     return fgraph_to_python(graph, _convert)
 
 
-def batched(point: Any, outputs: Sequence[Any]) -> Callable[..., Any]:
-    """The outputs for a batch of points, each with a leading axis of the batch's length."""
-    return _batched(point, prepared(outputs), [])
-
-
-def _batched(point: Any, outputs: Sequence[Any], others: Sequence[Any]) -> Callable[..., Any]:
-    points = pt.tensor("points", shape=(None, *point.type.shape))
-    run = to_numpy([points, *others], vectorize_graph(list(outputs), {point: points}))
+def vectorised(varying: Sequence[Any], outputs: Sequence[Any], others: Sequence[Any]) -> Batched:
+    batches = {each: pt.tensor(shape=(None, *each.type.shape)) for each in varying}
+    run = to_numpy([*batches.values(), *others], vectorize_graph(list(outputs), batches))
     ranks = [output.ndim for output in outputs]
 
     def evaluate(batch: np.ndarray, *rest: Any) -> list[np.ndarray]:
@@ -140,71 +142,3 @@ def _batched(point: Any, outputs: Sequence[Any], others: Sequence[Any]) -> Calla
 
 def _spread(value: Any, count: int, rank: int) -> np.ndarray:
     return np.broadcast_to(value, (count, *np.shape(value)[np.ndim(value) - rank :]))
-
-
-class Compiled:
-    """A scalar function of a point and some other inputs, and its derivatives, each built when first used."""
-
-    def __init__(self, point: Any, logp: Any, others: Sequence[Any], cost: int) -> None:
-        self._point, self._others, self._cost = point, list(others), cost
-        [self._logp] = prepared([logp])
-
-    @cached_property
-    def _value(self) -> Callable[..., Any]:
-        return _batched(self._point, [self._logp], self._others)
-
-    @cached_property
-    def _derivatives(self) -> tuple[Any, Any, Any] | None:
-        """The gradient, a direction, and the Hessian times it; None if PyTensor cannot give them."""
-        direction = self._point.type("direction")
-        try:
-            [first] = _simplified([pt.grad(self._logp, self._point, disconnected_inputs="ignore")])
-            [product] = _simplified([pt.grad((first * direction).sum(), self._point, disconnected_inputs="ignore")])
-            return first, direction, product
-        except (NullTypeGradError, NotImplementedError, MethodNotDefined):
-            return None
-
-    @cached_property
-    def _along_basis(self) -> Callable[..., Any]:
-        assert self._derivatives
-        first, direction, product = self._derivatives
-        directions = pt.tensor("directions", shape=(None, *direction.type.shape))
-        outputs = vectorize_graph([self._logp, first, product], {direction: directions})
-        return to_numpy([self._point, directions, *self._others], outputs)
-
-    @cached_property
-    def along_one(self) -> Callable[..., Any] | None:
-        """For a batch of points and one direction: the value, the gradient and the Hessian product."""
-        if not self._derivatives:
-            return None
-        first, direction, product = self._derivatives
-        return _batched(self._point, [self._logp, first, product], [direction, *self._others])
-
-    def values(self, points: np.ndarray, *others: Any) -> np.ndarray:
-        run = self._value
-        parts = chunks(len(points), self._cost)
-        return np.concatenate(parallel_map(lambda part: run(points[part], *others)[0], parts))
-
-    @cached_property
-    def _gradient(self) -> Callable[..., Any]:
-        assert self._derivatives
-        return to_numpy([self._point, *self._others], [self._logp, self._derivatives[0]])
-
-    def gradient(
-        self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any
-    ) -> tuple[float, np.ndarray]:
-        """``basis`` and ``unitless`` set the steps where there are only differences to go by."""
-        if not self._derivatives:
-            return difference_gradient(lambda points: self.values(points, *others), point, basis, unitless)
-        with np.errstate(all="ignore"):
-            value, gradient = self._gradient(point, *others)
-        return float(value), gradient
-
-    def curvature(self, point: np.ndarray, basis: np.ndarray, unitless: np.ndarray, *others: Any) -> Local:
-        if not self._derivatives:
-            return difference_curvature(lambda points: self.values(points, *others), point, basis, unitless)
-        run, parts = self._along_basis, chunks(basis.shape[1], self._cost, _PRODUCT_ENTRIES)
-        found = parallel_map(lambda part: run(point, basis.T[part], *others), parts)
-        products = [np.broadcast_to(each[2], basis.T[part].shape) for each, part in zip(found, parts, strict=True)]
-        hessian = np.concatenate(products) @ basis
-        return Local(float(found[0][0]), found[0][1] @ basis, -(hessian + hessian.T) / 2)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.density.graph.compiled import CompiledModel
-from pmlik.density.graph.execution import Compiled
+from pmlik.density.graph.functions import Differentiable
 from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.space import GraphSpace, padded
 from pmlik.density.graph.starts import scattered_starts
@@ -31,8 +31,9 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
 
     @cached_property
     def n(self) -> int:
-        totals = [each.sum() for each in self.weights] or map(math.prod, self.model.terms.shapes.values())
-        return round(sum(totals))
+        terms = self.model.terms
+        totals = [each.sum() for each in self.weights] or map(math.prod, terms.shapes.values())
+        return round(sum(total * terms.observations_in(name) for name, total in zip(terms.shapes, totals, strict=True)))
 
     @property
     def cost(self) -> Cost:
@@ -47,22 +48,27 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         starts, moves = partial(scattered_starts, self.model), bool(self.model.margins)
         return self._space, Traits(Plateaus.noisy(self.n), kinks=kinks, starts=starts, has_moving_support=moves)
 
-    def compiled(self, smoothing: float) -> Compiled:
+    def compiled(self, smoothing: float) -> Differentiable:
         return self.model.likelihood(smoothing > 0, bool(self.weights))
 
     def value(self, points: np.ndarray, smoothing: float) -> np.ndarray:
         return self.compiled(smoothing).values(points, np.asarray(smoothing), *self.weights)
 
-    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+    def gradients(self, points: np.ndarray, smoothing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         others = (np.asarray(smoothing), *self.weights)
-        return self.compiled(smoothing).gradient(point, self._space.basis, self._space.unitless, *others)
+        values, gradients = self.compiled(smoothing).gradients(points, self._space.basis, self._space.unitless, *others)
+        return values, gradients
+
+    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+        [value], [gradient] = self.gradients(point[None], smoothing)
+        return value, gradient
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
         others = (np.asarray(smoothing), *self.weights)
         return self.compiled(smoothing).curvature(point, basis, self.model.terms.unitless, *others)
 
     def compiled_nuts(self, priors: GraphPriors, centre: np.ndarray, basis: np.ndarray | None) -> Any:
-        return self.model.nuts(centre, basis, priors.switches(jacobian=True)[0], self.weights)
+        return self.model.nuts(basis, self.weights, centre=centre, **priors.for_nuts())
 
     @cached_property
     def derived(self) -> Sequence[Variable]:
@@ -77,6 +83,13 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
     def derived_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
         whole = padded(self.model, points, effects)
         return self._space.natural(whole) | self._deterministics(whole)
+
+    @property
+    def shown(self) -> Mapping[str, bool]:
+        return self.model.terms.shown.is_conditional
+
+    def shown_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
+        return self.model.terms.shown.values(padded(self.model, points, effects))
 
     def _kept(self, arrays: Mapping[str, np.ndarray], leading: int) -> Values:
         """Only the entries that have weight, where a washout has left some out."""
@@ -97,9 +110,17 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         terms = self.model.terms
         return {terms.describe(name, data.shape): data for name, data in self._kept(terms.data, 0).items()}
 
+    @property
+    def _whole_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each likelihood term, with any missing values."""
+        terms = self.model.terms
+        return terms.shapes | {name: seen.shape for name, (_, seen) in terms.unmasked.items()}
+
     def _growing_axes(self, dim: str | None) -> dict[str, int]:
         """The axis that grows in each likelihood term that has one."""
-        shapes, dims = self.model.terms.shapes, self.model.terms.model.named_vars_to_dims
+        terms, shapes = self.model.terms, self._whole_shapes
+        dims = terms.model.named_vars_to_dims
+        dims = dims | {name: dims.get(whole, ()) for name, (whole, _) in terms.unmasked.items()}
         if dim is None:
             axes = dict.fromkeys(shapes, 0)
         else:
@@ -118,13 +139,20 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
     def units(self, by: str | None, dim: str | None) -> Units:
         if by == "groups":
             raise InputError("For a wrapped model, name the dimension that grows with dim=, rather than by='groups'.")
-        axes = self._growing_axes(dim)
-        name, axis = next(iter(axes.items()))
-        return Units("rows", np.ones(self.model.terms.shapes[name][axis]), partial(self._subset, axes))
+        if self.model.terms.discrete:
+            raise InputError(
+                "With discrete variables, each size would be a new run of PyMC's. influence() still works."
+            )
+        axes, terms = self._growing_axes(dim), self.model.terms
+        is_seen = []
+        for name, axis in axes.items():
+            seen = terms.unmasked[name][1] if name in terms.unmasked else np.ones(terms.shapes[name], dtype=bool)
+            is_seen.append(np.moveaxis(seen, axis, 0).reshape(seen.shape[axis], -1).any(axis=1))
+        return Units("rows", np.any(is_seen, axis=0).astype(float), partial(self._subset, axes))
 
     def _subset(self, axes: Mapping[str, int], counts: np.ndarray) -> "GraphLikelihood":
-        weights = []
-        for name, shape in self.model.terms.shapes.items():
+        weights, unmasked = [], self.model.terms.unmasked
+        for name, shape in self._whole_shapes.items():
             along = counts.reshape(-1, *[1] * (len(shape) - axes[name] - 1)) if name in axes else 1
-            weights.append(np.ones(shape) * along)
+            weights.append((np.ones(shape) * along)[unmasked[name][1] if name in unmasked else ...])
         return replace(self, weights=tuple(weights))

@@ -24,8 +24,7 @@ class GraphSpace(Space):
         self._model, self.start, self.unitless = model, start, terms.unitless[:size]
         self.variables = [terms.variables[rv.name] for rv in terms.top]
         self.index = {name: index for name, index in terms.index.items() if (index < size).all()}
-        initial = terms.start[:size]
-        self.basis = np.diag(np.where(self.unitless | (initial == 0), 1, np.abs(initial))) / np.sqrt(n)
+        self.basis = terms.unit_basis[:size, :size] / np.sqrt(n)
 
     def _all_natural(self, points: np.ndarray) -> Values:
         terms = self._model.terms
@@ -39,7 +38,4 @@ class GraphSpace(Space):
         return terms.forward(flatten(terms.variables.values(), rest | natural))[0][:, : self.size]
 
     def domain_of(self, variable: Variable) -> Domain:
-        """The support of the prior that the user wrote, where that is one interval."""
-        prior = self._model.terms.top_level.get(variable.name)
-        is_one_interval = prior is not None and not prior.joint and not any(map(np.ndim, prior.support))
-        return Domain(*map(float, prior.support)) if prior and is_one_interval else variable.domain
+        return self._model.terms.domains[variable.name]

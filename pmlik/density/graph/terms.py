@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -12,15 +12,31 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from pmlik.density.graph.execution import batched
+from pmlik.density.graph.functions import Point, batched
+from pmlik.density.graph.hierarchy import find_hierarchy, with_descendants
+from pmlik.domains import POSITIVE, REAL, UNIT, Domain
 from pmlik.errors import InputError, listing
 from pmlik.internals import make_initial_point_expression
-from pmlik.parameters import Variable, match
+from pmlik.marks import Marks
+from pmlik.parameters import Values, Variable, match
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import from_pymc
 
 _UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations")
+_UNREWRITTEN = "FAST_COMPILE"
+_PROBES, _PROBE_SPREAD = 3, 0.3  # points around the start, at which each function is checked against PyTensor's
+_DOMAINS = {"log": POSITIVE, "log_exp_m1": POSITIVE, "logodds": UNIT, "simplex": UNIT}
+_MOST_SHOWN, _UNMOVED = 50, 1e-12  # entries of a Deterministic that gets rows; a relative change that is rounding
+_SERIES = ("AutoRegressive", "RandomWalk", "GARCH", "EulerMaruyama")
 _LEAST_DATA = 3  # entries; a smaller constant is more likely a prior's argument
+
+
+class Options(NamedTuple):
+    """Those of `wrap`, and the model's own marks."""
+
+    latent: Sequence[str] | None
+    potentials: Mapping[str, str]
+    marks: Marks
 
 
 def _check_potentials(model: Any, given: Mapping[str, str]) -> dict[str, str]:
@@ -42,6 +58,43 @@ def in_order_of(original: Any, copy: Any) -> Any:
     return copy
 
 
+def initial_values(model: Any, transformed: bool) -> dict[Any, np.ndarray]:
+    """PyMC's own, without the wait for its default compiler."""
+    graphs = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies={rv: given for rv, given in model.rvs_to_initial_values.items() if given is not None},
+        return_transformed=transformed,
+    )
+    return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode=_UNREWRITTEN)(), strict=True))
+
+
+def copy_of(model: Any) -> Any:
+    """Unlike ``model.copy``, this keeps initial values. Symbolic ones become numbers."""
+    given = model.rvs_to_initial_values
+    symbolic = [rv for rv, value in given.items() if isinstance(value, pt.TensorVariable)]
+    numbers, before = initial_values(model, transformed=False) if symbolic else {}, dict(given)
+    try:
+        given.update({rv: numbers[rv] for rv in symbolic})
+        with pm.Model(model=None):
+            return in_order_of(model, freeze_dims_and_data(model, dims=[], data=[]))
+    finally:
+        given.update(before)
+
+
+def _refuse_minibatches(model: Any) -> None:
+    ends = [*model.basic_RVs, *model.potentials, *map(model.rvs_to_values.get, model.observed_RVs)]
+    if any(each.owner and "Minibatch" in type(each.owner.op).__name__ for each in ancestors(ends)):
+        raise InputError(
+            "A model with pm.Minibatch or total_size has a different likelihood at every call, or a scaled one. "
+            "Give it all of the data, and no total_size."
+        )
+
+
+def _shape(rv: Any) -> tuple[int, ...]:
+    return tuple(rv.shape.eval(mode=_UNREWRITTEN))
+
+
 class Terms:
     """A frozen copy of the model, so that the user's is never touched and its later changes never seen.
 
@@ -49,14 +102,15 @@ class Terms:
     come last.
     """
 
-    def __init__(self, model: Any, latent: Sequence[str], potentials: Mapping[str, str]) -> None:
+    def __init__(self, model: Any, options: Options) -> None:
         with pm.Model(model=None):
             self.model = model = in_order_of(model, freeze_dims_and_data(model))
-        self.roles = _check_potentials(model, potentials)
+        self.roles = _check_potentials(model, options.potentials)
+        _refuse_minibatches(model)
         everything = [*model.free_RVs, *model.observed_RVs, *model.potentials]
         logps = dict(zip((v.name for v in everything), model.logp(everything, jacobian=False, sum=False), strict=True))
-        self._choose(latent, logps)
-        initial = self._initial_point()
+        initial = initial_values(model, transformed=True)
+        self._choose(options, logps, {rv: value.size for rv, value in initial.items()})
         self._lay_out({rv.name: initial[rv] for rv in self.free})
         observed = [rv.name for rv in model.observed_RVs] + [
             n for n, role in self.roles.items() if role == "likelihood"
@@ -69,45 +123,31 @@ class Terms:
         self.jacobians = {rv.name: self._jacobian(rv) for rv in self.free}
         self._name_outputs()
 
-    def _choose(self, latent: Sequence[str], logps: Mapping[str, Any]) -> None:
-        """Imputed responses that nothing else uses integrate to one; the others are latent."""
-        model = self.model
-        names = [rv.name for rv in model.free_RVs]
-        chosen = {match(name, names, "free variable") for name in latent}
+    def _choose(self, options: Options, logps: Mapping[str, Any], sizes: Mapping[Any, int]) -> None:
+        """Imputed responses that nothing else uses integrate to one. Other imputed values are latent."""
+        model, names = self.model, [rv.name for rv in self.model.free_RVs]
+        of_likelihood = [model[name] for name, role in self.roles.items() if role == "likelihood"]
+        found = find_hierarchy(model, sizes, of_likelihood)
+        self._lower_levels, latent = (found.latent - options.marks.start.keys()) | options.marks.latent, options.latent
+        chosen = set(self._lower_levels) if latent is None else {match(name, names, "free variable") for name in latent}
         self.dropped = []
         for rv in model.free_RVs:
             if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
-                used = model.rvs_to_values[rv] in ancestors([logp for n, logp in logps.items() if n != rv.name])
-                if used:
-                    chosen.add(rv.name)
-                else:
-                    self.dropped.append(rv)
+                is_used = model.rvs_to_values[rv] in ancestors([logp for n, logp in logps.items() if n != rv.name])
+                chosen.add(rv.name)
+                self.dropped += [] if is_used else [rv]
         kept = [rv for rv in model.free_RVs if rv not in self.dropped]
-        if discrete := [rv.name for rv in kept if not rv.dtype.startswith("float")]:
-            raise InputError(
-                f"pmlik cannot fit the discrete free variable {listing(discrete)}. "
-                "Sum it out of the likelihood, for example with pm.Mixture."
-            )
+        self.discrete = [rv.name for rv in kept if not rv.dtype.startswith("float")]
+        chosen |= {rv.name for rv in with_descendants(model, {model[name] for name in self.discrete})}
+        self.local_scales = sorted(found.local_scales & chosen)
         self.top = [rv for rv in kept if rv.name not in chosen]
         self.latent = [rv for rv in kept if rv.name in chosen]
         self.free = self.top + self.latent
         if not self.top:
-            raise InputError("The model has no free parameter to fit.")
+            raise InputError("The model has no continuous parameter to fit, above its latent and discrete variables.")
         for rv in self.top:
             if parents := set(self.latent) & set(ancestors(rv.owner.inputs)):
                 raise InputError(f"{rv.name} depends on the latent {parents.pop().name}, so it must be latent too.")
-
-    def _initial_point(self) -> dict[Any, np.ndarray]:
-        """PyMC's own, without the wait for its default compiler."""
-        model = self.model
-        strategies = {rv: given for rv, given in model.rvs_to_initial_values.items() if given is not None}
-        graphs = make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms=model.rvs_to_transforms,
-            initval_strategies=strategies,
-            return_transformed=True,
-        )
-        return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode="FAST_COMPILE")(), strict=True))
 
     def _lay_out(self, initial: Mapping[str, np.ndarray]) -> None:
         ends = np.cumsum([0, *(value.size for value in initial.values())])
@@ -123,6 +163,16 @@ class Terms:
             logged = np.arange(shape[-1]) > 0 if kind == "ordered" else kind in _UNITLESS
             unitless.append(np.broadcast_to(logged, shape).ravel())
         self.unitless = np.concatenate(unitless)
+        self.sizes = np.where(self.unitless | (self.start == 0), 1, np.abs(self.start))
+        moves = _PROBE_SPREAD * self.sizes * np.random.default_rng(0).normal(size=(_PROBES, len(self.start)))
+        for name in self.discrete:
+            moves[:, self.index[name]] = 0
+        self.input = Point(self.point, self.start + moves)
+
+    @cached_property
+    def unit_basis(self) -> np.ndarray:
+        """A large move in each coordinate."""
+        return np.diag(self.sizes)
 
     def _of_point(self, graph: Any) -> Any:
         return graph_replace(graph, self._pieces, strict=False)
@@ -139,7 +189,7 @@ class Terms:
         usable = [d for d in model.deterministics if not set(self.dropped) & set(ancestors([d]))]
         graphs = model.replace_rvs_by_values([*self.free, *usable])
         self.outputs = {v.name: self._of_point(graph) for v, graph in zip([*self.free, *usable], graphs, strict=True)}
-        self.natural = batched(self.point, [self.outputs[rv.name] for rv in self.free])
+        self.natural = batched(self.input, [self.outputs[rv.name] for rv in self.free])
         shapes = [value.shape[1:] for value in self.natural(self.start[None])]
         self.variables = {rv.name: self.describe(rv.name, shape) for rv, shape in zip(self.free, shapes, strict=True)}
         self.deterministics = [d.name for d in usable]
@@ -155,11 +205,11 @@ class Terms:
 
     @cached_property
     def derive(self) -> Any:
-        return batched(self.point, [self.outputs[name] for name in self.deterministics])
+        return batched(self.input, [self.outputs[name] for name in self.deterministics])
 
     @cached_property
     def pointwise(self) -> Any:
-        return batched(self.point, list(self.likelihood.values()))
+        return batched(self.input, list(self.likelihood.values()))
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -187,14 +237,65 @@ class Terms:
 
     @cached_property
     def top_level(self) -> dict[str, Prior | None]:
-        """The priors that influence is measured for. An array with free parents is a lower level."""
-        found: dict[str, Prior | None] = {}
-        for rv in self.top:
-            if not self._has_free_parents(rv):
-                found[rv.name] = from_pymc(rv)
-            elif rv.ndim == 0:
-                found[rv.name] = None
+        """The priors that influence is measured for. One that has a free parent has no description."""
+        own = [rv for rv in self.top if rv.name not in self._lower_levels]
+        found = {rv.name: None if self._has_free_parents(rv) else from_pymc(rv) for rv in own}
         return found | {name: None for name, role in self.roles.items() if role == "prior"}
+
+    @cached_property
+    def domains(self) -> dict[str, Domain]:
+        """The support of each prior, where that is one interval."""
+        found = {}
+        for rv in self.free:
+            prior, kind = self.top_level.get(rv.name), getattr(self.model.rvs_to_transforms[rv], "name", "")
+            is_one_interval = prior is not None and not prior.joint and not any(map(np.ndim, prior.support))
+            found[rv.name] = (
+                Domain(*map(float, prior.support)) if prior and is_one_interval else _DOMAINS.get(kind, REAL)
+            )
+        return found
+
+    @cached_property
+    def shown(self) -> "Shown":
+        """Small Deterministics and discrete variables, but for entries that no parameter moves."""
+        found, is_conditional = dict[str, tuple[str, int]](), dict[str, bool]()
+        values = zip(self.deterministics, self.derive(self.input.probes) if self.deterministics else [], strict=True)
+        discrete = {
+            name: np.arange(_PROBES)[:, None] + np.zeros(self.variables[name].shape).ravel() for name in self.discrete
+        }
+        for name, value in [*discrete.items(), *values]:
+            if value[0].size <= _MOST_SHOWN:
+                labels = (
+                    self.variables[name].labels if name in discrete else self.describe(name, value.shape[1:]).labels
+                )
+                columns = value.reshape(_PROBES, -1).T.astype(float)
+                depends = bool(set(self.latent) & set(ancestors([self.model[name]])))
+                moves = [at for at, each in enumerate(columns) if not np.allclose(each, each[0], _UNMOVED, 0)]
+                found |= {labels[at]: (name, at) for at in moves}
+                is_conditional |= {labels[at]: depends for at in moves}
+        return Shown(self, found, is_conditional)
+
+    def observations_in(self, name: str) -> int:
+        """How many each entry of a likelihood term is the joint density of. A row of several columns is one."""
+        shape = self.shapes[name]
+        if name not in self.data or self.data[name].ndim == len(shape):
+            return 1
+        kind = type(self.model[name].owner.op).__name__
+        is_series = kind.startswith(_SERIES) or not (shape or "Multinomial" in kind)
+        return self.data[name].shape[len(shape)] if is_series else 1
+
+    @cached_property
+    def unmasked(self) -> dict[str, tuple[str, np.ndarray]]:
+        """For a variable with missing values, by its observed part's name: its own, and which entries those are."""
+        found = {}
+        for name in self.data:
+            whole, missing = name.removesuffix("_observed"), name.removesuffix("_observed") + "_unobserved"
+            if whole != name and missing in self.model.named_vars:
+                marks = {self.model[name]: 1, self.model[missing]: 0}
+                marked = graph_replace(
+                    self.model[whole], {rv: pt.full(_shape(rv), mark, rv.dtype) for rv, mark in marks.items()}
+                )
+                found[name] = (whole, marked.eval(mode=_UNREWRITTEN) == 1)
+        return found
 
     @cached_property
     def forward(self) -> Any:
@@ -207,4 +308,26 @@ class Terms:
         }
         transforms = self.model.rvs_to_transforms
         parts = [transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv for rv in self.free]
-        return batched(flat, [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)])
+        probes = np.hstack([value.reshape(_PROBES, -1) for value in self.natural(self.input.probes)])
+        return batched(
+            Point(flat, probes), [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)]
+        )
+
+
+class Shown(NamedTuple):
+    """By label: the ``places`` of some entries of a model's outputs, and whether each depends on latent variables."""
+
+    terms: Terms
+    places: Mapping[str, tuple[str, int]]
+    is_conditional: Mapping[str, bool]
+
+    def values(self, points: np.ndarray) -> Values:
+        if not self.places:
+            return {}
+        terms = self.terms
+        found = {name: points[:, terms.index[name]] for name in terms.discrete}
+        found |= zip(terms.deterministics, terms.derive(points) if terms.deterministics else [], strict=True)
+        return {
+            label: found[name].reshape(len(points), -1)[:, at].astype(float)
+            for label, (name, at) in self.places.items()
+        }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pmlik.density.groups.quadrature import Evaluation, LeadingGroups
 from pmlik.density.groups.rows import GroupedRows
 from pmlik.density.groups.standardised import Roots
 from pmlik.density.groups.transport import Transport
-from pmlik.density.marginal import Expanded, Marginal
+from pmlik.density.marginal import Expanded
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import RowPriors
@@ -100,11 +101,15 @@ class GroupEffects(CachesStayBehind):
     def effects(self, points: np.ndarray, own: np.ndarray) -> np.ndarray:
         return Roots(self.incidence, points).effects(own)
 
+    def as_written(self, posterior: Posterior) -> None:
+        return None
+
     def expand(self, posterior: Posterior, anchor: np.ndarray) -> Expanded:
         """Expand the rows' likelihood at the anchor, and follow the effects' modes as the parameters move."""
         inner, steps = posterior.space.box.inward(anchor), _PROBE * np.linalg.norm(self.outer[0], axis=1)
         points = inner + np.vstack([np.zeros(len(steps)), np.diag(steps)])
-        effects = Marginal(self.rows, self).modes(points)
+        marginal: Any = posterior.likelihood
+        effects = marginal.modes(points)
         with np.errstate(all="ignore"):
             information = self.sparsity.matrix(self.smooth.conditional(points[:1], effects[:1])[2][0])
         gradients = self.smooth.slopes(points, effects).of_effects

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmlik.density.conditional_modes import ConditionalModes
-from pmlik.density.differences import curvature_from_gradients
 from pmlik.density.groups.effects import GroupEffects
 from pmlik.density.groups.quadrature import Pulls, Quadrature
 from pmlik.density.groups.standardised import Roots
 from pmlik.density.likelihood import Likelihood
 from pmlik.density.marginal import MAXIMUM, Marginal, Structure
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.density.target import Local
 
 
 @dataclass(frozen=True)
@@ -69,17 +67,6 @@ class GroupMarginal(Marginal):
         lefts, rights = [found.of_effects + pulls.gradient.of_effects, slopes], [modes.effects, adjoint]
         roots.add_gradient(of_points, np.array(lefts), np.array(rights), entries, of_entries)
         return np.column_stack([super()._integral(points, modes) + correction, of_points])
-
-    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        found = self._at_modes(self._with_gradient, points)
-        return found[:, 0], found[:, 1:]
-
-    def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
-        [value], [gradient] = self.gradients(point[None])
-        return value, gradient
-
-    def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
-        return curvature_from_gradients(self.gradients, point, basis, self.block.outer[1])
 
     def _errors(self, points: np.ndarray, modes: ConditionalModes) -> np.ndarray:
         sparsity, variances = self.block.sparsity, np.empty(modes.effects.shape)

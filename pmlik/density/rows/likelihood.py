@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pmlik.algebra.matrices import solve_lower
 from pmlik.density.likelihood import Likelihood, Units
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.data import RowData
@@ -157,6 +158,21 @@ class RowLikelihood(CachesStayBehind, Likelihood):
             return {}
         parts = np.split(effects, np.cumsum([np.prod(variable.shape) for variable in self.derived])[:-1], axis=1)
         return {v.name: part.reshape(-1, *v.shape) for v, part in zip(self.derived, parts, strict=True)}
+
+    @np.errstate(all="ignore")
+    def only_in_pymc(self, values: Values) -> Mapping[Variable, np.ndarray]:
+        design = self.data.design
+        natural = design.family.unreport(values)
+        found = {
+            variable: natural[variable.name] for variable in design.layout.variables if variable.name not in values
+        }
+        for group in design.groups:
+            effects = values[group.variable.name]
+            by_group = effects.reshape(len(effects), len(group.levels), -1)
+            found[group.offsets] = solve_lower(group.roots(design.fixed, natural)[:, None], by_group).reshape(
+                effects.shape
+            )
+        return found
 
     def units(self, by: str | None, dim: str | None) -> Units:
         groups = self.data.design.groups

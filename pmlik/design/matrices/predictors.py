@@ -16,7 +16,7 @@ from pmlik.domains import POSITIVE, Correlations
 from pmlik.errors import InputError
 from pmlik.families.links import Link
 from pmlik.families.multivariate import pair_labels
-from pmlik.parameters import Variable, match, safe_name
+from pmlik.parameters import Values, Variable, batch_size, match, safe_name
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,19 @@ class GroupTerm:
         group = safe_name(":".join(self.by))
         name = self.name if "|" in self.name else f"{'effects' if self._along else 1}|{self.name}"
         return Variable(name, {self.names.dimension(f"{group}_group"): self.levels, **self._along})
+
+    @cached_property
+    def offsets(self) -> Variable:
+        """The standard normals that ``model.pymc`` makes them from."""
+        return replace(self.variable, name=f"{self.variable.name}_offset")
+
+    def roots(self, fixed: Mapping[str, Any], natural: Values) -> np.ndarray:
+        """The Cholesky factor of a group's covariance at each of a batch of values."""
+        known, count = {**fixed, **natural}, len(self.effects)
+        roots = np.reshape(known[self.sd.name], (-1, count, 1))
+        if self.corr:
+            roots = roots * Correlations().cholesky(Correlations().unconstrain(known[self.corr.name]))
+        return np.broadcast_to(roots, (batch_size(natural), count, count))
 
     def labels(self, frame: pd.DataFrame) -> pd.Series:
         if len(self.by) == 1:

@@ -32,7 +32,7 @@ class Mixture(Family):
     count: int
 
     can_be_censored = False
-    has_own_starts = needs_initial_values = True
+    has_own_starts = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return mixture_of, (self.component, self.count)

@@ -88,6 +88,7 @@ def _search_everywhere(found: Exploration, hints: Sequence[np.ndarray], rng: np.
         found.climb_from([climb(likelihood, peak.point, posterior.basis, _ROUGH_TOLERANCE).point])
     if peak.converged:
         found.climb_from(starts.outside(posterior, peak, rng))
+        found.climb_from(starts.mirrored(posterior, peak, posterior.space.index.values()))
     for _ in range(_SCANS if found.heights >= _RUGGED else 0):
         peak, known = found.best, len(found.runs)
         found.climb_from(starts.along_each_axis(posterior, peak, rng))

@@ -142,7 +142,7 @@ def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: boo
     """
     traits, size = posterior.traits, posterior.space.size
     limits.require(size, limits.DESIGN_COLUMNS, "parameters", "Name the latent ones, or use sample.")
-    if flaw := traits.unidentified if posterior.jacobian else traits.no_estimate or traits.unidentified:
+    if flaw := traits.no_marginal or (None if posterior.jacobian else traits.no_estimate) or traits.unidentified:
         raise flaw.error()
     hints = [] if start is None else [start]
     with serial_blas(size):

@@ -1,5 +1,8 @@
 """Starts that need no knowledge of the model: each is the best of many points that are scored in one batch."""
 
+import itertools
+from collections.abc import Iterable
+
 import numpy as np
 
 from pmlik.density.target import Target
@@ -11,6 +14,7 @@ _AROUND_A_HINT, _HINT_SPREAD = 6, 0.25  # how many starts, and their spread rela
 _PEAK_POOL, _PEAK_RADII, _LONGEST_UNITLESS = 48, (6, 20), 4  # the radii are in sds
 _SCANNED_COORDINATES, _BEST_OF_A_SCAN = 8, 2
 _SCAN_POINTS, _SCAN_ENTRIES = (20, 2000), 20_000_000  # as many points as the second allows, within the first
+_SIGNED, _MOST_PAIRED, _MOST_MIRRORED = 1.0, 20, 7  # a sign is changed only so many sds from zero
 _OTHER_PEAK, _PROMISING = 4, 20  # a scanned point is this many sds away, and at most this much lower
 
 
@@ -38,6 +42,22 @@ def outside(target: Target, peak: Run, rng: np.random.Generator) -> list[np.ndar
     scores = target.value(pool)
     chosen = [*(int(np.where(radii == radius, scores, -np.inf).argmax()) for radius in _PEAK_RADII), 1]
     return [pool[at] for at in chosen if np.isfinite(scores[at])]
+
+
+def mirrored(target: Target, peak: Run, variables: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """The peak with some signs changed, where that keeps its height: one coordinate's, two, a variable's or all."""
+    size, signed = len(peak.point), np.flatnonzero(~target.unitless & (np.abs(peak.point) > _SIGNED * peak.sd))
+    pairs = itertools.combinations(signed[:_MOST_PAIRED], 2)
+    flips = np.array([np.isin(np.arange(size), each) for each in (*signed, *pairs, *variables, signed)])
+    flips = np.unique(flips & np.isin(np.arange(size), signed), axis=0)
+    pool = np.where(flips, -peak.point, peak.point)[flips.any(axis=1)]
+    if not len(pool):
+        return []
+    scores = target.value(pool)
+    is_parted = target.value((pool + peak.point) / 2) < scores  # by a valley
+    return [pool[at] for at in np.argsort(-scores) if is_parted[at] and scores[at] > peak.value - _PROMISING][
+        :_MOST_MIRRORED
+    ]
 
 
 def along_each_axis(target: Target, peak: Run, rng: np.random.Generator) -> list[np.ndarray]:

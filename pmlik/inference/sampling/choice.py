@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmlik import limits
-from pmlik.density.marginal import Expanded, expand, rule_of
+from pmlik.density.marginal import Expanded, as_written, expand, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.target import BatchTarget
 from pmlik.density.traits import Modes
@@ -37,7 +37,8 @@ def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
 
 def modes_if_any(posterior: Posterior) -> Search | None:
     """A proper posterior may still have no mode, as a centred hierarchy has none."""
-    if posterior.traits.modes is Modes.ANYWHERE and posterior.space.size > _MOST_SEARCHED_BLIND:
+    is_too_large = posterior.traits.propriety is None and posterior.space.size > _MOST_SEARCHED_BLIND
+    if is_too_large or posterior.traits.no_marginal:
         return None
     try:
         return posterior_modes(posterior)
@@ -61,22 +62,22 @@ def _rival_modes(posterior: Posterior, search: Search | None) -> str | None:
     return f"The posterior has several modes, which NUTS cannot weigh against each other: {'; '.join(places)}."
 
 
-def _by_nuts(searched: Posterior, joint: Expanded, guide: Search | None, job: Job, settings: nuts.Settings) -> Chains:
+def _by_nuts(posterior: Posterior, joint: Expanded, guide: Search | None, job: Job, settings: nuts.Settings) -> Chains:
     frame = nuts.Frame(joint.target.start, None)
     if guide:
         heaviest = guide.modes[int(masses(guide.modes).argmax())]
         has_effects = len(frame.centre) > len(heaviest.point)  # they are standardised around the start
         frame = nuts.Frame(frame.centre if has_effects else heaviest.point, heaviest.basis)
-    compiled = searched.likelihood.compiled_nuts(searched.priors, *frame)
+    compiled = posterior.likelihood.compiled_nuts(posterior.priors, *frame)
     return nuts.sample(joint.target, frame, job, settings, compiled)
 
 
-def _near_the_modes(searched: Posterior, joint: Expanded, guide: Search, job: Job) -> Chains | None:
+def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: Job) -> Chains | None:
     """By the samplers that need the posterior to be much as its modes suggest."""
-    proposer = Proposer.around(joint.target, searched.space.unwound, guide.modes)
-    with serial_blas(searched.space.size):
-        chains = independence.sample(proposer, job, is_unimodal=searched.traits.modes is Modes.ONE)
-        if chains is None and isinstance(joint.target, BatchTarget) and not _rival_modes(searched, guide):
+    proposer = Proposer.around(joint.target, posterior.space.unwound, guide.modes)
+    with serial_blas(posterior.space.size):
+        chains = independence.sample(proposer, job, is_unimodal=posterior.traits.modes is Modes.ONE)
+        if chains is None and isinstance(joint.target, BatchTarget) and not _rival_modes(posterior, guide):
             return hamiltonian.sample(joint.target, guide.best.basis, job)
     return chains
 
@@ -94,24 +95,35 @@ def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, p
     return diagnosed(replace(draws, efficiency=chains.efficiency))
 
 
+def _in_own_coordinates(posterior: Posterior, written: Posterior, job: Job, settings: nuts.Settings | None) -> Draws:
+    """A hierarchy as the user wrote it. Its joint mode, if any, is no guide to its mass."""
+    joint, sampler = Expanded(written, lambda points: points[:, posterior.space.size :]), posterior.traits.own_sampler
+    if sampler is None:
+        return _as_draws(posterior, joint, _by_nuts(written, joint, None, job, settings or nuts.Settings()), job, [])
+    if settings:
+        raise InputError("NUTS cannot sample discrete variables. Leave out its settings, or use method='pymc'.")
+    points, diverging = sampler(posterior, job.draws, job.chains, int(job.rng.integers(2**31)))
+    return _as_draws(posterior, joint, Chains(points, {"diverging": diverging}, {"method": "pymc"}), job, [])
+
+
 def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Draws:
     """Sample a posterior, Jacobian included, whose modes are `modes_if_any`. ``settings`` ask for NUTS."""
-    joint = expand(posterior, search.best.point if search else posterior.start)
-    searched = joint.unstandardised or posterior
-    if searched is not posterior:
-        search = modes_if_any(searched)
+    joint = expand(posterior, search.best.point) if search else Expanded(posterior)
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
-    may_hide_mass = search and search.set_aside and not searched.traits.always_unbounded
+    may_hide_mass = search and search.set_aside and not posterior.traits.always_unbounded
     guide = None if may_hide_mass else search
-    if guide and not settings and (chains := _near_the_modes(searched, joint, guide, job)):
+    if guide and not settings and (chains := _near_the_modes(posterior, joint, guide, job)):
         return _as_draws(posterior, joint, chains, job, [])
     if posterior.cost.streamed:
         raise FitError(
             "This posterior is too far from Gaussian for the independence sampler, and NUTS would need "
             "thousands of passes over the Dask data. Use laplace(), stronger priors, or data in memory."
         )
-    rivals = _rival_modes(searched, search)
+    rivals = _rival_modes(posterior, search)
     if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
-    chains = _by_nuts(searched, joint, guide, job, settings or nuts.Settings())
+    if written := as_written(posterior):
+        draws = _in_own_coordinates(posterior, written, job, settings)
+        return replace(draws, problems=(*draws.problems, rivals)) if rivals else draws
+    chains = _by_nuts(posterior, joint, guide, job, settings or nuts.Settings())
     return _as_draws(posterior, joint, chains, job, [rivals] if rivals else [])

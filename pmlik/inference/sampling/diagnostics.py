@@ -15,10 +15,11 @@ _AMPLE_ESS_PER_CHAIN = 400  # where a sampler's own checks show this many, no mo
 
 def diagnosed(draws: Draws) -> Draws:
     """The draws with their ``problems`` and their measured ``efficiency``."""
-    count, labels = len(draws.points), np.array(draws.labels)
+    count = len(draws.points)
     if draws.efficiency * count > _AMPLE_ESS_PER_CHAIN * draws.chains:
         return draws
-    rhat, ess = weights.convergence(draws.labelled, draws.chains)
+    labels = np.array(draws.labels)[draws.is_measurable]
+    rhat, ess = weights.convergence(draws.labelled[:, draws.is_measurable], draws.chains)
     problems = []
     if divergences := int(draws.stats["diverging"].sum()):
         problems.append(

@@ -12,7 +12,7 @@ from pmlik import limits
 from pmlik.density.posterior import Posterior
 from pmlik.errors import InputError
 from pmlik.inference.datasets import dataset, described
-from pmlik.parameters import Values, Variable
+from pmlik.parameters import Values, Variable, flatten
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,22 @@ class Draws:
 
     @property
     def labels(self) -> list[str]:
-        return self.posterior.parameters.labels
+        return self.posterior.reported.labels
+
+    @cached_property
+    def _reported(self) -> Values:
+        return self.posterior.reported_values(self.points, self.effects)
 
     @cached_property
     def labelled(self) -> np.ndarray:
-        return self.posterior.parameters(self.points)
+        return flatten(self.posterior.reported.variables, self._reported)
+
+    @cached_property
+    def is_measurable(self) -> np.ndarray:
+        """For each label, whether it is finite on every draw and not the same on all."""
+        is_parameter = np.arange(len(self.labels)) < len(self.posterior.parameters.labels)
+        with np.errstate(invalid="ignore"):
+            return is_parameter | (np.isfinite(self.labelled).all(axis=0) & (np.ptp(self.labelled, axis=0) > 0))
 
     @cached_property
     def log_priors(self) -> Values:
@@ -45,12 +56,7 @@ class Draws:
 
     def values(self) -> Values:
         """The parameters, and all that is derived from them."""
-        posterior, points = self.posterior, self.points
-        return (
-            posterior.space.reported(points)
-            | posterior.defined_values(points)
-            | posterior.derived_values(points, self.effects)
-        )
+        return self._reported | self.posterior.derived_values(self.points, self.effects)
 
     def pointwise(self, chosen: Any = slice(None)) -> Values:
         return self.posterior.pointwise(self.points[chosen], None if self.effects is None else self.effects[chosen])
@@ -71,10 +77,14 @@ class Draws:
     def tree(self, log_likelihood: bool | None = None) -> xr.DataTree:
         """The pointwise log-likelihood is stored if it is small, or if it is asked for."""
         space = self.posterior.space
-        variables = [*space.variables, *self.posterior.defined.variables, *self.posterior.likelihood.derived]
+        variables = [*space.variables, *self.posterior.definitions.variables, *self.posterior.likelihood.derived]
+        values = self.values()
+        for_pymc = self.posterior.likelihood.only_in_pymc(values)
         attrs = {"inference_library": "pmlik", "model": space.identity, "sample_dims": ["chain", "draw"], **self.attrs}
         groups = {
-            "posterior": dataset(variables, self.values(), self.chains).assign_attrs(attrs),
+            "posterior": dataset(
+                [*variables, *for_pymc], values | {v.name: each for v, each in for_pymc.items()}, self.chains
+            ).assign_attrs(attrs),
             "log_prior": dataset(described(self.log_priors, variables), self.log_priors, self.chains),
         }
         if self.stats:

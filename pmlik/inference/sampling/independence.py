@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmlik.inference.sampling import tuning, weights
+from pmlik.inference.sampling import scouts, tuning, weights
 from pmlik.inference.sampling.job import Chains, Job
 from pmlik.inference.sampling.proposer import Proposer
 from pmlik.parallel import chunks
@@ -153,6 +153,11 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
                 proposer, efficiency = refit
         if efficiency < (_HOPELESS_IF_STREAMED if is_streamed else tuning.HOPELESS):
             return None
-        if chains := _run(proposer, job, min(effort * _thinning(proposer, efficiency), _MOST_THINNING)):
+        chains = _run(proposer, job, min(effort * _thinning(proposer, efficiency), _MOST_THINNING))
+        if chains is None:
+            continue
+        may_miss_mass = not (is_unimodal or proposer.effects or is_streamed)
+        if not may_miss_mass or (wider := scouts.with_missed_mass(proposer, job)) is None:
             return chains
+        proposer = wider
     return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmlik.density.marginal import Expanded, expand, rule_of
+from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import weights
@@ -18,10 +18,9 @@ def gaussian_points(
 ) -> tuple[Expanded, np.ndarray, np.ndarray]:
     """The target that they belong to, standard normal z, and the points.
 
-    Group effects are drawn from their Gaussian given the parameters, where the model has one.
+    Group effects are drawn from their Gaussian given the parameters.
     """
     joint = expand(posterior, centre)
-    joint = Expanded(posterior) if joint.unstandardised else joint
     z = rng.standard_normal((count, len(joint.target.start)))
     return joint, z, np.hstack([centre + z[:, : len(centre)] @ basis.T, z[:, len(centre) :]])
 
@@ -29,8 +28,7 @@ def gaussian_points(
 def laplace(posterior: Posterior, search: Search, job: Job) -> Draws:
     mode = search.best
     joint, z, points = gaussian_points(posterior, mode.point, mode.basis, job.count, job.rng)
-    integrates_at_each_draw = joint.target is posterior and rule_of(posterior) is not None
-    scored = slice(_MOST_SCORED if posterior.cost.entries > _COSTLY or integrates_at_each_draw else None)
+    scored = slice(_MOST_SCORED if posterior.cost.entries > _COSTLY else None)
     log_weights = joint.target.value(points[scored]) + (z[scored] ** 2).sum(axis=1) / 2
     k, problems = weights.pareto_k(log_weights), []
     if not weights.are_reliable(log_weights, k):

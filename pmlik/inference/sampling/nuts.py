@@ -92,7 +92,8 @@ def _trace(model: Any, job: Job, tune: int, **settings: Any) -> Any:
         sampler.cancel()
         raise
     except RuntimeError as error:
-        raise FitError(f"NUTS could not run: {error}. Check that the priors allow the data.") from None
+        cause = " ".join(str(error).partition("Stack backtrace")[0].split())
+        raise FitError(f"NUTS could not run: {cause}. Check that the priors allow the data.") from None
 
 
 def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled: Any = None) -> Chains:

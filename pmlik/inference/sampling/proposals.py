@@ -25,6 +25,7 @@ _EM_STEPS_FOR_ONE, _EM_STEPS = 2, 8
 # Weights are tempered until this many draws are effective, so that a few huge ones cannot collapse the fit.
 _LEAST_EFFECTIVE, _LEAST_EFFECTIVE_PER_DIMENSION, _TEMPERING = 20, 10, 0.7
 _NEGLIGIBLE_WEIGHT = 1e-6
+_LEAST_VARIANCE = 1e-4  # in z
 
 
 @dataclass(frozen=True)
@@ -78,18 +79,39 @@ class Mixture:
     def widened(self) -> "Mixture":
         return replace(self, core=[replace(each, root=_WIDER * each.root, df=_WIDENED_DF) for each in self.core])
 
+    @classmethod
+    def over(cls, z: np.ndarray, rng: np.random.Generator) -> "Mixture":
+        """With heavy tails, around some points."""
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(z.T)) + _LEAST_VARIANCE * np.eye(z.shape[1]))
+        core = cls.around([z.mean(axis=0)], [root], np.ones(1)).refitted(z, np.zeros(len(z)), rng).widened().core
+        return cls(_with_share(core, 1), [])
+
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """The other's core takes that share."""
+        core, defensive, overall = (
+            [replace(each, share=(1 - share) * each.share) for each in part]
+            for part in (self.core, self.defensive, self.overall)
+        )
+        return Mixture([*core, *_with_share(other.core, share)], defensive, overall)
+
+    @property
+    def _components(self) -> list[Component]:
+        return [*self.core, *self.overall, *self.defensive]
+
+    def log_density(self, z: np.ndarray) -> np.ndarray:
+        logs = np.array([each.log_density(each.distances(z)) for each in self._components])
+        peak = logs.max(axis=0)
+        return peak + np.log(np.exp(logs - peak).sum(axis=0) / sum(each.share for each in self._components))
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws and their log density."""
-        components = [*self.core, *self.overall, *self.defensive]
-        shares = np.cumsum([component.share for component in components])
+        shares = np.cumsum([component.share for component in self._components])
         chosen = np.searchsorted(shares, rng.random(count) * shares[-1])
         z = rng.standard_normal((count, self.size))
-        for at, each in enumerate(components):
+        for at, each in enumerate(self._components):
             rows = np.flatnonzero(chosen == at)
             z[rows] = each.centre + z[rows] @ each.root.T / np.sqrt(rng.chisquare(each.df, (len(rows), 1)) / each.df)
-        logs = np.array([each.log_density(each.distances(z)) for each in components])
-        peak = logs.max(axis=0)
-        return z, peak + np.log(np.exp(logs - peak).sum(axis=0))
+        return z, self.log_density(z)
 
     def refitted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> "Mixture":
         """By weighted EM, with as many components as the effective draws can support."""
@@ -108,6 +130,11 @@ class Mixture:
         share_each = _REFITTED_SHARES["defensive"] / len(self.defensive)
         defensive = [replace(each, share=share_each) for each in self.defensive]
         return Mixture(core, defensive, [Component(_REFITTED_SHARES["overall"], centre, root, _OVERALL_DF)])
+
+
+def _with_share(components: Sequence[Component], share: float) -> list[Component]:
+    total = sum(each.share for each in components)
+    return [replace(each, share=share * each.share / total) for each in components]
 
 
 def _tempered(log_weights: np.ndarray, least_effective: int) -> np.ndarray:

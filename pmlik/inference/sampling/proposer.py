@@ -68,10 +68,18 @@ class Proposer:
         return len(self.target.start) - self.mixture.size
 
     def propose(self, count: int, job: Job) -> Proposals:
-        size, (z, log_proposal) = self.mixture.size, self.mixture.draw(count, job.rng)
+        z, log_proposal = self.mixture.draw(count, job.rng)
         if self.effects:
             rest = job.rng.standard_normal((count, self.effects))
             z, log_proposal = np.hstack([z, rest]), log_proposal - np.einsum("ij,ij->i", rest, rest) / 2
+        return self._scored(z, log_proposal, job)
+
+    def at(self, z: np.ndarray, job: Job) -> Proposals:
+        """As if they had been proposed, for a target with no effects."""
+        return self._scored(z, self.mixture.log_density(z), job)
+
+    def _scored(self, z: np.ndarray, log_proposal: np.ndarray, job: Job) -> Proposals:
+        size = self.mixture.size
         points, log_jacobian = self.warp(z)
         points[:, :size] = self.centre + points[:, :size] @ self.basis.T
         logp = self._score(points, job)

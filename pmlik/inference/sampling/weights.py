@@ -6,6 +6,7 @@ import numpy as np
 
 RELIABLE_K = 0.7  # Vehtari and others (2024)
 _HARMLESS = 1 / 6  # of the Monte Carlo error: the most that one weight may move an estimate, whatever k says
+_LEAST_OVERLAP, _FINITE_VARIANCE_K = 0.6, 0.5
 _ALWAYS_HARMLESS = 2  # times the mean weight
 
 
@@ -48,6 +49,13 @@ def pareto_k(log_weights: np.ndarray) -> float:
 def are_reliable(log_weights: np.ndarray, k: float, limit: float = RELIABLE_K) -> bool:
     """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
     return k < limit or _are_even(log_weights)
+
+
+def can_reweight(log_weights: np.ndarray) -> bool:
+    """Whether weighted draws would do nearly as well as fresh ones."""
+    return efficiency(log_weights) > _LEAST_OVERLAP and are_reliable(
+        log_weights, pareto_k(log_weights), _FINITE_VARIANCE_K
+    )
 
 
 def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,54 @@
+"""A wrapped model's means and new responses, by PyMC's own simulation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from pymc.distributions.shape_utils import change_dist_size
+
+from pmlik.errors import InputError, listing
+from pmlik.inference.intervals.central import tails
+from pmlik.internals import mean
+
+NO_COMPILER = {"mode": "FAST_COMPILE"}
+_MEAN, _RESPONSE = "pmlik mean", "pmlik response"
+
+
+def simulate(model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Generator) -> xr.Dataset:
+    """``draws`` has the free variables."""
+    posterior = xr.DataTree.from_dict({"posterior": draws})
+    try:
+        found = pm.sample_posterior_predictive(
+            posterior, model, var_names=names, random_seed=rng, progressbar=False, compile_kwargs=NO_COMPILER
+        )
+    except (NotImplementedError, ValueError, AssertionError) as error:
+        raise InputError(f"PyMC cannot draw {listing(names)} from this model: {str(error).splitlines()[0]}") from None
+    return found["posterior_predictive"].to_dataset()
+
+
+def on_its_parameters_rows(observed: Any) -> Any:
+    """An observed variable takes its size from its data, which new rows need not have."""
+    unsized = change_dist_size(observed, None)
+    return unsized if unsized.ndim == observed.ndim and not all(unsized.type.broadcastable) else observed
+
+
+def predicted(
+    model: Any, observed: Any, draws: xr.Dataset, kind: str, prob: float, rng: np.random.Generator
+) -> tuple[np.ndarray | None, pd.DataFrame]:
+    """The mean at the first draw, if PyMC has a formula for it, and the table over all draws. It adds to the model."""
+    try:
+        names = [pm.Deterministic(_MEAN, mean(observed), model=model).name]
+    except NotImplementedError:
+        if kind == "mean":
+            raise InputError("PyMC has no mean for this response. Use kind='response'.") from None
+        names = []
+    if kind == "response":
+        names.append(model.register_rv(observed.owner.clone().default_output(), _RESPONSE, default_transform=None).name)
+    found = simulate(model, draws, names, rng)
+    arrays = [np.reshape(found[name].values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for name in names]
+    low, high = np.quantile(arrays[-1], tails(prob), axis=0, method="inverted_cdf")
+    return arrays[0][0] if _MEAN in names else None, pd.DataFrame(
+        {"mean": arrays[0].mean(axis=0), "low": low, "high": high}
+    )
