@@ -13,7 +13,6 @@ import pandas as pd
 import xarray as xr
 
 from pmlik import limits
-from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.marginal import MAXIMUM, rule_of, with_rule
 from pmlik.density.posterior import Posterior
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
@@ -37,11 +36,12 @@ from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
 from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.washout import Washout
-from pmlik.influence.widening import ByCoordinates, ByPriors
+from pmlik.influence.widening import ByCoordinates, ByPriors, Widener
 from pmlik.language import Definitions
 from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources.source import Fit, Source
+from pmlik.sources.wrapped import Wrapped
 
 type Given = xr.DataTree | Draws | None
 type Seed = int | np.random.Generator | None
@@ -308,11 +308,15 @@ class Model(CachesStayBehind):
     def _prior_draws(self) -> Values:
         return self.source.prior_draws(np.random.default_rng(0))
 
+    @property
+    def _widener(self) -> Widener:
+        if isinstance(self.source, Wrapped):
+            return ByCoordinates(self._posterior, self._prior_draws)
+        return ByPriors(self._posterior, self._with_priors, self._marginals)
+
     def _references(self, reference: Any) -> References:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
-            if isinstance(self._posterior.priors, GraphPriors):
-                return FlatReference(self._posterior, ByCoordinates(self._posterior, self._prior_draws))
-            return FlatReference(self._posterior, ByPriors(self._posterior, self._with_priors, self._marginals))
+            return FlatReference(self._posterior, self._widener)
         return GivenReference(self._with_priors(reference))
 
     def _with_priors(self, priors: Any) -> Posterior:

@@ -1,5 +1,6 @@
 """How a posterior differs from its reference: in each label's mean, and in the width of its interval."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
 
 _LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
+_LONGER = 5  # times the draws, for a second run where that would be enough
 _PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
 _INTERVAL = 0.95
 _LINEAR_SDS = 3
@@ -78,6 +80,17 @@ def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
     return np.array(names)[pulls.argmax(axis=0)]
 
 
+def _converged(reference: Reference, job: Job) -> Draws:
+    for length in (1, _LONGER):
+        draws = sample(reference.posterior, reference.search, replace(job, draws=length * job.draws))
+        effective = draws.efficiency * len(draws.points)
+        if effective >= _LEAST_EFFECTIVE:
+            return draws
+        if effective * _LONGER < _LEAST_EFFECTIVE:
+            break
+    raise FitError("its draws did not converge")
+
+
 def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Shift:
     """By reweighting the draws where that is reliable, so that a tiny shift is not lost in noise."""
     values = _comparable(draws, draws, reference.widened)
@@ -89,9 +102,8 @@ def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) 
         shift = (1 - weight) @ scores / count
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
     else:
-        other = sample(reference.posterior, reference.search, job)
-        if (theirs_effective := other.efficiency * len(other.points)) < _LEAST_EFFECTIVE:
-            raise FitError("its draws did not converge")
+        other = _converged(reference, job)
+        theirs_effective = other.efficiency * len(other.points)
         theirs, weight = (_comparable(other, draws, reference.widened) - mean) / sd, np.ones(len(other.points))
         shift, noise = -theirs.mean(axis=0), 1 / effective + theirs.var(axis=0) / theirs_effective
     width = _widths(scores, np.ones(count)) / _widths(theirs, weight)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 
 from pmlik.errors import InputError, listing
 from pmlik.inference.intervals.central import tails
-from pmlik.internals import mean
+from pmlik.internals import mean, rvs_in_graph
 
 NO_COMPILER = {"mode": "FAST_COMPILE"}
 _MEAN, _RESPONSE = "pmlik mean", "pmlik response"
@@ -30,8 +31,20 @@ def simulate(model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Gen
 
 def on_its_parameters_rows(observed: Any) -> Any:
     """An observed variable takes its size from its data, which new rows need not have."""
-    unsized = change_dist_size(observed, None)
-    return unsized if unsized.ndim == observed.ndim and not all(unsized.type.broadcastable) else observed
+    node = observed.owner
+    if getattr(node.op, "ndims_params", None) is None:
+        return observed
+    # A censored or truncated distribution holds another, of the same size.
+    inner = {
+        each: on_its_parameters_rows(each) for each in node.inputs if each.name is None and each in rvs_in_graph([each])
+    }
+    parameters = [inner.get(each, each) for each in node.op.dist_params(node)]
+    batches = [each[(..., *[0] * ndim)] for each, ndim in zip(parameters, node.op.ndims_params, strict=True)]
+    rows = pt.broadcast_arrays(*(pt.zeros_like(each) for each in batches))[0]
+    if rows.ndim != observed.ndim - node.op.ndim_supp or all(rows.type.broadcastable):
+        return observed
+    rebuilt = node.op.rv_op(*parameters) if inner else observed
+    return change_dist_size(rebuilt, rows.shape)
 
 
 def predicted(
@@ -46,6 +59,8 @@ def predicted(
         names = []
     if kind == "response":
         names.append(model.register_rv(observed.owner.clone().default_output(), _RESPONSE, default_transform=None).name)
+    for rv in model.observed_RVs:  # its old data may not fit a dimension's new length
+        model.named_vars_to_dims.pop(rv.name, None)
     found = simulate(model, draws, names, rng)
     arrays = [np.reshape(found[name].values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for name in names]
     low, high = np.quantile(arrays[-1], tails(prob), axis=0, method="inverted_cdf")

@@ -15,10 +15,12 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
+from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
 from pmlik.algebra.matrices import solve_lower
 from pmlik.algebra.operations import function
 from pmlik.algebra.translate import operation_name
+from pmlik.density.coupling import applied, summing
 from pmlik.density.graph.fusion import Formula, fuse
 from pmlik.internals import LOWERINGS, fgraph_to_python, inline_ofg_node, local_check_parameter_to_ninf_switch
 
@@ -44,6 +46,26 @@ def _solve_triangular(op: Any, matrices: np.ndarray, right: np.ndarray) -> np.nd
     return np.matvec(inverses, right) if op.b_ndim == 1 else inverses @ right
 
 
+def _filled(model: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """PyTensor would call Python for each entry."""
+    return np.broadcast_to(value, np.broadcast_shapes(np.shape(model), np.shape(value)))
+
+
+def _scatter_adder(node: Any) -> Callable[..., Any] | None:
+    """For the gradient of indexing by one constant vector, after a batch axis. NumPy's ``add.at`` is far slower."""
+    target, _, *indices = node.inputs
+    after_the_batch = len(node.op.idx_list) == 2 and node.op.idx_list[0] == slice(None)
+    is_one_vector = len(indices) == 1 and isinstance(indices[0], pt.TensorConstant) and indices[0].ndim == 1
+    if node.op.set_instead_of_inc or not (after_the_batch and is_one_vector and "int" in indices[0].dtype):
+        return None
+    if (length := target.type.shape[1]) is None:
+        return None
+    matrix = summing(indices[0].data.astype(int) % length, length)
+    return lambda base, added, index: (
+        base + applied(matrix, np.broadcast_to(added, (len(base), len(index), *base.shape[2:])))
+    )
+
+
 def _perform(op: Any, node: Any, *args: Any) -> Any:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     op.perform(node, [np.asarray(arg) if isinstance(arg, np.generic) else arg for arg in args], storage)
@@ -58,6 +80,12 @@ def _performing(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
 def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, Formula):
         return partial(_evaluate, op.scalar_op)
+    if isinstance(op, Elemwise) and type(op.scalar_op).__name__ == "Second":
+        return _filled
+    if isinstance(op, Elemwise) and type(op.scalar_op).__name__ == "Cast":
+        return lambda value: np.asarray(value).astype(node.outputs[0].dtype)
+    if isinstance(op, AdvancedIncSubtensor) and (adder := _scatter_adder(node)):
+        return adder
     # NumPy would compute with small integers in half precision.
     if isinstance(op, Elemwise) and any(each.dtype == "float64" for each in node.inputs):
         name = operation_name(op.scalar_op)

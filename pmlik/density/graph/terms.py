@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.compile import get_mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
@@ -23,7 +24,7 @@ from pmlik.priors.prior import Prior
 from pmlik.priors.reading import from_pymc
 
 _UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations")
-_UNREWRITTEN = "FAST_COMPILE"
+NO_COMPILER = get_mode("FAST_COMPILE").excluding("cxx_only")  # which would probe for a C compiler
 _PROBES, _PROBE_SPREAD = 3, 0.3  # points around the start, at which each function is checked against PyTensor's
 _DOMAINS = {"log": POSITIVE, "log_exp_m1": POSITIVE, "logodds": UNIT, "simplex": UNIT}
 _MOST_SHOWN, _UNMOVED = 50, 1e-12  # entries of a Deterministic that gets rows; a relative change that is rounding
@@ -66,7 +67,7 @@ def initial_values(model: Any, transformed: bool) -> dict[Any, np.ndarray]:
         initval_strategies={rv: given for rv, given in model.rvs_to_initial_values.items() if given is not None},
         return_transformed=transformed,
     )
-    return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode=_UNREWRITTEN)(), strict=True))
+    return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode=NO_COMPILER)(), strict=True))
 
 
 def copy_of(model: Any) -> Any:
@@ -92,7 +93,7 @@ def _refuse_minibatches(model: Any) -> None:
 
 
 def _shape(rv: Any) -> tuple[int, ...]:
-    return tuple(rv.shape.eval(mode=_UNREWRITTEN))
+    return tuple(rv.shape.eval(mode=NO_COMPILER))
 
 
 class Terms:
@@ -108,7 +109,10 @@ class Terms:
         self.roles = _check_potentials(model, options.potentials)
         _refuse_minibatches(model)
         everything = [*model.free_RVs, *model.observed_RVs, *model.potentials]
-        logps = dict(zip((v.name for v in everything), model.logp(everything, jacobian=False, sum=False), strict=True))
+        try:
+            logps = dict(zip((v.name for v in everything), model.logp(everything, False, False), strict=True))
+        except (ValueError, NotImplementedError) as error:
+            raise InputError(f"PyMC has no log density for this model: {error}") from None
         initial = initial_values(model, transformed=True)
         self._choose(options, logps, {rv: value.size for rv, value in initial.items()})
         self._lay_out({rv.name: initial[rv] for rv in self.free})
@@ -228,7 +232,7 @@ class Terms:
     @cached_property
     def arrays(self) -> list[np.ndarray]:
         """The responses and predictors in the likelihood."""
-        constants = [v.data for v in ancestors(self.likelihood.values()) if isinstance(v, pt.TensorConstant)]
+        constants = [v.data for v in ancestors(self.likelihood.values()) if type(v) is pt.TensorConstant]
         numbers = [each.astype(float) for each in constants if each.size >= _LEAST_DATA]
         return [each for each in numbers if np.isfinite(each).all() and np.ptp(each)]
 
@@ -294,7 +298,7 @@ class Terms:
                 marked = graph_replace(
                     self.model[whole], {rv: pt.full(_shape(rv), mark, rv.dtype) for rv, mark in marks.items()}
                 )
-                found[name] = (whole, marked.eval(mode=_UNREWRITTEN) == 1)
+                found[name] = (whole, marked.eval(mode=NO_COMPILER) == 1)
         return found
 
     @cached_property

@@ -18,6 +18,8 @@ from pmlik.parameters import Values, Variable
 type Reader = Callable[[xr.Dataset], tuple[np.ndarray, np.ndarray | None]]  # to points, and any effects
 
 _MOST_SCORED, _SCORED_ENTRIES, _LEAST_SCORED = 1000, 20_000_000, 100
+_TO_CHECK = "Check the data and the priors, and the draws' convergence"
+_FOR_BAMBI = "Bambi moves its intercept after sampling, so give wrap the Bambi model itself"
 _SURE = 5  # Monte Carlo errors
 _FURTHEST_CENTRE, _FURTHEST_SPREAD = 0.25, 0.5  # in sds, and as a share of the variance
 
@@ -77,7 +79,7 @@ def _scores(draws: Draws, chosen: np.ndarray) -> np.ndarray:
         return posterior.plus_prior(points, 0, inner)[1][:, : draws.points.shape[1]]
 
 
-def _require_same_density(draws: Draws) -> None:
+def _require_same_density(draws: Draws, remedy: str) -> None:
     """By Stein's identities: under a smooth density its gradient has mean 0, and covariance -1 with the point."""
     posterior, count = draws.posterior, len(draws.points)
     scored = min(count, int(np.clip(_SCORED_ENTRIES // posterior.cost.entries, _LEAST_SCORED, _MOST_SCORED)))
@@ -100,9 +102,7 @@ def _require_same_density(draws: Draws) -> None:
         is_off = np.abs(values.mean(axis=0)) > np.maximum(limit, _SURE * values.std(axis=0) / np.sqrt(effective))
         if is_off.any():
             labels = listing(posterior.parameters.depending_on(is_off))
-            raise _stranger(
-                f"its posterior for {labels} is {what}. Check the data and the priors, and their convergence"
-            )
+            raise _stranger(f"its posterior for {labels} is {what}. {remedy}")
 
 
 def given_draws(posterior: Posterior, tree: Any, read: Reader) -> Draws:
@@ -130,5 +130,5 @@ def given_draws(posterior: Posterior, tree: Any, read: Reader) -> Draws:
     )
     _require_same_data(posterior, tree)
     _require_same_priors(draws, tree)
-    _require_same_density(draws)
+    _require_same_density(draws, _FOR_BAMBI if group.attrs.get("modeling_interface") == "bambi" else _TO_CHECK)
     return diagnosed(draws)

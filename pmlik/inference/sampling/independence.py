@@ -1,7 +1,7 @@
 """Independence Metropolis: exact MCMC whose proposals do not depend on the state, so are all scored at once.
 
 `metropolis` accepts or rejects each proposal. `Diagnostics.passes` accepts or rejects a whole run. A rejected run
-is repeated with more effort, and after the last the caller turns to NUTS.
+is repeated with more effort, and after the last the caller turns to samplers that follow the gradient.
 
 A proposal's *weight* is the target's density over the proposal's. The *efficiency* of the weights is their
 effective share, which a pilot measures. The thinning assumes that the chain then mixes about as Metropolis's does.
@@ -140,10 +140,11 @@ def _thinning(proposer: Proposer, efficiency: float) -> int:
 
 
 def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
-    """Tune the proposer and run it. None if no run `Diagnostics.passes`."""
+    """Tune the proposer and run it. None if no run `Diagnostics.passes` with no mass missed."""
     if proposer.effects and tuning.spread_from_effects(proposer, job) > _MOST_SPREAD_FROM_EFFECTS:
         return None
     is_streamed, (proposer, efficiency) = proposer.target.cost.streamed, tuning.warped(proposer, job)
+    may_miss_mass = not (is_unimodal or proposer.effects or is_streamed)
     for effort in _EFFORTS_IF_STREAMED if is_streamed else _EFFORTS:
         has_failed = effort > 1
         needs_refit = has_failed or efficiency < _refit_below(proposer, is_unimodal)
@@ -153,11 +154,10 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
                 proposer, efficiency = refit
         if efficiency < (_HOPELESS_IF_STREAMED if is_streamed else tuning.HOPELESS):
             return None
-        chains = _run(proposer, job, min(effort * _thinning(proposer, efficiency), _MOST_THINNING))
-        if chains is None:
-            continue
-        may_miss_mass = not (is_unimodal or proposer.effects or is_streamed)
-        if not may_miss_mass or (wider := scouts.with_missed_mass(proposer, job)) is None:
+        thin = min(effort * _thinning(proposer, efficiency), _MOST_THINNING)
+        chains = _run(proposer, job, thin)
+        wider = scouts.with_missed_mass(proposer, job) if may_miss_mass else None
+        if (chains and not wider) or (thin == _MOST_THINNING and not chains):
             return chains
-        proposer = wider
+        proposer = wider or proposer
     return None

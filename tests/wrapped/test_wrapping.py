@@ -146,11 +146,6 @@ def test_an_imputed_predictor_is_integrated_out():
     assert fit.params.to_dict() == pytest.approx({"b": best.x}, rel=1e-6)
 
 
-def test_a_discrete_free_variable_is_refused():
-    with pytest.raises(pmlik.InputError, match="discrete free variable k"):
-        wrap(lambda: pm.Normal("y", pm.Poisson("k", 3), observed=X))
-
-
 @pytest.mark.parametrize("combine", [pt.add, pt.mul])
 def test_a_ridge_is_refused(combine):
     with pytest.raises(pmlik.FitError, match="Not identified: a, b"):
@@ -205,7 +200,7 @@ def test_a_funnel_goes_to_nuts_and_warns():
         pm.Normal("y", theta, 12, observed=10 * X[:8])
 
     with pytest.warns(pmlik.PmlikWarning, match="diverged|effective|R-hat"):
-        assert wrap(write).sample(random_seed=0).attrs["method"] == "nuts"
+        assert wrap(write, latent=[]).sample(random_seed=0).attrs["method"] == "nuts"
 
 
 @pytest.mark.filterwarnings("ignore:The search met")

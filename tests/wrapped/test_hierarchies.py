@@ -1,0 +1,118 @@
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import pmlik
+from pmlik.density.marginal import expand
+from tests.contracts import assert_is_a_target
+
+RNG = np.random.default_rng(0)
+G, X = np.arange(60) // 6, RNG.normal(size=(60, 3))
+Y = 2 + RNG.normal(size=10)[G] + RNG.normal(size=60)
+RING = np.roll(np.eye(10, dtype=int), 1, axis=0) + np.roll(np.eye(10, dtype=int), -1, axis=0)
+PRIORS = {"Intercept": "Normal(0, 3)", "sd(g)": "HalfNormal(2)", "sigma": "HalfNormal(2)"}
+
+
+def wrap(mean, **options):
+    with pm.Model() as model:
+        mu, tau, sigma = pm.Normal("mu", 0, 3), pm.HalfNormal("tau", 2), pm.HalfNormal("sigma", 2)
+        pm.Normal("y", mean(mu, tau, sigma), sigma, observed=Y)
+    return pmlik.wrap(model, **options)
+
+
+def horseshoe(mu, tau, sigma):
+    return mu + X @ (pm.Normal("z", shape=3) * tau * pm.HalfCauchy("local", 1, shape=3))
+
+
+WAYS = {
+    "centred": lambda mu, tau, _: pm.Normal("z", mu, tau, shape=10)[G],
+    "offsets": lambda mu, tau, _: mu + (tau * pm.Normal("z", shape=10))[G],
+    "indexed offsets": lambda mu, tau, _: mu + tau * pm.Normal("z", shape=10)[G],
+    "scalars": lambda mu, tau, _: pt.stack([pm.Normal(f"z{at}", mu, tau) for at in range(10)])[G],
+}
+LATENT = {
+    "spatial": (lambda mu, tau, _: mu + (tau * (pm.ICAR("z", W=RING) + pm.Normal("w", shape=10)))[G], {"z", "w"}),
+    "random walk": (lambda mu, tau, _: mu + tau * pm.Normal("z", shape=10).cumsum()[G], {"z"}),
+    "horseshoe": (horseshoe, {"z", "local"}),
+    "scaled by the response's sigma": (lambda mu, tau, sigma: mu * tau + X @ pm.Normal("z", 0, sigma, shape=3), set()),
+    "coefficients": (lambda mu, tau, _: mu + tau * pt.exp(X @ pm.Normal("z", shape=3)), set()),
+    "off zero": (lambda mu, tau, _: mu + tau * pm.Normal("z", 1, 1, shape=10)[G], set()),
+    "also used alone": (lambda mu, tau, _: mu + ((z := pm.Normal("z", shape=10)) * tau + z**2)[G], set()),
+    "a pair": (lambda mu, tau, _: pm.Normal("a", mu, tau) + pm.Normal("b", mu, tau) * X[:, 0], set()),
+}
+
+
+@pytest.mark.parametrize("name", LATENT)
+def test_what_is_latent(name):
+    mean, expected = LATENT[name]
+    model = wrap(mean)
+    assert {rv.name for rv in model.pymc.free_RVs} - model.priors.keys() == expected
+    assert ("integrated out" in repr(model)) == bool(expected)
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_one_answer_however_it_is_written(name):
+    built, model = pmlik.regression("y ~ (1|g)", {"y": Y, "g": G}, priors=PRIORS), wrap(WAYS[name])
+    for find in ("find_MLE", "find_MAP"):
+        ours, theirs = (getattr(each, find)() for each in (model, built))
+        assert ours.params.to_numpy() == pytest.approx(theirs.params.to_numpy(), rel=1e-5)
+        assert ours.se.to_numpy() == pytest.approx(theirs.se.to_numpy(), rel=1e-3)
+    ours, theirs = (each.influence(random_seed=0).table for each in (model, built))
+    assert ours["weight"].to_numpy() == pytest.approx(theirs["weight"].to_numpy(), rel=2e-3)
+    assert ours["shift"].to_numpy() == pytest.approx(theirs["shift"].to_numpy(), abs=0.06)
+
+
+def test_the_marginal_and_the_sampled_density_have_their_gradients():
+    with pm.Model() as model:
+        chol = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))[0]
+        effects = (chol @ pm.Normal("z", shape=(2, 10))).T[G]
+        pm.Bernoulli("y", logit_p=pm.Normal("mu") + effects[:, 0] + effects[:, 1] * X[:, 0], observed=Y > 2)
+    posterior = pmlik.wrap(model).source.posterior
+    assert_is_a_target(posterior)
+    assert_is_a_target(expand(posterior, posterior.start + 0.1).target)
+
+
+def test_no_latent_variables_gives_the_joint_mode():
+    model = wrap(WAYS["offsets"], latent=[])
+    theirs = pm.find_MAP(model=model.pymc, jitter=False, return_inferencedata=True, progressbar=False)["posterior"]
+    assert model.find_MAP().params["tau"] == pytest.approx(theirs["tau"].item(), rel=0.01)
+
+
+def test_local_scales_refuse_the_estimates_alone():
+    with pytest.raises(pmlik.FitError, match=r"local scales local.*sample"):
+        wrap(horseshoe).find_MAP()
+
+
+def test_a_centred_funnel_is_sampled_to_its_neck():
+    y, tau = np.array([0.5, -1, 0.2, 1.1, -0.3]), np.linspace(0.001, 12, 6000)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("theta", 0, pm.HalfNormal("tau", 2), shape=5), 1, observed=y)
+    mass = special.softmax(stats.norm.logpdf(y, 0, np.hypot(1, tau)[:, None]).sum(axis=1) - tau**2 / 8)
+    draws = pmlik.wrap(model).sample(random_seed=0)["posterior"]["tau"]
+    for cut in (0.05, 0.5, 1.5):
+        assert (draws < cut).mean() == pytest.approx(mass[tau < cut].sum(), abs=0.025)
+
+
+@pytest.mark.filterwarnings("ignore:The MLE is a limit")
+def test_a_discrete_variable_has_a_posterior_influence_and_a_report(tmp_path):
+    y = np.array([9, 12, 8, 11])
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 4, 0.5) * (1 + 0.2 * pm.Bernoulli("more", 0.5)), observed=y)
+    wrapped, exposures = pmlik.wrap(model), 4 * np.array([1, 1.2])
+
+    def moments(shape, rate):
+        shares = special.softmax(40 * np.log(exposures) - (shape + 40) * np.log(rate + exposures))
+        means = (shape + 40) / (rate + exposures)
+        return shares @ means, np.sqrt(shares @ (means**2 * (1 + 1 / (shape + 40))) - (shares @ means) ** 2)
+
+    fit, (mean, sd) = wrapped.sample(2000, random_seed=0), moments(4, 0.5)
+    assert fit["posterior"]["rate"].mean() == pytest.approx(mean, abs=0.1 * sd)
+    assert fit["posterior"]["more"].dtype.kind == "i"
+    assert wrapped.influence(0, fit=fit).table.loc["rate", "shift"] == pytest.approx(
+        (mean - moments(1, 0)[0]) / sd, abs=0.06
+    )
+    assert "discrete more" in wrapped.report(tmp_path / "page.html", fit=fit).read_text(encoding="utf-8")
+    with pytest.raises(pmlik.FitError, match="discrete more"):
+        wrapped.find_MLE()
