@@ -13,7 +13,8 @@ import pandas as pd
 import xarray as xr
 
 from pmlik import limits
-from pmlik.density.marginal import MAXIMUM, rule_of, with_rule
+from pmlik.density.groups.marginal import GroupMarginal
+from pmlik.density.marginal import MAXIMUM, with_rule
 from pmlik.density.posterior import Posterior
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
 from pmlik.errors import FitError, InputError, unknown, warn
@@ -291,7 +292,7 @@ class Model(CachesStayBehind):
         rng = generator(random_seed)
         posterior = self._given(fit) or self._sample(draws, chains, rng, progressbar)
         estimates = {"mle": self._mle.attempt(), "map": self._map.attempt()}
-        if rule_of(self.source.posterior) and self.source.posterior.traits.propriety:  # a built model's is centred
+        if isinstance(self._posterior.likelihood, GroupMarginal):
             estimates["joint_mode"] = Maximiser("MAP", with_rule(self._map.posterior, MAXIMUM)).attempt()
         approximation: Draws | FitError
         try:

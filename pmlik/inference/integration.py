@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmlik import limits
+from pmlik.density.groups.marginal import GroupMarginal
 from pmlik.density.marginal import LAPLACE, MAXIMUM, Marginal, Rule, Structure, expand, rule_of, with_rule
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError, InputError
@@ -149,7 +150,7 @@ def sampled_error(posterior: Posterior, mode: Mode) -> float:
 def _measured(posterior: Posterior, search: Search) -> tuple[Posterior, Search]:
     """Where Laplace's method is too far off, quadrature over the largest grouping may mend it."""
     error = sampled_error(posterior, search.best)
-    if not error < TOLERATED_ERROR:
+    if not error < TOLERATED_ERROR and structure_of(posterior).grouping:
         before, (posterior, search) = posterior, _by_quadrature(posterior, search)
         error = error if posterior is before else sampled_error(posterior, search.best)
     return posterior, replace(search, integration_error=error)
@@ -163,9 +164,14 @@ def _refusal(error: float) -> FitError:
     )
 
 
+def _is_approximate(posterior: Posterior) -> bool:
+    has_estimates = not (posterior.traits.no_estimate or posterior.traits.no_marginal)
+    return has_estimates and rule_of(posterior) not in (None, MAXIMUM) and not structure_of(posterior).is_gaussian
+
+
 def needs_settling(posterior: Posterior) -> bool:
-    structure = structure_of(posterior)
-    return structure.grouping is not None and not structure.is_gaussian and rule_of(posterior) != MAXIMUM
+    """Whether there is a choice of rules that matters."""
+    return isinstance(posterior.likelihood, GroupMarginal) and _is_approximate(posterior)
 
 
 def laplace_is_a_fair_guide(posterior: Posterior) -> bool:
@@ -175,10 +181,10 @@ def laplace_is_a_fair_guide(posterior: Posterior) -> bool:
 
 def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
     """The posterior's own rule is the least that is tried."""
-    if not needs_settling(posterior):
+    if not _is_approximate(posterior):
         return under_own_rule(posterior, start)
     structure, own = structure_of(posterior), (rule_of(posterior) or LAPLACE).nodes
-    is_complete = structure.per_group <= _MOST_EFFECTS and not structure.has_other_groupings
+    is_complete = 0 < structure.per_group <= _MOST_EFFECTS and not structure.has_other_groupings
     tries = (
         (_TRIES_IF_HEAVY_TAILS if structure.has_heavy_tails else _TRIES)[structure.per_group] if is_complete else [own]
     )
@@ -204,8 +210,9 @@ def describe_rule(posterior: Posterior, error: float) -> str | None:
     rule, structure = rule_of(posterior), structure_of(posterior)
     if rule is None or rule == MAXIMUM:
         return None
+    effects = f"The {'group' if structure.per_group else 'latent'} effects are integrated out"
     if structure.is_gaussian:
-        return "The group effects are integrated out exactly."
+        return f"{effects} exactly."
     how = "Laplace's method"
     if rule.is_quadrature:
         each = " for each effect" * (structure.per_group > 1)
@@ -214,6 +221,6 @@ def describe_rule(posterior: Posterior, error: float) -> str | None:
     measured = (
         "Its error was not measured."
         if np.isnan(error)
-        else f"Its error moves no estimate by more than {error:.1g} se."
+        else f"Its error moves the estimates by about {error:.1g} se at most."
     )
-    return f"The {'group' if structure.per_group else 'latent'} effects are integrated out by {how}. {measured}"
+    return f"{effects} by {how}. {measured}"

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,10 +24,32 @@ from pmlik.influence.washout import Washout
 from pmlik.parallel import run_all
 
 
-def _sizes(given: Any, total: int, least: int, unit: str) -> np.ndarray:
+class _Effort(NamedTuple):
+    sizes: int
+    orderings: int
+
+
+_FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
+_LEAST_SIZES, _LEAST_UNITS = 3, 5
+_DEAR_THINNING = 8
+
+
+def _effort(whole: Measures) -> _Effort:
+    """From how the whole data had to be sampled, and not from a clock, so that a seed repeats its result."""
+    assert whole.draws
+    posterior, attrs = whole.draws.posterior, whole.draws.attrs
+    is_quick = attrs["method"] in ("independence", "given") and attrs.get("thinning", 1) < _DEAR_THINNING
+    # A wrapped model's graph is evaluated whole, however few rows count.
+    is_whole_each_time = posterior.traits.propriety is None
+    if not is_quick or (is_whole_each_time and (rule_of(posterior) or whole.search is None)):
+        return _IF_DEAR
+    return _WITH_EFFECTS if rule_of(posterior) or is_whole_each_time or posterior.traits.always_unbounded else _FULL
+
+
+def _sizes(given: Any, total: int, least: int, unit: str, most: int) -> np.ndarray:
     if given is None:
         start = min(least, total)
-        count = int(np.clip(np.log2(total / start) + 1.5, 3, 8))
+        count = int(np.clip(np.log2(total / start) + 1.5, _LEAST_SIZES, most))
         return np.unique(np.geomspace(start, total, count).round().astype(int))
     sizes = np.unique(np.asarray(given, dtype=float))
     if not np.ndim(given) or not len(sizes) or (sizes % 1).any() or sizes[0] < 1 or sizes[-1] > total:
@@ -104,16 +126,18 @@ def run_washout(
     unit, frequencies = units.name, units.frequencies.astype(int)
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
-    sizes = _sizes(sizes, total, 5 if unit == "groups" else max(5, min(3 * posterior.space.size, total // 4)), unit)
-    partial, count = sizes[sizes < total], (orderings or (3 if rule_of(posterior) else 5)) if shuffle else 1
-    prefixes = [counts for _ in range(count) for counts in _counts(frequencies, partial, rng if shuffle else None)]
-    tasks = [
-        (counts, seed, at < len(partial))
-        for at, (counts, seed) in enumerate(zip(prefixes, rng.spawn(len(prefixes)), strict=True))
-    ]
-    with Progress("Washout", progressbar, len(tasks) + 1) as progress:
+    least = _LEAST_UNITS if unit == "groups" else max(_LEAST_UNITS, min(3 * posterior.space.size, total // 4))
+    _sizes(sizes, total, least, unit, _FULL.sizes)  # a mistake is met before the wait
+    with Progress("Washout", progressbar, 1) as progress:
         whole = measure(fits, references, rng)
         add_contraction(whole, marginals)
+        effort = _effort(whole)
+        sizes = _sizes(sizes, total, least, unit, effort.sizes)
+        partial, count = sizes[sizes < total], (orderings or effort.orderings) if shuffle else 1
+        prefixes = [each for _ in range(count) for each in _counts(frequencies, partial, rng if shuffle else None)]
+        seeds = rng.spawn(len(prefixes))
+        tasks = [(counts, seeds[at], at < len(partial)) for at, counts in enumerate(prefixes)]
+        progress.extend(len(tasks))
         progress.advance()
         found = []
         for result in run_all(growth.prefix, tasks, executor):

@@ -48,8 +48,6 @@ class Analysis:
         comparison = model.compare(fit=fit, **options)
         is_dear = comparison.posterior.attrs["method"] != "independence"
         options["fit"] = comparison.posterior if is_dear else None
-        if is_dear or model.source.posterior.traits.always_unbounded:
-            options["orderings"] = 2  # most of the refits will need gradients, and take seconds each
         washout = (
             attempt("The washout", model.washout, **options)
             if with_washout

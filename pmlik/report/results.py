@@ -123,11 +123,12 @@ def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
     needed = _rounded(washout.forecast(), ["n", "low", "high"], 2)
     needed.loc[needed["reason"] != "forecast", ["low", "high"]] = np.nan
     needed = needed.rename(columns={"n": f"{washout.unit} needed", "reason": "basis"})
+    bands = f" The bands span {len(washout.points)} random orders of the same {washout.unit}, not sampling error."
     return [
         Text(
             f"The model was fitted again to growing numbers of {washout.unit}. The prior stops mattering "
-            "once both curves stay under their dotted limits. The bands span "
-            f"{len(washout.points)} random orders of the same {washout.unit}, so they are not sampling error."
+            "once both curves stay under their dotted limits."
+            + bands * (len(washout.points) > 1)
             + analysis.plotted_note
         ),
         analysis.gallery("The washout", plots.plot_washout, washout),

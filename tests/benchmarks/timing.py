@@ -21,7 +21,7 @@ def seconds(work, budget=1.5):
     return min(times)
 
 
-def _effective(tree, names):
+def effective_draws(tree, names):
     sizes = [az.ess(tree, var_names=names, method=method) for method in ("bulk", "tail")]
     return min(float(values.min()) for size in sizes for values in size.data_vars.values())
 
@@ -32,7 +32,7 @@ def rate(sample, names, budget=3):
     while len(rates) < 5 and (not rates or time.perf_counter() - started < budget):
         before = time.perf_counter()
         tree = sample(len(rates))
-        rates.append(1 / (time.perf_counter() - before) * _effective(tree, names))
+        rates.append(1 / (time.perf_counter() - before) * effective_draws(tree, names))
     return float(np.median(rates))
 
 

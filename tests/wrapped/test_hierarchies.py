@@ -116,3 +116,20 @@ def test_a_discrete_variable_has_a_posterior_influence_and_a_report(tmp_path):
     assert "discrete more" in wrapped.report(tmp_path / "page.html", fit=fit).read_text(encoding="utf-8")
     with pytest.raises(pmlik.FitError, match="discrete more"):
         wrapped.find_MLE()
+
+
+def test_laplaces_error_is_measured_and_a_large_one_refuses_the_estimate():
+    def binary(groups, size):
+        rng, g = np.random.default_rng(1), np.arange(groups * size) // size
+        y = rng.binomial(1, special.expit(2 * rng.normal(size=groups)[g] - 1))
+        with pm.Model() as model:
+            pm.Bernoulli(
+                "y", logit_p=pm.Normal("z", pm.Normal("mu"), pm.HalfNormal("tau", 3), shape=groups)[g], observed=y
+            )
+        return pmlik.wrap(model), pmlik.regression("y ~ (1|g)", {"y": y, "g": g}, "bernoulli").find_MLE()
+
+    model, exact = binary(15, 30)
+    assert (abs(model.find_MLE().params.to_numpy() - exact.params) < 0.25 * exact.se).all()
+    assert "Laplace's method. Its error moves" in model.find_MLE().integration
+    with pytest.raises(pmlik.FitError, match="Use sample"):
+        binary(200, 2)[0].find_MLE()

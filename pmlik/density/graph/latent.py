@@ -13,7 +13,7 @@ from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.space import GraphSpace
 from pmlik.density.graph.standardised import Pull, StandardisedLatents
-from pmlik.density.marginal import MAXIMUM, Expanded, Marginal
+from pmlik.density.marginal import MAXIMUM, Expanded, Marginal, Structure
 from pmlik.density.posterior import Posterior
 from pmlik.density.sparsity import Sparsity
 from pmlik.density.traits import Flaw, Kinks, Modes, Plateaus, Traits
@@ -22,6 +22,7 @@ from pmlik.errors import listing
 _OFF_THE_START = 0.1  # where no entry of the precision is zero by symmetry
 _THIRD_STEP = 1e-4  # in conditional sds
 _PROBE = 0.01  # of each parameter's guessed sd, to see how the effects move with it
+_SAME_PRECISION = 1e-9
 _MOST_MIXED = 2000  # effects; past this a dense factor costs more than it gains
 
 
@@ -138,6 +139,13 @@ class LatentVariables:
     def sparsity(self) -> Sparsity:
         return self.colouring.sparsity
 
+    @cached_property
+    def is_gaussian(self) -> bool:
+        """Whether their precision stays the same as they move."""
+        probes, size = self.joint.model.terms.input.probes, self.space.size
+        entries = self.conditional(np.tile(probes[0, :size], (len(probes), 1)), probes[:, size:], True)[2]
+        return np.allclose(entries, entries[0], rtol=_SAME_PRECISION, atol=0)
+
     def _in_effects(self, value: np.ndarray, gradient: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, ...]:
         (colours, rows), size = self.colouring.places, self.space.size
         return value, gradient[:, size:], -products[:, colours, size + rows]
@@ -179,6 +187,10 @@ class LatentVariables:
 class LatentMarginal(Marginal):
     joint: GraphLikelihood
     block: LatentVariables
+
+    @property
+    def structure(self) -> Structure:
+        return Structure(is_gaussian=not self.block.obstacle and self.block.is_gaussian)
 
     def modes(self, points: np.ndarray) -> np.ndarray:
         """NaN where they have none."""
