@@ -5,6 +5,8 @@ tests/test_internals.py says what is relied on of each.
 
 from typing import Any
 
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.utils.code import sanitize_variable_names
 from pymc.distributions.distribution import support_point
 from pymc.distributions.moments.means import mean
 from pymc.distributions.transforms import _default_transform
@@ -29,7 +31,9 @@ __all__ = [
     "mean",
     "model_free_rv",
     "rvs_in_graph",
+    "sanitize_variable_names",
     "support_point",
+    "tokenize",
     "toposort_replace",
 ]
 

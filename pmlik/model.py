@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,36 +14,26 @@ import xarray as xr
 from pmlik import limits
 from pmlik.density.groups.marginal import GroupMarginal
 from pmlik.density.marginal import MAXIMUM, with_rule
-from pmlik.density.posterior import Posterior
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
 from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.integration import laplace_is_a_fair_guide
-from pmlik.inference.intervals.central import tails
+from pmlik.inference.intervals.central import check_probability
 from pmlik.inference.maximiser import Maximiser
-from pmlik.inference.modes.search import Search
-from pmlik.inference.progress import Progress
-from pmlik.inference.sampling import choice, laplace, nuts
+from pmlik.inference.sampling import nuts
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.sampling.given import given_draws
-from pmlik.inference.sampling.job import Job
-from pmlik.inference.sampling.propriety import posterior_modes
 from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
-from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.prefixes import run_washout
-from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.washout import Washout
-from pmlik.influence.widening import ByCoordinates, ByPriors, Widener
 from pmlik.language import Definitions
-from pmlik.parameters import Values, Variable
+from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
+from pmlik.sources import predictive
 from pmlik.sources.source import Fit, Source
-from pmlik.sources.wrapped import Wrapped
+from pmlik.workings import Given, Workings
 
-type Given = xr.DataTree | Draws | None
 type Seed = int | np.random.Generator | None
 
 
@@ -139,8 +128,8 @@ class Model(CachesStayBehind):
         return [v.name for v in (*flat.space.variables, *self.definitions.variables, *flat.likelihood.derived)]
 
     @cached_property
-    def _mle(self) -> Maximiser:
-        return self.source.mle.defining(self.definitions)
+    def _workings(self) -> Workings:
+        return Workings(self.source, self.definitions)
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool = False) -> Any:
         """The log-likelihood, with all constants, at values that broadcast together.
@@ -166,7 +155,7 @@ class Model(CachesStayBehind):
         reml
             Integrate the coefficients out too, which takes the downward bias out of the sds.
         """
-        mle = self._mle if quadrature is None else self._mle.with_nodes(quadrature)
+        mle = self._workings.mle if quadrature is None else self._workings.mle.with_nodes(quadrature)
         fit = (mle.restricted() if reml else mle).find(initvals)
         return _with_warnings(fit, fit.warnings)
 
@@ -177,59 +166,20 @@ class Model(CachesStayBehind):
         """
         notes = list[str]()
         if method != "auto":
-            fit, notes = delegation.find_map(self.pymc, self._map, method, initvals, kwargs)
+            fit, notes = delegation.find_map(self.pymc, self._workings.map, method, initvals, kwargs)
         elif kwargs.keys() - {"progressbar", "random_seed"}:
             raise InputError(
                 f"{', '.join(kwargs)} would go to pm.find_MAP, so name its method too, as in method='BFGS'."
             )
         else:
-            fit = self._map.find(initvals)
+            fit = self._workings.map.find(initvals)
         return _with_warnings(fit, notes + fit.warnings)
-
-    @cached_property
-    def _map(self) -> Maximiser:
-        posterior = replace(self._mle.with_settled_rule(self.source.posterior), definitions=self.definitions)
-        return Maximiser("MAP", posterior, self._mle.critic)
-
-    @cached_property
-    def _posterior(self) -> Posterior:
-        return replace(self._map.posterior, jacobian=True)
-
-    @cached_property
-    def _modes(self) -> Search | None:
-        return choice.modes_if_any(self._posterior)
-
-    @cached_property
-    def _for_sampling(self) -> tuple[Posterior, Search | None]:
-        """A sampler is exact whatever rule guides it, so it need not wait for the MLE's where any would do."""
-        if not laplace_is_a_fair_guide(self.source.posterior):
-            return self._posterior, self._modes
-        rough = replace(self.source.posterior, jacobian=True, definitions=self.definitions)
-        return rough, choice.modes_if_any(rough)
-
-    def _laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
-        choice.check_size(self._posterior, draws, chains)
-        job = Job(draws, chains, rng, Progress(""))
-        return laplace.laplace(self._posterior, self._modes or posterior_modes(self._posterior), job)
-
-    def _sample(
-        self,
-        draws: int,
-        chains: int,
-        rng: np.random.Generator,
-        progressbar: bool,
-        settings: nuts.Settings | None = None,
-    ) -> Draws:
-        choice.check_size(self.source.mle.posterior, draws, chains)
-        posterior, modes = self._for_sampling
-        with Progress("Sampling", progressbar) as progress:
-            return choice.sample(posterior, modes, Job(draws, chains, rng, progress), settings)
 
     def laplace(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
     ) -> xr.DataTree:
         """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
-        result = self._laplace(draws, chains, generator(random_seed))
+        result = self._workings.laplace(draws, chains, generator(random_seed))
         return _with_warnings(result.tree(log_likelihood), result.problems)
 
     def sample(
@@ -261,17 +211,12 @@ class Model(CachesStayBehind):
             limits.require(draws * chains * self.n, limits.STORED_VALUES, "pointwise values", "Use fewer draws.")
         if method == "pymc":
             settings = {"draws": draws, "chains": chains, "random_seed": random_seed, "progressbar": progressbar}
-            return delegation.sample(self.pymc, self._posterior, log_likelihood, settings | kwargs)
+            return delegation.sample(self.pymc, self._workings.posterior, log_likelihood, settings | kwargs)
         for name in kwargs.keys() - {"tune", "target_accept"}:
             raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
         for_nuts = nuts.Settings(**kwargs) if kwargs or method == "nuts" else None
-        result = self._sample(draws, chains, generator(random_seed), progressbar, for_nuts)
+        result = self._workings.sample(draws, chains, generator(random_seed), progressbar, for_nuts)
         return _with_warnings(result.tree(log_likelihood), result.problems)
-
-    def _given(self, fit: Given) -> Draws | None:
-        if fit is None or isinstance(fit, Draws):
-            return fit
-        return given_draws(self._posterior, fit, self.source.points_of)
 
     def compare(
         self,
@@ -288,44 +233,18 @@ class Model(CachesStayBehind):
         ``fit`` is a posterior that you already have, from `sample`, ``pm.sample``, nutpie or Bambi.
         """
         _refuse_posterior(draws)
-        tails(prob)
+        check_probability(prob)
         rng = generator(random_seed)
-        posterior = self._given(fit) or self._sample(draws, chains, rng, progressbar)
-        estimates = {"mle": self._mle.attempt(), "map": self._map.attempt()}
-        if isinstance(self._posterior.likelihood, GroupMarginal):
-            estimates["joint_mode"] = Maximiser("MAP", with_rule(self._map.posterior, MAXIMUM)).attempt()
+        posterior = self._workings.given(fit) or self._workings.sample(draws, chains, rng, progressbar)
+        estimates = {"mle": self._workings.mle.attempt(), "map": self._workings.map.attempt()}
+        if isinstance(self._workings.posterior.likelihood, GroupMarginal):
+            estimates["joint_mode"] = Maximiser("MAP", with_rule(self._workings.map.posterior, MAXIMUM)).attempt()
         approximation: Draws | FitError
         try:
-            approximation = self._laplace(draws, chains, rng)
+            approximation = self._workings.laplace(draws, chains, rng)
         except FitError as failure:
             approximation = failure
         return _with_warnings(Comparison(estimates, approximation, posterior, prob), posterior.problems)
-
-    @cached_property
-    def _marginals(self) -> list[MarginalPrior | None]:
-        return marginal_priors(self._posterior, lambda: self._prior_draws)
-
-    @cached_property
-    def _prior_draws(self) -> Values:
-        return self.source.prior_draws(np.random.default_rng(0))
-
-    @property
-    def _widener(self) -> Widener:
-        if isinstance(self.source, Wrapped):
-            return ByCoordinates(self._posterior, self._prior_draws)
-        return ByPriors(self._posterior, self._with_priors, self._marginals)
-
-    def _references(self, reference: Any) -> References:
-        if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
-            return FlatReference(self._posterior, self._widener)
-        return GivenReference(self._with_priors(reference))
-
-    def _with_priors(self, priors: Any) -> Posterior:
-        return self.with_priors(priors)._posterior
-
-    def _fits(self, fit: Given) -> measures.Fits:
-        draws = self._given(fit)
-        return measures.Fits(self._posterior, self._modes, self._mle, draws)
 
     def influence(self, random_seed: Seed = None, reference: Any = None, *, fit: Given = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
@@ -334,11 +253,11 @@ class Model(CachesStayBehind):
         ``fit`` is as in `compare`.
         """
         _refuse_posterior(random_seed, reference)
-        references, rng = self._references(reference), generator(random_seed)
-        found = measures.measure(self._fits(fit), references, rng)
+        references, rng = self._workings.references(reference), generator(random_seed)
+        found = measures.measure(self._workings.fits(fit), references, rng)
         measures.add_sensitivity_error(found)
-        add_contraction(found, self._marginals)
-        add_conflict(found, self._marginals)
+        add_contraction(found, self._workings.marginals)
+        add_conflict(found, self._workings.marginals)
         return _with_warnings(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
 
     def washout(
@@ -381,8 +300,10 @@ class Model(CachesStayBehind):
             "dim": dim,
             "executor": executor,
         }
-        references, rng = self._references(reference), generator(random_seed)
-        result = run_washout(self._fits(fit), references, self._marginals, rng, progressbar=progressbar, **options)
+        references, rng = self._workings.references(reference), generator(random_seed)
+        result = run_washout(
+            self._workings.fits(fit), references, self._workings.marginals, rng, progressbar=progressbar, **options
+        )
         return _with_warnings(result, result.whole.draws.problems if result.whole.draws else ())
 
     def _check_fit(self, fit: Any) -> None:
@@ -403,7 +324,7 @@ class Model(CachesStayBehind):
         ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
         """
         self._check_fit(fit)
-        tails(prob)
+        check_probability(prob)
         if kind not in ("mean", "response"):
             raise unknown("kind of prediction", kind, ("mean", "response"))
         for name in options.keys() - set(self.source.predict_options):
@@ -422,21 +343,10 @@ class Model(CachesStayBehind):
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
         self._check_fit(fit)
-        posterior, rng = fit["posterior"].to_dataset(), generator(random_seed)
-        chains = posterior.sizes["chain"]
-        draws = min(draws or max(limits.POINTWISE_BY_DEFAULT // (chains * self.n), 1), posterior.sizes["draw"])
-        limits.require(chains * draws * self.n, limits.STORED_VALUES, "predictive values", "Use fewer draws.")
-        kept, tree = np.linspace(0, posterior.sizes["draw"] - 1, draws).astype(int), fit.copy()
-        for name, group in fit.children.items():
-            if group.sizes.get("draw") == posterior.sizes["draw"] and not name.startswith(("prior", "warmup")):
-                tree[name] = group.to_dataset().isel(draw=kept)
-        posterior = tree["posterior"].to_dataset()
-        tree["posterior_predictive"] = self.source.replicate(posterior, rng).assign_coords(
-            posterior[["chain", "draw"]].coords
-        )
+        rng = generator(random_seed)
+        tree = predictive.with_replicates(self.source, fit, draws, rng)
         if prior:
-            tree["prior"] = from_prior = self.source.sample_prior(chains * draws, rng)
-            tree["prior_predictive"] = self.source.replicate(from_prior, rng)
+            predictive.add_prior_groups(self.source, tree, rng)
         return tree
 
     def membership(self, fit: Fit) -> xr.Dataset:

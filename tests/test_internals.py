@@ -96,3 +96,13 @@ def test_nutpie_samples_a_python_density():
     )
     draws = nutpie.sample(model, chains=1, seed=0, progress_bar=False)["posterior"]["z"]
     assert float(draws.std()) == pytest.approx(1, abs=0.15)
+
+
+def test_a_formulas_tokens_know_their_kind_and_place():
+    tokens = list(internals.tokenize("y ~ log(`a b`) + x"))
+    assert [token.token for token in tokens] == ["y", "~", "log(`a b`)", "+", "x"]
+    assert (tokens[2].kind.value, tokens[2].source_start) == ("python", 4)
+
+
+def test_a_quoted_name_becomes_an_identifier():
+    assert internals.sanitize_variable_names("log(`a b`)", {"a b": None}, {}) == "log( a_b )"

@@ -14,10 +14,11 @@ from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pytensor.graph.traversal import ancestors
 
 from pmlik.density.graph.compiled import CompiledModel
+from pmlik.density.graph.copies import copy_of, in_order_of
 from pmlik.density.graph.latent import LatentMarginal, LatentVariables
 from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
-from pmlik.density.graph.terms import Options, Terms, copy_of, in_order_of
+from pmlik.density.graph.terms import Options, Terms
 from pmlik.density.posterior import Posterior
 from pmlik.density.target import defined
 from pmlik.errors import InputError, listing

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import formulaic
-from formulaic.utils.code import sanitize_variable_names
 
 from pmlik.design.design import Design
 from pmlik.design.matrices.aliases import in_formula, written
@@ -28,6 +27,7 @@ from pmlik.design.matrices.terms import (
     unreadable,
 )
 from pmlik.errors import InputError
+from pmlik.internals import sanitize_variable_names
 from pmlik.storage.tables import Description
 
 FORMULA_RULES = 2  # release 0.1 wrote no such key

@@ -53,7 +53,8 @@ def test_scouts_find_what_a_narrow_proposal_misses_and_nothing_beside_a_good_one
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a", shape=3), 1, observed=np.zeros(3))
     wrapped, job = pmlik.wrap(model), Job(1000, 4, np.random.default_rng(0), Progress(""))
-    good = Proposer.around(wrapped._posterior, wrapped._posterior.space.unwound, wrapped._modes.modes)
+    workings = wrapped._workings
+    good = Proposer.around(workings.posterior, workings.posterior.space.unwound, workings.modes.modes)
     assert scouts.with_missed_mass(good, job) is None
     assert scouts.with_missed_mass(replace(good, basis=good.basis * [0.25, 1, 1]), job) is not None
 

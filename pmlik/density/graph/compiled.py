@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
 from pmlik.density.graph.functions import Differentiable, batched
+from pmlik.density.graph.shown import Shown
 from pmlik.density.graph.terms import Options, Terms
 from pmlik.density.kinks import round_inner_kinks, round_kinks, support_margins
 from pmlik.density.traits import Kinks
@@ -32,6 +33,10 @@ class CompiledModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModel, (ByValue(self.model), self.options)
+
+    @cached_property
+    def shown(self) -> Shown:
+        return Shown(self.terms)
 
     @cached_property
     def _weights(self) -> dict[str, Any]:

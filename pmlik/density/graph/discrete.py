@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from pmlik.density.graph.copies import copy_of
 from pmlik.density.graph.priors import GraphPriors
-from pmlik.density.graph.terms import copy_of
 from pmlik.density.posterior import Posterior
 from pmlik.parameters import flatten
 

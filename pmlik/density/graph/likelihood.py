@@ -86,10 +86,10 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
 
     @property
     def shown(self) -> Mapping[str, bool]:
-        return self.model.terms.shown.is_conditional
+        return self.model.shown.is_conditional
 
     def shown_values(self, points: np.ndarray, effects: np.ndarray | None) -> Values:
-        return self.model.terms.shown.values(padded(self.model, points, effects))
+        return self.model.shown.values(padded(self.model, points, effects))
 
     def _kept(self, arrays: Mapping[str, np.ndarray], leading: int) -> Values:
         """Only the entries that have weight, where a washout has left some out."""

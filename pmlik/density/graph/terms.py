@@ -9,25 +9,22 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
-from pytensor.compile import get_mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
+from pmlik.density.graph.copies import NO_COMPILER, in_order_of, initial_values
 from pmlik.density.graph.functions import Point, batched
 from pmlik.density.graph.hierarchy import find_hierarchy, with_descendants
 from pmlik.domains import POSITIVE, REAL, UNIT, Domain
 from pmlik.errors import InputError, listing
-from pmlik.internals import make_initial_point_expression
 from pmlik.marks import Marks
-from pmlik.parameters import Values, Variable, match
+from pmlik.parameters import Variable, match
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import from_pymc
 
 _UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations")
-NO_COMPILER = get_mode("FAST_COMPILE").excluding("cxx_only")  # which would probe for a C compiler
 _PROBES, _PROBE_SPREAD = 3, 0.3  # points around the start, at which each function is checked against PyTensor's
 _DOMAINS = {"log": POSITIVE, "log_exp_m1": POSITIVE, "logodds": UNIT, "simplex": UNIT}
-_MOST_SHOWN, _UNMOVED = 50, 1e-12  # entries of a Deterministic that gets rows; a relative change that is rounding
 _SERIES = ("AutoRegressive", "RandomWalk", "GARCH", "EulerMaruyama")
 _LEAST_DATA = 3  # entries; a smaller constant is more likely a prior's argument
 
@@ -49,38 +46,6 @@ def _check_potentials(model: Any, given: Mapping[str, str]) -> dict[str, str]:
             f"It is not said for: {listing(unsaid)}."
         )
     return roles
-
-
-def in_order_of(original: Any, copy: Any) -> Any:
-    """PyMC's copies list their variables in an order of their own, and users expect the one they wrote."""
-    names = [variable.name for variable in (*original.basic_RVs, *original.deterministics, *original.potentials)]
-    for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics, copy.potentials):
-        variables.sort(key=lambda variable: names.index(variable.name))
-    return copy
-
-
-def initial_values(model: Any, transformed: bool) -> dict[Any, np.ndarray]:
-    """PyMC's own, without the wait for its default compiler."""
-    graphs = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies={rv: given for rv, given in model.rvs_to_initial_values.items() if given is not None},
-        return_transformed=transformed,
-    )
-    return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode=NO_COMPILER)(), strict=True))
-
-
-def copy_of(model: Any) -> Any:
-    """Unlike ``model.copy``, this keeps initial values. Symbolic ones become numbers."""
-    given = model.rvs_to_initial_values
-    symbolic = [rv for rv, value in given.items() if isinstance(value, pt.TensorVariable)]
-    numbers, before = initial_values(model, transformed=False) if symbolic else {}, dict(given)
-    try:
-        given.update({rv: numbers[rv] for rv in symbolic})
-        with pm.Model(model=None):
-            return in_order_of(model, freeze_dims_and_data(model, dims=[], data=[]))
-    finally:
-        given.update(before)
 
 
 def _refuse_minibatches(model: Any) -> None:
@@ -258,26 +223,6 @@ class Terms:
             )
         return found
 
-    @cached_property
-    def shown(self) -> "Shown":
-        """Small Deterministics and discrete variables, but for entries that no parameter moves."""
-        found, is_conditional = dict[str, tuple[str, int]](), dict[str, bool]()
-        values = zip(self.deterministics, self.derive(self.input.probes) if self.deterministics else [], strict=True)
-        discrete = {
-            name: np.arange(_PROBES)[:, None] + np.zeros(self.variables[name].shape).ravel() for name in self.discrete
-        }
-        for name, value in [*discrete.items(), *values]:
-            if value[0].size <= _MOST_SHOWN:
-                labels = (
-                    self.variables[name].labels if name in discrete else self.describe(name, value.shape[1:]).labels
-                )
-                columns = value.reshape(_PROBES, -1).T.astype(float)
-                depends = bool(set(self.latent) & set(ancestors([self.model[name]])))
-                moves = [at for at, each in enumerate(columns) if not np.allclose(each, each[0], _UNMOVED, 0)]
-                found |= {labels[at]: (name, at) for at in moves}
-                is_conditional |= {labels[at]: depends for at in moves}
-        return Shown(self, found, is_conditional)
-
     def observations_in(self, name: str) -> int:
         """How many each entry of a likelihood term is the joint density of. A row of several columns is one."""
         shape = self.shapes[name]
@@ -316,22 +261,3 @@ class Terms:
         return batched(
             Point(flat, probes), [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)]
         )
-
-
-class Shown(NamedTuple):
-    """By label: the ``places`` of some entries of a model's outputs, and whether each depends on latent variables."""
-
-    terms: Terms
-    places: Mapping[str, tuple[str, int]]
-    is_conditional: Mapping[str, bool]
-
-    def values(self, points: np.ndarray) -> Values:
-        if not self.places:
-            return {}
-        terms = self.terms
-        found = {name: points[:, terms.index[name]] for name in terms.discrete}
-        found |= zip(terms.deterministics, terms.derive(points) if terms.deterministics else [], strict=True)
-        return {
-            label: found[name].reshape(len(points), -1)[:, at].astype(float)
-            for label, (name, at) in self.places.items()
-        }

@@ -11,11 +11,11 @@ from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
-from formulaic.parser.algos.tokenize import tokenize
 
 from pmlik.design.matrices import aliases
 from pmlik.design.matrices.aliases import written
 from pmlik.errors import InputError
+from pmlik.internals import tokenize
 
 STATEFUL = frozenset({"bs", "cc", "center", "cr", "cs", "poly", "scale", "standardize"})
 _MATH = frozenset({"abs", "cos", "exp", "log", "log10", "log1p", "log2", "maximum", "minimum", "sin", "sqrt"})

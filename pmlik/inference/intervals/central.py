@@ -5,10 +5,14 @@ from scipy import special
 from pmlik.errors import InputError
 
 
-def tails(prob: float) -> list[float]:
-    """The probabilities below each end."""
+def check_probability(prob: float) -> None:
     if not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, as in 0.95, not {prob!r}.")
+
+
+def tails(prob: float) -> list[float]:
+    """The probabilities below each end."""
+    check_probability(prob)
     return [(1 - prob) / 2, (1 + prob) / 2]
 
 

@@ -1,0 +1,108 @@
+"""What a `Model` works out once and then keeps: its densities, their modes and its priors' marginals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pmlik.density.posterior import Posterior
+from pmlik.inference.integration import laplace_is_a_fair_guide
+from pmlik.inference.maximiser import Maximiser
+from pmlik.inference.modes.search import Search
+from pmlik.inference.progress import Progress
+from pmlik.inference.sampling import choice, laplace, nuts
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.given import given_draws
+from pmlik.inference.sampling.job import Job
+from pmlik.inference.sampling.propriety import posterior_modes
+from pmlik.influence.marginals import MarginalPrior, marginal_priors
+from pmlik.influence.measures import Fits
+from pmlik.influence.reference import FlatReference, GivenReference, References
+from pmlik.influence.widening import ByCoordinates, ByPriors, Widener
+from pmlik.language import Definitions
+from pmlik.parameters import Values
+from pmlik.sources.source import Source
+from pmlik.sources.wrapped import Wrapped
+
+type Given = xr.DataTree | Draws | None
+
+
+@dataclass(frozen=True, eq=False)
+class Workings:
+    source: Source
+    definitions: Definitions
+
+    @cached_property
+    def mle(self) -> Maximiser:
+        return self.source.mle.defining(self.definitions)
+
+    @cached_property
+    def map(self) -> Maximiser:
+        posterior = replace(self.mle.with_settled_rule(self.source.posterior), definitions=self.definitions)
+        return Maximiser("MAP", posterior, self.mle.critic)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return replace(self.map.posterior, jacobian=True)
+
+    @cached_property
+    def modes(self) -> Search | None:
+        return choice.modes_if_any(self.posterior)
+
+    @cached_property
+    def _for_sampling(self) -> tuple[Posterior, Search | None]:
+        """A sampler is exact whatever rule guides it, so it need not wait for the MLE's where any would do."""
+        if not laplace_is_a_fair_guide(self.source.posterior):
+            return self.posterior, self.modes
+        rough = replace(self.source.posterior, jacobian=True, definitions=self.definitions)
+        return rough, choice.modes_if_any(rough)
+
+    def laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
+        choice.check_size(self.posterior, draws, chains)
+        job = Job(draws, chains, rng, Progress(""))
+        return laplace.laplace(self.posterior, self.modes or posterior_modes(self.posterior), job)
+
+    def sample(
+        self,
+        draws: int,
+        chains: int,
+        rng: np.random.Generator,
+        progressbar: bool,
+        settings: nuts.Settings | None = None,
+    ) -> Draws:
+        choice.check_size(self.source.mle.posterior, draws, chains)
+        posterior, modes = self._for_sampling
+        with Progress("Sampling", progressbar) as progress:
+            return choice.sample(posterior, modes, Job(draws, chains, rng, progress), settings)
+
+    def given(self, fit: Given) -> Draws | None:
+        if fit is None or isinstance(fit, Draws):
+            return fit
+        return given_draws(self.posterior, fit, self.source.points_of)
+
+    def fits(self, fit: Given) -> Fits:
+        draws = self.given(fit)  # a posterior of another model is refused before the search
+        return Fits(self.posterior, self.modes, self.mle, draws)
+
+    @cached_property
+    def marginals(self) -> list[MarginalPrior | None]:
+        return marginal_priors(self.posterior, lambda: self._prior_draws)
+
+    @cached_property
+    def _prior_draws(self) -> Values:
+        return self.source.prior_draws(np.random.default_rng(0))
+
+    def references(self, reference: Any) -> References:
+        if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
+            return FlatReference(self.posterior, self._widener())
+        return GivenReference(self._under(reference))
+
+    def _widener(self) -> Widener:
+        if isinstance(self.source, Wrapped):
+            return ByCoordinates(self.posterior, self._prior_draws)
+        return ByPriors(self.posterior, self._under, self.marginals)
+
+    def _under(self, priors: Any) -> Posterior:
+        return Workings(self.source.with_priors(priors), self.definitions).posterior
