@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import pmlik
-from pmlik.inference import maximiser
+from pmlik.inference import integration
 from tests import cases, hunts
 
 MOST_SHIFT = 0.35  # standard errors
@@ -98,8 +98,8 @@ def test_other_data_keeps_the_widened_priors():
 
 
 def test_the_mle_is_found_once_and_only_if_a_default_needs_it(monkeypatch):
-    searched, search = [], maximiser.find_modes
-    monkeypatch.setattr(maximiser, "find_modes", lambda posterior: searched.append(posterior) or search(posterior))
+    searched, search = [], integration.find_modes
+    monkeypatch.setattr(integration, "find_modes", lambda *given: searched.append(given) or search(*given))
     model = cases.iid("gamma")
     model.with_priors(alpha="HalfNormal(9)", beta="HalfNormal(9)").sample(random_seed=0)
     assert searched == []

@@ -200,12 +200,13 @@ def under_settled_rule(posterior: Posterior, start: np.ndarray | None) -> Found:
     except FitError as failure:
         return found._replace(search=failure) if is_complete else found._replace(refusal=failure)
     error = search.integration_error
+    assert error is not None
     if is_complete and not error < TOLERATED_ERROR:
         return Found(posterior, FitError(_NEVER_SETTLES))
     return Found(posterior, search, None if error < TOLERATED_ERROR else _refusal(error))
 
 
-def describe_rule(posterior: Posterior, error: float) -> str | None:
+def describe_rule(posterior: Posterior, error: float | None) -> str | None:
     """The sentence that names the rule."""
     rule, structure = rule_of(posterior), structure_of(posterior)
     if rule is None or rule == MAXIMUM:
@@ -220,7 +221,7 @@ def describe_rule(posterior: Posterior, error: float) -> str | None:
         how = f"adaptive Gauss-Hermite quadrature with {rule.nodes} nodes{each}{rest}"
     measured = (
         "Its error was not measured."
-        if np.isnan(error)
+        if error is None
         else f"Its error moves the estimates by about {error:.1g} se at most."
     )
     return f"{effects} by {how}. {measured}"

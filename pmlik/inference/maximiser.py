@@ -91,7 +91,7 @@ class Maximiser(CachesStayBehind):
         return _raising(self.attempt()) if initvals is None else self.from_point(self.posterior.space.locate(initvals))
 
 
-def _with_error(error: float, posterior: Posterior, start: np.ndarray | None) -> Found:
+def _with_error(error: float | None, posterior: Posterior, start: np.ndarray | None) -> Found:
     found = integration.under_own_rule(posterior, start)
     search = found.search
     return found._replace(search=replace(search, integration_error=error)) if isinstance(search, Search) else found

@@ -39,7 +39,7 @@ class Validity:
     above
         Why the density is higher somewhere that is not a regular maximum, if that was not to be expected.
     integration_error
-        The most that the rule for group effects moves an estimate, in standard errors; NaN if it was not measured.
+        The most that the rule for group effects moves an estimate, in standard errors; None if it was not measured.
     """
 
     boundary: tuple[str, ...]
@@ -53,7 +53,7 @@ class Validity:
     ties: int
     rugged: int
     above: str | None
-    integration_error: float = np.nan
+    integration_error: float | None = None
 
     @classmethod
     def of(cls, posterior: Posterior, search: Search, found: Labelled) -> Self:

@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 
 import pmlik
-from pmlik.density.marginal import Rule, expand, with_rule
+from pmlik.density.marginal import MAXIMUM, expand, with_rule
 from pmlik.inference.intervals.penalty import Penalised
 from tests import cases
 from tests.contracts import assert_is_a_target
@@ -58,7 +58,7 @@ def test_a_posterior(name, settings):
 
 @pytest.mark.parametrize("name", HIERARCHIES)
 def test_the_joint_mode(name, settings):
-    assert_is_a_target(replace(with_rule(posterior_of(name), Rule.MAXIMUM), **settings))
+    assert_is_a_target(replace(with_rule(posterior_of(name), MAXIMUM), **settings))
 
 
 @pytest.mark.parametrize("name", HIERARCHIES)

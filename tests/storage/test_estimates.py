@@ -5,7 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import pmlik
-from pmlik.inference import maximiser, stored
+from pmlik.inference import integration, stored
 from pmlik.inference.modes import newton
 from pmlik.storage import estimates
 from tests import cases
@@ -31,7 +31,7 @@ def test_saving_loading_and_printing_fit_nothing(name, path, monkeypatch):
     model = MODELS[name]()
     fit = model.find_MLE()
     assert model.priors and fit.checks  # each is worked out when first needed
-    forbid(monkeypatch, (newton, "whitening"), (maximiser, "find_modes"))
+    forbid(monkeypatch, (newton, "whitening"), (integration, "find_modes"))
     pmlik.save(model, path, fit=fit)
     saved = pmlik.load(path)
     pmlik.save(saved.model, path, **saved.results)
@@ -45,7 +45,7 @@ def test_saving_loading_and_printing_fit_nothing(name, path, monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_what_needs_the_density_is_as_before(name, format):
     model = MODELS[name]()
-    fit = model.find_MLE()
+    fit = model.find_MLE(quadrature=1 if format == 1 else None)  # format 1 holds only Laplace's method
     description = estimates.describe_estimate(fit, model)
     if format == 1:
         description = {key: description[key] for key in ("method", "labels", "values", "se", "log_likelihood")}

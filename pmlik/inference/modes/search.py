@@ -39,7 +39,7 @@ class Search:
     set_aside: Sequence[NoMaximum] = ()
     starts: int = 0
     heights: int = 1
-    integration_error: float = np.nan
+    integration_error: float | None = None
 
     @property
     def best(self) -> Mode:
