@@ -88,3 +88,9 @@ def test_bad_text_is_refused_with_the_place(text, cause):
 def test_a_name_in_use_is_refused(name):
     with pytest.raises(pmlik.InputError, match="plain name"):
         MODEL.derive(**{name: "1"})
+
+
+def test_a_report_whose_most_affected_row_is_a_quantity(tmp_path):
+    model = MODEL.with_priors({"âge": "Normal(0, 0.2)"}).derive(steep="exp(-20 * âge)", twice="2 * âge")
+    page = model.report(tmp_path / "page.html", washout=False).read_text(encoding="utf-8")
+    assert 'alt="The likelihood curve"' in page and 'alt="The profile of twice"' in page

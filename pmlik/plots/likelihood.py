@@ -68,7 +68,7 @@ def _are_tied(fit: Estimate, first: str, second: str) -> bool:
 
 def _labels(mle: Estimate, mode: Estimate, var_names: Names) -> list[str]:
     if var_names is None:
-        first, *rest = ranked(pulls([mle, mode]))
+        first, *rest = ranked(pulls([mle, mode])[mle.params.index])
         chosen = [first, *[label for label in rest if not _are_tied(mle, first, label)][:1]]
         return [label for label in mle.params.index if label in chosen]
     labels = named(var_names, mle.params.index)

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from pmlik.density.graph.latent import LatentMarginal
 from pmlik.errors import FitError, InputError
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
@@ -18,6 +19,8 @@ from pmlik.plots.selection import affected, ranked
 from pmlik.report.page import Gallery, Picture, Skipped, Table
 
 MOST_PLOTTED = 4
+# Of a wrapped model with latent variables: its parameters times its coordinates, past which profiles take minutes.
+_MOST_PROFILED = 60
 MOST_LISTED = 300  # keeps the page small with thousands of parameters
 
 
@@ -76,6 +79,15 @@ class Analysis:
         """The MLE and the MAP, where they exist."""
         found = [self.comparison.estimates[name] for name in ("mle", "map")]
         return [fit for fit in found if isinstance(fit, Estimate)]
+
+    @property
+    def profiles_are_dear(self) -> bool:
+        """Each point of one would integrate latent variables out through the graph, once for each parameter."""
+        posterior = self.comparison.posterior.posterior
+        likelihood = posterior.likelihood
+        if not (self.fits and isinstance(likelihood, LatentMarginal)):
+            return False
+        return posterior.space.size * len(likelihood.joint.model.terms.start) > _MOST_PROFILED
 
     @property
     def plotted_note(self) -> str:

@@ -85,10 +85,15 @@ def estimates_section(analysis: Analysis) -> Section:
 
 
 def likelihood_section(analysis: Analysis) -> Section:
-    model, fits, count = analysis.model, analysis.fits, len(analysis.order)
+    model, fits, title = analysis.model, analysis.fits, "What the data says alone"
+    if analysis.profiles_are_dear:
+        why = "With this many latent effects they take minutes. plot_likelihood and plot_profile draw them."
+        return Section("likelihood", title, [Skipped("The likelihood and its profiles", why)])
     pictures = [picture("The likelihood", plots.plot_likelihood, model)]
-    if count > 1:
-        pictures.append(picture("The likelihood curve", plots.plot_likelihood, model, analysis.order[0]))
+    parameters = analysis.comparison.posterior.posterior.parameters.labels
+    if len(parameters) > 1:
+        most_affected = next(label for label in analysis.order if label in parameters)
+        pictures.append(picture("The likelihood curve", plots.plot_likelihood, model, most_affected))
     blocks: list[Block] = [
         Text(
             "The likelihood scores each value of the parameters by how probable it makes the data that was "
@@ -109,7 +114,7 @@ def likelihood_section(analysis: Analysis) -> Section:
         ]
     else:
         blocks.append(Skipped("Profiles", "There is neither an MLE nor a MAP to trace them from."))
-    return Section("likelihood", "What the data says alone", blocks)
+    return Section("likelihood", title, blocks)
 
 
 def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:

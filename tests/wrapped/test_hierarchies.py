@@ -133,3 +133,12 @@ def test_laplaces_error_is_measured_and_a_large_one_refuses_the_estimate():
     assert "Laplace's method. Its error moves" in model.find_MLE().integration
     with pytest.raises(pmlik.FitError, match="Use sample"):
         binary(200, 2)[0].find_MLE()
+
+
+def test_a_report_shows_deterministics_and_leaves_out_profiles_that_would_take_minutes(tmp_path):
+    def varying_slopes(mu, tau, _):
+        slopes = pm.Normal("slopes", 0, pm.HalfNormal("spread", 1), shape=10)
+        return pm.Deterministic("level", mu + tau * pm.Normal("z", shape=10))[G] + slopes[G] * X[:, 0]
+
+    page = wrap(varying_slopes).report(tmp_path / "page.html", washout=False).read_text(encoding="utf-8")
+    assert "level[9]" in page and "they take minutes" in page
