@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,7 +182,8 @@ def measure(fits: Fits, references: References, rng: np.random.Generator, on_dat
     posterior, job = fits.posterior, Job(DRAWS, CHAINS, rng, Progress(""))
     draws = fits.draws or sample(posterior, fits.modes, job)
     found = Measures(posterior.reported.labels, draws=draws, search=fits.modes, mle=fits.mle)
-    _add_weight(found, posterior, _compare(found, posterior, references, on_data, job))
+    for_reference = replace(job, is_worth_minutes=on_data is _whole)  # a washout has many, each for one point
+    _add_weight(found, posterior, _compare(found, posterior, references, on_data, for_reference))
     _add_sensitivity(found, draws)
     found.columns |= {"mean": draws.labelled.mean(axis=0), "sd": draws.labelled.std(axis=0, ddof=1)}
     unmeasurable = np.array(found.labels)[~draws.is_measurable]

@@ -168,3 +168,13 @@ def test_the_forecasts_range_covers_the_real_crossing(study):
         widths.append(forecast["high"] / forecast["low"])
     assert sum(covered) >= 31
     assert np.median(widths) < 40  # the span of the sizes tried, so that the range says something
+
+
+def test_a_washout_does_not_wait_for_nuts_on_the_reference_of_a_few_groups():
+    """Three of the first five groups have one outcome only, so a flat prior leaves their sd a tail of powers of ten."""
+    successes = [6, 6, 3, 5, 0] + [2, 3, 4, 1, 5, 3] * 4
+    rows = {"g": np.repeat(np.arange(29), 6), "y": (np.arange(6) < np.array(successes)[:, None]).ravel()}
+    washout = pmlik.regression("y ~ (1|g)", rows, "bernoulli").washout([5, 29], shuffle=False, random_seed=0)
+    first, last = washout.points[0]
+    assert "NUTS would take minutes" in " ".join(first.reasons["sd(g)"])
+    assert np.isfinite([first.columns["weight"], last.columns["shift"]]).all()

@@ -122,6 +122,8 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     rivals = _rival_modes(posterior, search)
     if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
+    if rule_of(posterior) and not job.is_worth_minutes:
+        raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take minutes")
     if written := as_written(posterior):
         draws = _in_own_coordinates(posterior, written, job, settings)
         return replace(draws, problems=(*draws.problems, rivals)) if rivals else draws

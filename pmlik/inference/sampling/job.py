@@ -15,6 +15,7 @@ class Job:
     chains: int
     rng: np.random.Generator
     progress: Progress
+    is_worth_minutes: bool = True
 
     @property
     def count(self) -> int:
