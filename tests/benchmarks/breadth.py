@@ -132,11 +132,6 @@ def curve(n):
     return x, y, model
 
 
-def _grouped(family, n):
-    frame, formula = data.grouped(family, n, max(n // 50, 10))
-    return lambda: pmlik.regression(f"{formula} + (1|g)", frame, family)
-
-
 def other_models():
     def survival(n):
         frame, build = _censored(n)
@@ -162,17 +157,11 @@ def other_models():
         squares = cost.LeastSquares(x, y, 0.2, lambda x, a, k: a * np.exp(-k * x))
         return lambda: pmlik.wrap(model).find_MLE(), lambda: Minuit(squares, a=1, k=1).migrad().hesse()
 
-    def grouped(family, n):
-        build = _grouped(family, n)
-        return [lambda: build().find_MLE()]
-
     yield across("censored Weibull regression MLE", survival, "lifelines")
     yield across("censored gamma MLE", censored_gamma, "SciPy")
     yield across("normal mixture MLE", clouds("normal", ()), "scikit-learn, 10 starts")
     yield across("`mv_normal` mixture MLE, 3 columns", clouds("mv_normal", (3,)), "scikit-learn, 10 starts")
     yield across("wrapped curve MLE, with reading the model", wrapped, "iminuit")
-    for family in ("normal", "bernoulli"):
-        yield across(f"`{family}` random intercepts MLE", partial(grouped, family))
 
 
 def methods():
@@ -227,7 +216,6 @@ def posteriors():
         "`gev`": lambda n: lambda: cases.iid("gev", n),
         "censored Weibull regression": lambda n: _censored(n)[1],
         "normal mixture": lambda n: partial(pmlik.mixture, _two_clouds(n), "normal", 2),
-        "normal random intercepts": lambda n: _grouped("normal", n),
         "wrapped curve": wrapped,
     }
     for work, setup in works.items():

@@ -11,7 +11,6 @@ import numpy as np
 import nutpie
 import pymc as pm
 import statsmodels.api as sm
-import statsmodels.formula.api as smf
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import pmlik
@@ -28,8 +27,6 @@ def by_hand(frame, family):
     with pm.Model() as model:
         x, y = pm.Data("x", data.matrix(frame)), pm.Data("seen", frame["y"].to_numpy())
         eta = pm.Normal("Intercept", 0, 2.5) + x @ pm.Normal("slopes", 0, 2.5, shape=data.matrix(frame).shape[1])
-        if "g" in frame:
-            eta += (pm.HalfNormal("sd", 2.5) * pm.Normal("z", shape=int(frame["g"].max()) + 1))[frame["g"].to_numpy()]
         if family == "normal":
             pm.Normal("y", eta, pm.HalfNormal("sigma", 2.5), observed=y)
         elif family == "bernoulli":
@@ -50,8 +47,6 @@ def posteriors():
     yield posterior("linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal", "100x")
     counts = data.regression("negative_binomial", 10_000, 5)
     yield posterior("negative-binomial posterior, 10,000 × 5", *counts, "negative_binomial", "10x")
-    frame, formula = data.grouped("bernoulli", 5000, 100)
-    yield posterior("logistic random intercepts, 5,000 in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x")
 
 
 _OURS = """
@@ -144,18 +139,6 @@ def large_fits():
         frame, formula = data.regression(family, 1_000_000, 20)
         ours = partial(mle, formula, frame, family)
         yield against(f"{name} MLE with errors, 1,000,000 × 20", ours, glm_peers(frame, family), "2x")
-    frame, formula = data.grouped("normal", 5000, 100)
-    for name, slopes in (("intercepts", "1"), ("slopes", "1 + x0")):
-        yield against(
-            f"normal random {name} MLE, 5,000 in 100 groups",
-            partial(mle, f"{formula} + ({slopes}|g)", frame),
-            {
-                "`MixedLM`": lambda slopes=slopes: smf.mixedlm(formula, frame, groups="g", re_formula=slopes).fit(
-                    reml=False
-                )
-            },
-            "2x",
-        )
 
 
 def washouts():

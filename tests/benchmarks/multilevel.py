@@ -3,17 +3,18 @@
 import io
 import subprocess
 import tempfile
-import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pymc as pm
+import statsmodels.formula.api as smf
 
 import pmlik
 from tests.benchmarks import data
-from tests.benchmarks.timing import Row, nutpie_rate, our_rate, seconds
+from tests.benchmarks.goals import mle
+from tests.benchmarks.scale import time_and_memory
+from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, seconds
 
 
 def in_r(code):
@@ -99,20 +100,35 @@ def small_posteriors():
     yield posterior("Poisson posterior, 3 nested terms (`grouseticks`)", frame, formula, "poisson", "2x")
 
 
+def one_grouping():
+    frame, formula = data.grouped("normal", 5000, 100)
+    for name, slopes in (("intercepts", "1"), ("slopes", "1 + x0")):
+        theirs = partial(smf.mixedlm, formula, frame, groups="g", re_formula=slopes)
+        peers = {"`MixedLM`": lambda theirs=theirs: theirs().fit(reml=False)}
+        ours = partial(mle, f"{formula} + ({slopes}|g)", frame)
+        yield against(f"normal random {name} MLE, 5,000 rows in 100 groups", ours, peers, "2x")
+    frame, formula = data.grouped("bernoulli", 5000, 100)
+    yield posterior("binary posterior, 5,000 rows in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x")
+
+
+def _alone(family, rows, frame, formula):
+    taken, peak = time_and_memory(partial(mle, formula, frame, family))
+    return Row(f"`{family}` MLE, {rows}, in {peak / 1e6:.0f} MB", taken)
+
+
+def many_groups():
+    for family in ("normal", "bernoulli"):
+        frame, terms = data.grouped(family, 100_000, 10_000)
+        yield _alone(family, "100,000 rows in 10,000 groups", frame, f"{terms} + (1|g)")
+
+
 def growth():
     """With the levels fixed."""
     for family in ("normal", "bernoulli"):
         for n in (10_000, 100_000, 1_000_000):
-            frame, formula = data.crossed(family, n, {"a": 1000, "b": 200})
-            fit = partial(lambda *given: pmlik.regression(*given).find_MLE(), formula, frame, family)
-            started = time.perf_counter()
-            fit()
-            taken = time.perf_counter() - started
-            tracemalloc.start()
-            fit()
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            yield Row(f"`{family}` MLE, {n:,} rows, 1,000 × 200 crossed levels, in {peak / 1e6:.0f} MB", taken)
+            yield _alone(
+                family, f"{n:,} rows, 1,000 × 200 crossed levels", *data.crossed(family, n, {"a": 1000, "b": 200})
+            )
 
 
-SECTIONS = (fits, crossed_posteriors, small_posteriors, growth)
+SECTIONS = (fits, crossed_posteriors, small_posteriors, one_grouping, many_groups, growth)

@@ -3,7 +3,6 @@
 import tempfile
 import time
 import tracemalloc
-from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -11,13 +10,12 @@ from distributed import Client, LocalCluster
 
 import pmlik
 from tests.benchmarks import data
-from tests.benchmarks.goals import mle
 from tests.benchmarks.timing import shown
 
 HEADER = "| Work | Time | Memory |\n|---|---|---|"
 
 
-def _traced(work, frame, run):
+def time_and_memory(run):
     started = time.perf_counter()
     run()
     elapsed = time.perf_counter() - started
@@ -25,7 +23,11 @@ def _traced(work, frame, run):
     run()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    size = frame.memory_usage().sum()
+    return elapsed, peak
+
+
+def _traced(work, frame, run):
+    (elapsed, peak), size = time_and_memory(run), frame.memory_usage().sum()
     return f"| {work} | {shown(elapsed)} | {peak / 1e6:,.0f} MB above {size / 1e6:,.0f} MB of data |"
 
 
@@ -36,10 +38,6 @@ def memory():
         frame,
         lambda: pmlik.regression(formula, frame, "bernoulli").compare(),
     )
-    for family in ("normal", "bernoulli"):
-        rows, terms = data.grouped(family, 100_000, 10_000)
-        fit = partial(mle, f"{terms} + (1|g)", rows, family)
-        yield _traced(f"`{family}` random intercepts MLE, 100,000 in 10,000 groups", rows, fit)
 
 
 def parquet(files=80, rows=250_000):
