@@ -17,6 +17,8 @@ from pmlik.parameters import Values
 
 _LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
 _LONGER = 5  # times the draws, for a second run where that would be enough
+# The weights' efficiency. A reference that is further off or wider may have a tail beyond the draws, which they hide.
+_LEAST_OVERLAP = 0.85
 _PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
 _INTERVAL = 0.95
 _LINEAR_SDS = 3
@@ -91,20 +93,25 @@ def _converged(reference: Reference, job: Job) -> Draws:
     raise FitError("its draws did not converge")
 
 
+def _noise(values: np.ndarray, chains: int) -> np.ndarray:
+    """The variance of each column's mean. A sampler's own efficiency misses that it lingers in the tails."""
+    by_chain = values.T.reshape(values.shape[1], chains, -1)
+    return values.var(axis=0) / weights.array_stats().ess(by_chain, method="mean")
+
+
 def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Shift:
     """By reweighting the draws where that is reliable, so that a tiny shift is not lost in noise."""
     values = _comparable(draws, draws, reference.widened)
     count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
     scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, log_ratios(draws, reference.posterior)
     log_weights = sum(ratios.values(), np.zeros(count))
-    if not cut and weights.can_reweight(log_weights):
+    if not cut and weights.can_reweight(log_weights) and weights.efficiency(log_weights) > _LEAST_OVERLAP:
         theirs, weight = scores, weights.normalised(log_weights)
         shift = (1 - weight) @ scores / count
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
     else:
         other = _converged(reference, job)
-        theirs_effective = other.efficiency * len(other.points)
         theirs, weight = (_comparable(other, draws, reference.widened) - mean) / sd, np.ones(len(other.points))
-        shift, noise = -theirs.mean(axis=0), 1 / effective + theirs.var(axis=0) / theirs_effective
+        shift, noise = -theirs.mean(axis=0), _noise(scores, draws.chains) + _noise(theirs, other.chains)
     width = _widths(scores, np.ones(count)) / _widths(theirs, weight)
     return Shift(shift, np.sqrt(noise + shift**2 / (2 * effective)), width, _drivers(scores, ratios, cut))

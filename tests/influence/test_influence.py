@@ -178,3 +178,17 @@ def test_a_washout_does_not_wait_for_nuts_on_the_reference_of_a_few_groups():
     first, last = washout.points[0]
     assert "NUTS would take minutes" in " ".join(first.reasons["sd(g)"])
     assert np.isfinite([first.columns["weight"], last.columns["shift"]]).all()
+
+
+def test_a_shifts_error_is_honest_where_the_reference_has_the_longer_tail():
+    """Six waiting times say little against a long mean, which the prior alone rules out."""
+    grid = np.linspace(-4, 14, 20_000)
+    flat = np.exp(-6 * grid - 6 * np.exp(-grid))
+    stated = flat * stats.norm.pdf(grid, 0, 0.5)
+    mean = np.average(grid, weights=stated)
+    exact = (mean - np.average(grid, weights=flat)) / np.sqrt(np.average((grid - mean) ** 2, weights=stated))
+    with pm.Model() as waits:
+        pm.Exponential("y", pm.math.exp(-pm.Normal("log_mean", 0, 0.5)), observed=np.ones(6))
+    model = pmlik.wrap(waits)
+    rows = [model.influence(seed).table.loc["log_mean"] for seed in range(12)]
+    assert np.mean([((row["shift"] - exact) / row["shift_mcse"]) ** 2 for row in rows]) < 2.75  # chi-squared's 99.9%
