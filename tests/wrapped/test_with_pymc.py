@@ -114,7 +114,12 @@ def test_the_round_trip_keeps_the_answers_and_the_marks(name):
     model = BUILT[name]()
     again, expected = pmlik.wrap(model.pymc), model.find_MAP().params
     assert again.find_MAP().params[expected.index].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-4)
-    assert again.influence(0).table.loc[expected.index, "note"].str.contains("default prior").all()
+    assert {name for name, term in again.source.posterior.top_level.items() if term.default} == set(model.priors)
+
+
+def test_a_default_prior_has_no_conflict_after_the_round_trip():
+    table = pmlik.wrap(BUILT["ordinal"]().pymc).influence(0).table
+    assert table["conflict_p"].isna().all() and table["note"].str.contains("default prior").all()
 
 
 def test_predictive_groups_share_their_draws():
