@@ -25,6 +25,11 @@ _MOST_PAIRS = 30_000_000  # their indices take 500 MB
 _REMEMBERED = 2
 
 
+def _upper_codes(rows: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:
+    """The place in a flattened matrix of each entry, or of its mirror image if that is the one above the diagonal."""
+    return np.minimum(rows, columns) * size + np.maximum(rows, columns)
+
+
 class Factor(Protocol):
     """``log_det`` is NaN where a matrix is not positive definite."""
 
@@ -53,7 +58,7 @@ class Dense:
         return self.size**2
 
     def positions(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.minimum(rows, columns) * self.size + np.maximum(rows, columns)
+        return _upper_codes(rows, columns, self.size)
 
     def factor(self, entries: np.ndarray) -> Factor:
         return _Cholesky(entries.reshape(len(entries), self.size, self.size))
@@ -112,17 +117,14 @@ class Sparsity:
     def diagonal(self) -> np.ndarray:
         return self.rows == self.columns
 
-    def _codes(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.minimum(rows, columns) * self.size + np.maximum(rows, columns)
-
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.unique(self._codes(self.rows, self.columns), return_index=True)
+        return np.unique(_upper_codes(self.rows, self.columns, self.size), return_index=True)
 
     def positions(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Of those entries, or of their mirror images."""
         codes, first = self._distinct
-        return first[np.searchsorted(codes, self._codes(rows, columns))]
+        return first[np.searchsorted(codes, _upper_codes(rows, columns, self.size))]
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -196,7 +198,7 @@ class _Elimination:
             return Dense(size)
         first, second = (self.links.others[each] for each in self.links.pairs())
         rows, columns = np.r_[rows, first], np.r_[columns, second]
-        codes = np.unique(np.minimum(rows, columns) * size + np.maximum(rows, columns))
+        codes = np.unique(_upper_codes(rows, columns, size))
         if 2 * len(codes) > _DENSE_SHARE * size**2:
             return Dense(size)
         remainder = Sparsity.of(*np.divmod(codes, size), size)

@@ -105,7 +105,7 @@ def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) 
     count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
     scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, log_ratios(draws, reference.posterior)
     log_weights = sum(ratios.values(), np.zeros(count))
-    if not cut and weights.can_reweight(log_weights) and weights.efficiency(log_weights) > _LEAST_OVERLAP:
+    if not cut and weights.can_reweight(log_weights, _LEAST_OVERLAP):
         theirs, weight = scores, weights.normalised(log_weights)
         shift = (1 - weight) @ scores / count
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective

@@ -155,10 +155,14 @@ def find_modes(posterior: Posterior, start: np.ndarray | None = None, sharp: boo
         return _search(posterior.smoothed(kinks.FIRST_WIDTH if sharp else BROAD_WIDTH), hints, sharp)
 
 
+def _are_regular(modes: Sequence[Mode]) -> bool:
+    return all(mode.interior and not mode.smoothing for mode in modes)
+
+
 def guided(posterior: Posterior, search: Search) -> Posterior:
     """To be searched from the maxima of the same likelihood with no priors, if those are all regular."""
     has_no_odd_spike = posterior.traits.always_unbounded or not search.set_aside
-    if not (has_no_odd_spike and all(mode.interior and not mode.smoothing for mode in search.modes)):
+    if not (has_no_odd_spike and _are_regular(search.modes)):
         return posterior
     guides = Guides([Peak(mode.point, mode.basis, mode.run.path) for mode in search.modes], search.starts)
     return replace(posterior, traits=replace(posterior.traits, guides=guides))
@@ -166,7 +170,7 @@ def guided(posterior: Posterior, search: Search) -> Posterior:
 
 def modes_near(posterior: Posterior, search: Search) -> Search:
     """The maxima of a density that differs a little from one already searched."""
-    if not search.set_aside and all(mode.interior and not mode.smoothing for mode in search.modes):
+    if not search.set_aside and _are_regular(search.modes):
         found = Exploration(posterior)
         for mode in search.modes:
             found.climb_on(nearer(posterior, mode.point, mode.basis), mode.basis, mode.run.path)

@@ -51,9 +51,9 @@ def are_reliable(log_weights: np.ndarray, k: float, limit: float = RELIABLE_K) -
     return k < limit or _are_even(log_weights)
 
 
-def can_reweight(log_weights: np.ndarray) -> bool:
+def can_reweight(log_weights: np.ndarray, least_overlap: float = _LEAST_OVERLAP) -> bool:
     """Whether weighted draws would do nearly as well as fresh ones."""
-    return efficiency(log_weights) > _LEAST_OVERLAP and are_reliable(
+    return efficiency(log_weights) > least_overlap and are_reliable(
         log_weights, pareto_k(log_weights), _FINITE_VARIANCE_K
     )
 
