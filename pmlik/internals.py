@@ -18,6 +18,7 @@ from pymc.util import get_transformed_name
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.link.utils import fgraph_to_python
 from pytensor.tensor.rewriting import blockwise, subtensor
+from pytensor.tensor.subtensor import unflatten_index_variables
 
 __all__ = [
     "LOWERINGS",
@@ -35,6 +36,7 @@ __all__ = [
     "support_point",
     "tokenize",
     "toposort_replace",
+    "unflatten_index_variables",
 ]
 
 # The rewrites that turn the loops which vectorisation leaves into array operations.

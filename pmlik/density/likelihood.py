@@ -12,6 +12,14 @@ from pmlik.density.target import Cost, Local
 from pmlik.density.traits import Traits
 from pmlik.parameters import Values, Variable
 
+_THINNING, _THINNED_ROWS, _LEAST_SAVING = 16, (2500, 40_000), 3
+
+
+def subsample_size(rows: int, entries: int) -> int | None:
+    """The rows for `Likelihood.subsample`; None if it would save too little."""
+    size = int(np.clip(rows // _THINNING, *_THINNED_ROWS))
+    return size if entries > _LEAST_SAVING * size else None
+
 
 @dataclass(frozen=True)
 class Units:

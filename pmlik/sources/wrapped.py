@@ -103,7 +103,7 @@ class Wrapped(CachesStayBehind):
         return mark(copy_of(self._model), self.compiled.options.marks)
 
     def with_data(self, data: Any, **options: Any) -> Self:
-        return replace(self, compiled=CompiledModel(self._with_data(data, **options), self.compiled.options))
+        return replace(self, compiled=self.compiled.changed(self._with_data(data, **options), self.compiled.options))
 
     def _with_data(self, data: Any, coords: Any = None) -> Any:
         """A dimension whose length changes is numbered, unless it has new ``coords``."""
@@ -137,7 +137,7 @@ class Wrapped(CachesStayBehind):
         options = self.compiled.options
         marks = replace(options.marks, defaults=options.marks.defaults - proper.keys())
         return replace(
-            self, compiled=CompiledModel(self._replaced(proper), options._replace(marks=marks)), flat=frozenset(flat)
+            self, compiled=self.compiled.changed(self._replaced(proper), options._replace(marks=marks)), flat=frozenset(flat)
         )
 
     def _replaced(self, priors: Mapping[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """The likelihood and the prior of a PyMC model, each compiled once for every use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from pmlik.density.graph.functions import Differentiable, batched
+from pmlik.density.graph.differentiable import Differentiable, summed_rows
+from pmlik.density.graph.functions import Templates
 from pmlik.density.graph.shown import Shown
 from pmlik.density.graph.terms import Options, Terms
 from pmlik.density.kinks import round_inner_kinks, round_kinks, support_margins
@@ -18,14 +19,14 @@ from pmlik.pickling import ByValue
 
 
 class CompiledModel:
-    """Row weights, which priors are on, and the rounding of kinks are all inputs of the compiled code.
+    """The data, which priors are on, and the rounding of kinks are all inputs of the compiled code.
 
     It pickles as the model, and is read again where it arrives.
     """
 
-    def __init__(self, model: Any, options: Options) -> None:
+    def __init__(self, model: Any, options: Options, templates: Templates | None = None) -> None:
         self.model, self.options = model, options
-        self.terms = terms = Terms(model, options)
+        self.terms = terms = Terms(model, options, templates or Templates())
         self._width = pt.dscalar("width")
         self._prior_on = pt.tensor("prior on", shape=(len(terms.priors),))
         self._jacobian_on = pt.tensor("jacobian on", shape=(len(terms.jacobians),))
@@ -34,13 +35,13 @@ class CompiledModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModel, (ByValue(self.model), self.options)
 
+    def changed(self, model: Any, options: Options) -> "CompiledModel":
+        """A like model, which compiles only the graphs that differ from this one's in more than their data."""
+        return CompiledModel(model, options, self.terms.compiler.templates)
+
     @cached_property
     def shown(self) -> Shown:
         return Shown(self.terms)
-
-    @cached_property
-    def _weights(self) -> dict[str, Any]:
-        return {name: pt.tensor(f"weights {name}", shape=shape) for name, shape in self.terms.shapes.items()}
 
     def _rounded(self, terms: Mapping[str, Any], rounding: Callable[..., Any]) -> dict[str, Any]:
         """Those of the terms that the rounding changes."""
@@ -69,15 +70,13 @@ class CompiledModel:
             return Kinks.LIKELY
         return Kinks.POSSIBLE if self._rounded_likelihood or self.margins else Kinks.NONE
 
-    def _likelihood(self, smooth: bool, weighted: bool) -> Any:
+    def _likelihood(self, smooth: bool, weights: Sequence[Any]) -> Any:
         total, terms = 0, self.terms.likelihood
         if smooth:
             barrier = sum(pt.switch(pt.isinf(margin), 0, pt.log(margin)).mean() for margin in self.margins)
             total, terms = self._width * barrier, terms | self._rounded_likelihood
-        for name, term in terms.items():
-            weights = self._weights[name]
-            total += (pt.switch(weights > 0, weights * term, 0) if weighted else term).sum()
-        return total
+        weighted = [pt.switch(w > 0, w * term, 0) for w, term in zip(weights, terms.values(), strict=False)]
+        return sum((term.sum() for term in weighted or terms.values()), total)
 
     def _prior(self, smooth: bool) -> Any:
         jacobians = zip(self._jacobian_on, self.terms.jacobians.values(), strict=True)
@@ -95,30 +94,37 @@ class CompiledModel:
             self._compiled[key] = build()
         return self._compiled[key]
 
-    def likelihood(self, smooth: bool, weighted: bool) -> Differentiable:
-        """Takes the width, and then the weights if it is weighted."""
-        others = [self._width, *(self._weights.values() if weighted else ())]
+    def _of_rows(self, smooth: bool, weights: Sequence[np.ndarray]) -> Differentiable:
+        total = self._likelihood(smooth, [pt.constant(each) for each in weights])
+        bound = self.terms.row_compiler.bound([total], [self._width])
+        return Differentiable(bound, self.terms.cost, summed_rows(bound))
+
+    def likelihood(self, smooth: bool, weights: Sequence[np.ndarray] = ()) -> Differentiable:
+        """Takes the width. Where the weights just choose rows, and the rows add up, the others cost nothing."""
         smooth = smooth and self.likelihood_kinks is not Kinks.NONE
-        return self._once(
-            ("likelihood", smooth, weighted),
-            lambda: Differentiable(self.terms.input, self._likelihood(smooth, weighted), others, self.terms.cost),
-        )
+        whole = self._once(("likelihood", smooth), lambda: self._of_rows(smooth, ()))
+        if not weights:
+            return whole
+        if all(each.shape[:1] == (whole.rows,) for each in weights):
+            by_row = np.hstack([each.reshape(whole.rows, -1) for each in weights])
+            chosen = np.flatnonzero(by_row.any(axis=1))
+            if len(chosen) and np.ptp(by_row[chosen]) == 0:
+                return whole.on_rows(chosen, by_row.max())
+        return self._of_rows(smooth, weights)
 
     def prior(self, smooth: bool) -> Differentiable:
         """Takes the width, which priors are on, and each Jacobian's weight."""
         others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.rounded_priors)
-        point = self.terms.input
-        return self._once(
-            ("prior", smooth), lambda: Differentiable(point, self._prior(smooth), others, len(self.terms.start))
-        )
+        compiler, cost = self.terms.compiler, len(self.terms.start)
+        return self._once(("prior", smooth), lambda: Differentiable(compiler.bound([self._prior(smooth)], others), cost))
 
     @cached_property
     def each_prior(self) -> Callable[..., Any]:
-        return batched(self.terms.input, [self.terms.priors[name] for name in self.terms.top_level])
+        return self.terms.compiler.batched([self.terms.priors[name] for name in self.terms.top_level])
 
     @cached_property
     def each_jacobian(self) -> Callable[..., Any]:
-        return batched(self.terms.input, list(self.terms.jacobians.values()))
+        return self.terms.compiler.batched(list(self.terms.jacobians.values()))
 
     def nuts(self, basis: np.ndarray | None, weights: tuple[Any, ...], **arrays: np.ndarray) -> Any:
         """The posterior of z under nutpie's own compiler, which has no Python in its loop.
@@ -136,8 +142,8 @@ class CompiledModel:
                 z = pm.Flat("z", shape=len(self.terms.start))
                 point = given["centre"] + (z if basis is None else given["basis"] @ z)
                 inputs = {self.terms.point: point, self._prior_on: given["on"], self._jacobian_on: given["jacobians"]}
-                inputs |= {each: given[f"weights_{at}"] for at, each in enumerate(self._weights.values()) if weights}
-                logp = graph_replace(self._likelihood(False, bool(weights)) + self._prior(False), inputs, strict=False)
+                of_rows = self._likelihood(False, [given[f"weights_{at}"] for at in range(len(weights))])
+                logp = graph_replace(of_rows + self._prior(False), inputs, strict=False)
                 pm.Potential("logp", logp - (given["precision"] * (point - given["mean"]) ** 2).sum() / 2)
             return nutpie.compile_pymc_model(model)
 

@@ -7,7 +7,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile import get_mode
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.type import RandomType
 
+from pmlik.density.graph.functions import Templates
+from pmlik.density.graph.lifting import Lifted
 from pmlik.internals import make_initial_point_expression
 
 NO_COMPILER = get_mode("FAST_COMPILE").excluding("cxx_only")  # which would probe for a C compiler
@@ -21,7 +25,7 @@ def in_order_of(original: Any, copy: Any) -> Any:
     return copy
 
 
-def initial_values(model: Any, transformed: bool) -> dict[Any, np.ndarray]:
+def initial_values(model: Any, transformed: bool, templates: Templates) -> dict[Any, np.ndarray]:
     """PyMC's own, without the wait for its default compiler."""
     graphs = make_initial_point_expression(
         free_rvs=model.free_RVs,
@@ -29,14 +33,19 @@ def initial_values(model: Any, transformed: bool) -> dict[Any, np.ndarray]:
         initval_strategies={rv: given for rv, given in model.rvs_to_initial_values.items() if given is not None},
         return_transformed=transformed,
     )
-    return dict(zip(model.free_RVs, pm.compile([], graphs, random_seed=0, mode=NO_COMPILER)(), strict=True))
+    generators = [each for each in graph_inputs(graphs) if isinstance(each.type, RandomType)]
+    values = templates.kept(
+        (initial_values, Lifted(generators, (), graphs).key),
+        lambda: pm.compile([], graphs, random_seed=0, mode=NO_COMPILER)(),
+    )
+    return dict(zip(model.free_RVs, values, strict=True))
 
 
 def copy_of(model: Any) -> Any:
     """Unlike ``model.copy``, this keeps initial values. Symbolic ones become numbers."""
     given = model.rvs_to_initial_values
     symbolic = [rv for rv, value in given.items() if isinstance(value, pt.TensorVariable)]
-    numbers, before = initial_values(model, transformed=False) if symbolic else {}, dict(given)
+    numbers, before = initial_values(model, False, Templates()) if symbolic else {}, dict(given)
     try:
         given.update({rv: numbers[rv] for rv in symbolic})
         with pm.Model(model=None):

@@ -20,9 +20,8 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor
 from pmlik.algebra.matrices import solve_lower
 from pmlik.algebra.operations import function
 from pmlik.algebra.translate import operation_name
-from pmlik.density.coupling import applied, summing
 from pmlik.density.graph.fusion import Formula, fuse
-from pmlik.internals import LOWERINGS, fgraph_to_python, inline_ofg_node, local_check_parameter_to_ninf_switch
+from pmlik.internals import (LOWERINGS, fgraph_to_python, inline_ofg_node, local_check_parameter_to_ninf_switch, unflatten_index_variables)
 
 # From batches of some inputs, and then the other inputs, to the outputs with a leading axis of the batch's length.
 type Batched = Callable[..., list[np.ndarray]]
@@ -51,19 +50,11 @@ def _filled(model: np.ndarray, value: np.ndarray) -> np.ndarray:
     return np.broadcast_to(value, np.broadcast_shapes(np.shape(model), np.shape(value)))
 
 
-def _scatter_adder(node: Any) -> Callable[..., Any] | None:
-    """For the gradient of indexing by one constant vector, after a batch axis. NumPy's ``add.at`` is far slower."""
-    target, _, *indices = node.inputs
-    after_the_batch = len(node.op.idx_list) == 2 and node.op.idx_list[0] == slice(None)
-    is_one_vector = len(indices) == 1 and isinstance(indices[0], pt.TensorConstant) and indices[0].ndim == 1
-    if node.op.set_instead_of_inc or not (after_the_batch and is_one_vector and "int" in indices[0].dtype):
-        return None
-    if (length := target.type.shape[1]) is None:
-        return None
-    matrix = summing(indices[0].data.astype(int) % length, length)
-    return lambda base, added, index: (
-        base + applied(matrix, np.broadcast_to(added, (len(base), len(index), *base.shape[2:])))
-    )
+def _added_at(op: Any, base: np.ndarray, added: np.ndarray, *indices: Any) -> np.ndarray:
+    """The gradient of indexing. NumPy's ``add.at`` is far slower on more than one axis."""
+    places = np.arange(base.size).reshape(base.shape)[unflatten_index_variables(indices, op.idx_list)]
+    sums = np.bincount(places.ravel(), np.broadcast_to(added, places.shape).ravel(), base.size)
+    return base + sums.reshape(base.shape)
 
 
 def _perform(op: Any, node: Any, *args: Any) -> Any:
@@ -84,8 +75,8 @@ def _convert(op: Any, node: Any = None, **_: Any) -> Callable[..., Any]:
         return _filled
     if isinstance(op, Elemwise) and type(op.scalar_op).__name__ == "Cast":
         return lambda value: np.asarray(value).astype(node.outputs[0].dtype)
-    if isinstance(op, AdvancedIncSubtensor) and (adder := _scatter_adder(node)):
-        return adder
+    if isinstance(op, AdvancedIncSubtensor) and not (op.set_instead_of_inc or op.ignore_duplicates):
+        return partial(_added_at, op) if node.outputs[0].dtype == "float64" else _performing(op, node)
     # NumPy would compute with small integers in half precision.
     if isinstance(op, Elemwise) and any(each.dtype == "float64" for each in node.inputs):
         name = operation_name(op.scalar_op)
@@ -137,15 +128,20 @@ def stabilised(outputs: Sequence[Any]) -> list[Any]:
     return simplified(graph.outputs)
 
 
-def fused(outputs: Sequence[Any]) -> list[Any]:
+def fused(outputs: Sequence[Any], point: Any) -> list[Any]:
     graph = _graph(outputs)
-    fuse(graph)
+    fuse(graph, point)
     return graph.outputs
 
 
 def performed(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     """With each operation run by PyTensor's own Python code."""
     return fgraph_to_python(FunctionGraph(list(inputs), list(outputs), clone=True), _performing)
+
+
+def evaluated(constant_graph: Any) -> np.ndarray:
+    """Of a graph with no inputs, without the rewriting and the linking that ``eval`` would start."""
+    return np.asarray(constant_graph.data if constant_graph.owner is None else performed([], [constant_graph])()[0])
 
 
 def to_numpy(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:

@@ -89,8 +89,8 @@ def _fused(root: Any, varying: set[Any]) -> Any:
     return Elemwise(Formula([expression], [known[leaf] for leaf in leaves]))(*inputs).astype(root.dtype)
 
 
-def fuse(graph: FunctionGraph) -> None:
-    varying = set(graph.inputs)
+def fuse(graph: FunctionGraph, point: Any) -> None:
+    varying = {point}
     for node in (nodes := graph.toposort()):
         varying.update(node.outputs if varying.intersection(node.inputs) else ())
     for node in reversed(nodes):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.graph.traversal import ancestors, toposort
 
+from pmlik.density.graph.execution import evaluated
+
 _LEAST_SIBLINGS = 3  # scalars with one parent; two are more likely a pair of ordinary parameters
 _CENTRED_BY_NATURE = ("ZeroSumNormalRV", "ICARRV")
 _PRODUCTS = ("Mul", "Dot", "BatchedDot", "Einsum", "Dot22", "StructuredDot")
@@ -93,7 +95,7 @@ class _Graph:
 
         def is_around_zero(node: Any) -> bool:
             if _kind(node) == "NormalRV":
-                return not np.any(node.op.dist_params(node)[0].eval(mode="FAST_COMPILE"))
+                return not np.any(evaluated(node.op.dist_params(node)[0]))
             return _kind(node) in _CENTRED_BY_NATURE
 
         return {rv for rv, size in self.sizes.items() if size > 1 and not self.parents(rv) and is_around_zero(rv.owner)}

@@ -119,7 +119,7 @@ class LatentVariables:
         batch = (whole.repeat(count, axis=0), along.reshape(-1, whole.shape[1]), no_width)
         parts = [
             self.joint.model.prior(False).products(*batch, *self._own_priors.switches(jacobian)),
-            self.joint.compiled(0.0).products(*batch, *self.joint.weights),
+            self.joint.compiled(0.0).products(*batch),
         ]
         return [[value[::count], gradient[::count], product.reshape(along.shape)] for value, gradient, product in parts]
 
@@ -142,7 +142,7 @@ class LatentVariables:
     @cached_property
     def is_gaussian(self) -> bool:
         """Whether their precision stays the same as they move."""
-        probes, size = self.joint.model.terms.input.probes, self.space.size
+        probes, size = self.joint.model.terms.probes, self.space.size
         entries = self.conditional(np.tile(probes[0, :size], (len(probes), 1)), probes[:, size:], True)[2]
         return np.allclose(entries, entries[0], rtol=_SAME_PRECISION, atol=0)
 

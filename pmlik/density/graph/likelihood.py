@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pmlik.density.graph.compiled import CompiledModel
-from pmlik.density.graph.functions import Differentiable
+from pmlik.density.graph.differentiable import Differentiable
 from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.space import GraphSpace, padded
 from pmlik.density.graph.starts import scattered_starts
-from pmlik.density.likelihood import Likelihood, Units
+from pmlik.density.likelihood import Likelihood, Units, subsample_size
 from pmlik.density.target import Cost, Local
 from pmlik.density.traits import Kinks, Plateaus, Traits
 from pmlik.errors import InputError, listing, unknown
@@ -37,7 +37,7 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
 
     @property
     def cost(self) -> Cost:
-        return Cost(self.model.terms.cost)
+        return Cost(self._exact.cost if self.weights else self.model.terms.cost)
 
     @cached_property
     def _space(self) -> GraphSpace:
@@ -48,15 +48,34 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         starts, moves = partial(scattered_starts, self.model), bool(self.model.margins)
         return self._space, Traits(Plateaus.noisy(self.n), kinks=kinks, starts=starts, has_moving_support=moves)
 
+    @cached_property
+    def _exact(self) -> Differentiable:
+        return self.model.likelihood(False, self.weights)
+
+    @cached_property
+    def _rounded(self) -> Differentiable:
+        return self.model.likelihood(True, self.weights)
+
     def compiled(self, smoothing: float) -> Differentiable:
-        return self.model.likelihood(smoothing > 0, bool(self.weights))
+        return self._rounded if smoothing else self._exact
+
+    @cached_property
+    def subsample(self) -> "GraphLikelihood | None":
+        rows = self._exact.rows
+        size = subsample_size(rows or 0, self.cost.entries)
+        shapes = self.model.terms.shapes.values()
+        if not (size and rows and size < rows and all(shape[:1] == (rows,) for shape in shapes)) or self.weights:
+            return None
+        counts = np.zeros(rows)
+        counts[np.random.default_rng(0).choice(rows, size, replace=False)] = rows / size
+        return replace(self, weights=tuple(np.broadcast_to(counts, shape[::-1]).T for shape in shapes))
 
     def value(self, points: np.ndarray, smoothing: float) -> np.ndarray:
-        return self.compiled(smoothing).values(points, np.asarray(smoothing), *self.weights)
+        return self.compiled(smoothing).values(points, np.asarray(smoothing))
 
     def gradients(self, points: np.ndarray, smoothing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        others = (np.asarray(smoothing), *self.weights)
-        values, gradients = self.compiled(smoothing).gradients(points, self._space.basis, self._space.unitless, *others)
+        space, width = self._space, np.asarray(smoothing)
+        values, gradients = self.compiled(smoothing).gradients(points, space.basis, space.unitless, width)
         return values, gradients
 
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
@@ -64,8 +83,7 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         return value, gradient
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
-        others = (np.asarray(smoothing), *self.weights)
-        return self.compiled(smoothing).curvature(point, basis, self.model.terms.unitless, *others)
+        return self.compiled(smoothing).curvature(point, basis, self.model.terms.unitless, np.asarray(smoothing))
 
     def compiled_nuts(self, priors: GraphPriors, centre: np.ndarray, basis: np.ndarray | None) -> Any:
         return self.model.nuts(basis, self.weights, centre=centre, **priors.for_nuts())

@@ -20,7 +20,7 @@ class Shown:
         self._terms = terms
         self._places: dict[str, tuple[str, int]] = {}
         self.is_conditional: dict[str, bool] = {}
-        for name, probed in self._outputs(terms.input.probes).items():
+        for name, probed in self._outputs(terms.probes).items():
             if probed[0].size <= _MOST_ENTRIES:
                 self._add(name, probed)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from pmlik.density.graph.copies import NO_COMPILER, in_order_of, initial_values
-from pmlik.density.graph.functions import Point, batched
+from pmlik.density.graph.execution import evaluated
+from pmlik.density.graph.functions import Compiler, Templates
 from pmlik.density.graph.hierarchy import find_hierarchy, with_descendants
+from pmlik.density.graph.lifting import Rows
 from pmlik.domains import POSITIVE, REAL, UNIT, Domain
 from pmlik.errors import InputError, listing
 from pmlik.marks import Marks
@@ -68,7 +71,7 @@ class Terms:
     come last.
     """
 
-    def __init__(self, model: Any, options: Options) -> None:
+    def __init__(self, model: Any, options: Options, templates: Templates) -> None:
         with pm.Model(model=None):
             self.model = model = in_order_of(model, freeze_dims_and_data(model))
         self.roles = _check_potentials(model, options.potentials)
@@ -78,7 +81,7 @@ class Terms:
             logps = dict(zip((v.name for v in everything), model.logp(everything, False, False), strict=True))
         except (ValueError, NotImplementedError) as error:
             raise InputError(f"PyMC has no log density for this model: {error}") from None
-        initial = initial_values(model, transformed=True)
+        initial = initial_values(model, transformed=True, templates=templates)
         self._choose(options, logps, {rv: value.size for rv, value in initial.items()})
         self._lay_out({rv.name: initial[rv] for rv in self.free})
         observed = [rv.name for rv in model.observed_RVs] + [
@@ -90,6 +93,7 @@ class Terms:
         prior_names = [rv.name for rv in self.free] + [n for n, role in self.roles.items() if role == "prior"]
         self.priors = {name: self._of_point(logps[name]) for name in prior_names}
         self.jacobians = {rv.name: self._jacobian(rv) for rv in self.free}
+        self.compiler = Compiler(self.point, self.probes, templates=templates)
         self._name_outputs()
 
     def _choose(self, options: Options, logps: Mapping[str, Any], sizes: Mapping[Any, int]) -> None:
@@ -136,7 +140,7 @@ class Terms:
         moves = _PROBE_SPREAD * self.sizes * np.random.default_rng(0).normal(size=(_PROBES, len(self.start)))
         for name in self.discrete:
             moves[:, self.index[name]] = 0
-        self.input = Point(self.point, self.start + moves)
+        self.probes = self.start + moves
 
     @cached_property
     def unit_basis(self) -> np.ndarray:
@@ -158,7 +162,7 @@ class Terms:
         usable = [d for d in model.deterministics if not set(self.dropped) & set(ancestors([d]))]
         graphs = model.replace_rvs_by_values([*self.free, *usable])
         self.outputs = {v.name: self._of_point(graph) for v, graph in zip([*self.free, *usable], graphs, strict=True)}
-        self.natural = batched(self.input, [self.outputs[rv.name] for rv in self.free])
+        self.natural = self.compiler.batched([self.outputs[rv.name] for rv in self.free])
         shapes = [value.shape[1:] for value in self.natural(self.start[None])]
         self.variables = {rv.name: self.describe(rv.name, shape) for rv, shape in zip(self.free, shapes, strict=True)}
         self.deterministics = [d.name for d in usable]
@@ -174,16 +178,27 @@ class Terms:
 
     @cached_property
     def derive(self) -> Any:
-        return batched(self.input, [self.outputs[name] for name in self.deterministics])
+        return self.row_compiler.batched([self.outputs[name] for name in self.deterministics])
 
     @cached_property
     def pointwise(self) -> Any:
-        return batched(self.input, list(self.likelihood.values()))
+        return self.row_compiler.batched(list(self.likelihood.values()))
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each likelihood term."""
-        return {name: v.shape[1:] for name, v in zip(self.likelihood, self.pointwise(self.start[None]), strict=True)}
+        shapes = [term.type.shape for term in self.likelihood.values()]
+        if any(None in shape for shape in shapes):
+            shapes = [value.shape[1:] for value in self.compiler.batched(list(self.likelihood.values()))(self.probes)]
+        return dict(zip(self.likelihood, shapes, strict=True))
+
+    @cached_property
+    def row_compiler(self) -> Compiler:
+        """For graphs that hold the data. A count of rows that is also a free variable's length cannot change."""
+        counts = {max(each.shape, default=1) for each in self.data.values()}
+        counts = (counts | {max(shape, default=1) for shape in self.shapes.values()}) - {0, 1}
+        free = counts.difference(*(variable.shape for variable in self.variables.values()))
+        return replace(self.compiler, rows=Rows(frozenset(counts), frozenset(free)))
 
     @cached_property
     def cost(self) -> int:
@@ -192,7 +207,7 @@ class Terms:
     @cached_property
     def data(self) -> dict[str, np.ndarray]:
         values = {rv.name: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
-        return {name: np.asarray(value.eval(mode="FAST_COMPILE")) for name, value in values.items()}
+        return {name: evaluated(value) for name, value in values.items()}
 
     @cached_property
     def arrays(self) -> list[np.ndarray]:
@@ -257,7 +272,6 @@ class Terms:
         }
         transforms = self.model.rvs_to_transforms
         parts = [transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv for rv in self.free]
-        probes = np.hstack([value.reshape(_PROBES, -1) for value in self.natural(self.input.probes)])
-        return batched(
-            Point(flat, probes), [graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)]
-        )
+        probes = np.hstack([value.reshape(_PROBES, -1) for value in self.natural(self.probes)])
+        coordinates = graph_replace(pt.concatenate([part.ravel() for part in parts]), given, strict=False)
+        return replace(self.compiler, point=flat, probes=probes).batched([coordinates])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.algebra.matrices import solve_lower
-from pmlik.density.likelihood import Likelihood, Units
+from pmlik.density.likelihood import Likelihood, Units, subsample_size
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.data import RowData
 from pmlik.density.rows.guess import Guess
@@ -30,7 +30,6 @@ _LEAST_SPLIT = 64  # points; fewer leave the threads to the blocks of rows
 _LEAST_TASK_ENTRIES, _LEAST_TASK_POINTS = 16 * CHUNK, 24  # a thread's task must outweigh handing it over
 _LEAST_THREADED_TASKS = 9
 # A search explores on a 16th of the rows, within these bounds, if that makes it 3 times as cheap.
-_THINNING, _THINNED_ROWS, _LEAST_SAVING = 16, (2500, 40_000), 3
 _NEARLY_DEPENDENT = 1e-2  # the share of a direction that the others leave, under which products lose digits
 
 
@@ -193,8 +192,8 @@ class RowLikelihood(CachesStayBehind, Likelihood):
 
     @cached_property
     def subsample(self) -> "RowLikelihood | None":
-        size = int(np.clip(len(self.data.reduced) // _THINNING, *_THINNED_ROWS))
-        return self.on(Rows(self.data.reduced.thinned(size))) if self.cost.entries > _LEAST_SAVING * size else None
+        size = subsample_size(len(self.data.reduced), self.cost.entries)
+        return self.on(Rows(self.data.reduced.thinned(size))) if size else None
 
 
 def _frame(directions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
