@@ -8,27 +8,19 @@ import numpy as np
 import pandas as pd
 
 from pmlik.density.marginal import rule_of
-from pmlik.errors import FitError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.curves import profile_drops
+from pmlik.inference.modes.newton import climb
 from pmlik.model import Model
 
 type Starts = Sequence[Mapping[str, Any]] | None
 
 _MARGIN = 0.12  # of a window's width
-_CURVE_POINTS, _PROFILE_POINTS = 300, 61
+_CURVE_POINTS, _PROFILE_POINTS, _ENDS_ALONE = 300, 61, 5
 # A surface has as many points as this many entries allow, with each side's count in the range.
 _SURFACE_ENTRIES, _SIDES, _SIDES_WITH_INTEGRALS = 3e7, (21, 81), (21, 41)
 # Where paths start by default, as shares of the window.
 _ENDS, _CORNERS = [[0.08], [0.92]], np.array([[0.08, 0.2], [0.2, 0.92], [0.92, 0.8], [0.8, 0.08]])
-
-
-def profile_drops(fit: Estimate, label: str, points: int) -> pd.Series:
-    """The profile as a drop from its peak, at finite values."""
-    curve = fit.profile(label, points=points)
-    curve = curve[np.isfinite(curve.index)] - curve.max()
-    if len(curve) < 3:
-        raise FitError(f"The profile of {label} cannot be traced away from the {fit.kind}.")
-    return curve
 
 
 class Curve(NamedTuple):
@@ -76,14 +68,22 @@ class Landscape:
 
     def _window(self, label: str) -> tuple[float, float]:
         """The 99.9% profile interval and the MAP, with a margin."""
-        places = np.r_[profile_drops(self.mle, label, 5).index, self.map.params[label]]
+        places = np.r_[profile_drops(self.mle, label, _ENDS_ALONE).index, self.map.params[label]]
         places = places[np.isfinite(places)]
         return places.min() - _MARGIN * np.ptp(places), places.max() + _MARGIN * np.ptp(places)
 
     def _paths(self, starts: Starts, defaults: np.ndarray) -> list[np.ndarray]:
         if starts is None:
             starts = [self._points(values) for values in defaults if np.isfinite(self._drops(values))]
-        return [self.model.find_MLE(initvals=start).path[self.labels].to_numpy() for start in starts]
+        return [self._path(start)[self.labels].to_numpy() for start in starts]
+
+    def _path(self, start: Mapping[str, Any]) -> pd.DataFrame:
+        """One climb, where that is all that a search from there would need."""
+        posterior = self.mle.posterior
+        run = climb(posterior, posterior.space.locate(start), posterior.basis)
+        if not (run.converged and run.value > self.mle.mode.value - self.mle.mode.slack):
+            return self.model.find_MLE(initvals=start).path
+        return pd.DataFrame(posterior.parameters(run.path), columns=self.mle.params.index)
 
     def curve(self, starts: Starts) -> Curve:
         """A profile, with no paths, where there are other parameters."""

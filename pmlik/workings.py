@@ -75,7 +75,7 @@ class Workings:
         choice.check_size(self.source.mle.posterior, draws, chains)
         posterior, modes = self._for_sampling
         with Progress("Sampling", progressbar) as progress:
-            return choice.sample(posterior, modes, Job(draws, chains, rng, progress), settings)
+            return choice.sample(posterior, modes, Job(draws, chains, rng, progress, is_for_keeps=True), settings)
 
     def given(self, fit: Given) -> Draws | None:
         if fit is None or isinstance(fit, Draws):

@@ -106,3 +106,11 @@ def test_a_formulas_tokens_know_their_kind_and_place():
 
 def test_a_quoted_name_becomes_an_identifier():
     assert internals.sanitize_variable_names("log(`a b`)", {"a b": None}, {}) == "log( a_b )"
+
+
+def test_an_index_is_rebuilt_from_an_operations_inputs():
+    node = pt.matrix()[1:, [0, 2]].owner
+    rows, columns = internals.unflatten_index_variables(
+        [each.eval(**PLAIN) for each in node.inputs[1:]], node.op.idx_list
+    )
+    assert (rows, columns.tolist()) == (slice(1, None), [0, 2])

@@ -177,5 +177,10 @@ class Traits:
     dispersion: Dispersion | None = None
 
     @property
+    def is_opaque(self) -> bool:
+        """Whether it is only a graph, of which nothing is known but what can be measured."""
+        return self.propriety is None
+
+    @property
     def levelling(self) -> Sequence[str]:
         return self.propriety.levelling if self.propriety else ()

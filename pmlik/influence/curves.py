@@ -5,16 +5,18 @@ import pandas as pd
 
 from pmlik.errors import FitError, InputError
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.curves import profile_drops
 from pmlik.inference.sampling.weights import array_stats
 from pmlik.influence.marginals import MarginalPrior
+
+_PROFILE_POINTS = 17
 
 
 def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
     try:
-        curve = None if isinstance(mle, FitError) else mle.profile(label, points=17)
+        return None if isinstance(mle, FitError) else profile_drops(mle, label, _PROFILE_POINTS)
     except (FitError, InputError):
         return None
-    return curve if curve is not None and len(curve) > 3 and np.isfinite(curve.index).all() else None
 
 
 def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: MarginalPrior | None) -> pd.DataFrame:
@@ -29,7 +31,7 @@ def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: Marg
     grid = np.linspace(low, high, 300)
     likelihood = np.full(len(grid), np.nan)
     if profile is not None:
-        logs = PchipInterpolator(profile.index, profile - profile.max(), extrapolate=False)(grid)
+        logs = PchipInterpolator(profile.index, profile, extrapolate=False)(grid)
         likelihood = np.nan_to_num(np.exp(logs))
         likelihood /= np.trapezoid(likelihood, grid) or np.nan
     curves = {

@@ -172,18 +172,16 @@ def add_sensitivity_error(found: Measures) -> None:
     found.columns["sensitivity_mcse"] = spread / np.sqrt(_BATCHES)
 
 
-def _whole(posterior: Posterior) -> Posterior:
-    return posterior
-
-
 @np.errstate(all="ignore")  # a quantity may be undefined on some draws
-def measure(fits: Fits, references: References, rng: np.random.Generator, on_data: OnData = _whole) -> Measures:
-    """Raises `FitError` only if the posterior itself cannot be had. ``on_data`` puts a reference on the same data."""
+def measure(fits: Fits, references: References, rng: np.random.Generator, on_data: OnData | None = None) -> Measures:
+    """Raises `FitError` only if the posterior itself cannot be had. ``on_data`` puts a reference on a prefix."""
     posterior, job = fits.posterior, Job(DRAWS, CHAINS, rng, Progress(""))
     draws = fits.draws or sample(posterior, fits.modes, job)
     found = Measures(posterior.reported.labels, draws=draws, search=fits.modes, mle=fits.mle)
-    for_reference = replace(job, is_worth_minutes=on_data is _whole)  # a washout has many, each for one point
-    _add_weight(found, posterior, _compare(found, posterior, references, on_data, for_reference))
+    for_reference = replace(job, may_wait=on_data is None)  # a washout has many, each for one point
+    _add_weight(
+        found, posterior, _compare(found, posterior, references, on_data or (lambda whole: whole), for_reference)
+    )
     _add_sensitivity(found, draws)
     found.columns |= {"mean": draws.labelled.mean(axis=0), "sd": draws.labelled.std(axis=0, ddof=1)}
     unmeasurable = np.array(found.labels)[~draws.is_measurable]

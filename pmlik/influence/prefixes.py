@@ -27,11 +27,17 @@ from pmlik.parallel import run_all
 class _Effort(NamedTuple):
     sizes: int
     orderings: int
+    least_share: float = 0.0  # of the data; on less, a model that is dear already is mostly far dearer
 
 
 _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
+_IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
-_DEAR_THINNING = 8
+_DEAR_THINNING, _DEAR_ENTRIES = 8, 500
+
+
+def _has_flat_reference(whole: Measures) -> bool:
+    return "widened" not in whole.columns.get("reference", ["widened"])
 
 
 def _effort(whole: Measures) -> _Effort:
@@ -39,22 +45,26 @@ def _effort(whole: Measures) -> _Effort:
     assert whole.draws
     posterior, attrs = whole.draws.posterior, whole.draws.attrs
     is_quick = attrs["method"] in ("independence", "given") and attrs.get("thinning", 1) < _DEAR_THINNING
-    # A wrapped model's graph is evaluated whole, however few rows count.
-    is_whole_each_time = posterior.traits.propriety is None
-    if not is_quick or (is_whole_each_time and (rule_of(posterior) or whole.search is None)):
+    if posterior.traits.is_opaque:  # each mode takes a wide search, and a reference that fails takes two
+        has_one_search = whole.search and not rule_of(posterior) and _has_flat_reference(whole)
+        is_cheap = is_quick and has_one_search and posterior.cost.entries < _DEAR_ENTRIES
+        return _WITH_EFFECTS if is_cheap else _IF_OPAQUE_AND_DEAR
+    if not is_quick:
         return _IF_DEAR
-    return _WITH_EFFECTS if rule_of(posterior) or is_whole_each_time or posterior.traits.always_unbounded else _FULL
+    return _WITH_EFFECTS if rule_of(posterior) or posterior.traits.always_unbounded else _FULL
 
 
-def _sizes(given: Any, total: int, least: int, unit: str, most: int) -> np.ndarray:
-    if given is None:
-        start = min(least, total)
-        count = int(np.clip(np.log2(total / start) + 1.5, _LEAST_SIZES, most))
-        return np.unique(np.geomspace(start, total, count).round().astype(int))
+def _checked(given: Any, total: int, unit: str) -> np.ndarray:
     sizes = np.unique(np.asarray(given, dtype=float))
     if not np.ndim(given) or not len(sizes) or (sizes % 1).any() or sizes[0] < 1 or sizes[-1] > total:
         raise InputError(f"sizes must list whole numbers from 1 to the {total:,} {unit} in the data, not {given!r}.")
     return sizes.astype(int)
+
+
+def _geometric(total: int, least: int, most: int) -> np.ndarray:
+    start = min(least, total)
+    count = int(np.clip(np.log2(total / start) + 1.5, _LEAST_SIZES, most))
+    return np.unique(np.geomspace(start, total, count).round().astype(int))
 
 
 def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
@@ -127,12 +137,13 @@ def run_washout(
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
     least = _LEAST_UNITS if unit == "groups" else max(_LEAST_UNITS, min(3 * posterior.space.size, total // 4))
-    _sizes(sizes, total, least, unit, _FULL.sizes)  # a mistake is met before the wait
+    given = None if sizes is None else _checked(sizes, total, unit)
     with Progress("Washout", progressbar, 1) as progress:
         whole = measure(fits, references, rng)
         add_contraction(whole, marginals)
         effort = _effort(whole)
-        sizes = _sizes(sizes, total, least, unit, effort.sizes)
+        least = max(least, round(effort.least_share * total))
+        sizes = _geometric(total, least, effort.sizes) if given is None else given
         partial, count = sizes[sizes < total], (orderings or effort.orderings) if shuffle else 1
         prefixes = [each for _ in range(count) for each in _counts(frequencies, partial, rng if shuffle else None)]
         seeds = rng.spawn(len(prefixes))

@@ -70,7 +70,7 @@ class GivenReference:
 
     def usable(self, on_data: OnData, draws: Draws, has_modes: bool) -> Reference:
         reference = on_data(self.posterior)
-        is_in_doubt = reference.traits.propriety or (has_modes and improper_names(reference))
+        is_in_doubt = not reference.traits.is_opaque or (has_modes and improper_names(reference))
         return Reference(reference, _modes(reference) if is_in_doubt else modes_if_any(reference), "given")
 
 
@@ -98,7 +98,7 @@ class FlatReference(CachesStayBehind):
         return Reference(on_data(self._with_widened(at_fault)), None, "flat", at_fault)
 
     def usable(self, on_data: OnData, draws: Draws, has_modes: bool) -> Reference:
-        if not (has_modes or self.posterior.traits.propriety):
+        if self.posterior.traits.is_opaque and not has_modes:
             return self._by_weights(on_data, draws)
         widened = frozenset(name for name in self.posterior.traits.levelling if name in self.widener.names)
         while True:

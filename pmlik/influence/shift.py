@@ -16,6 +16,7 @@ from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
 
 _LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
+_HOPELESS_DIVERGENCES = 0.02  # of the draws; a longer run would not mend what they show
 _LONGER = 5  # times the draws, for a second run where that would be enough
 # The weights' efficiency. A reference that is further off or wider may have a tail beyond the draws, which they hide.
 _LEAST_OVERLAP = 0.85
@@ -88,7 +89,7 @@ def _converged(reference: Reference, job: Job) -> Draws:
         effective = draws.efficiency * len(draws.points)
         if effective >= _LEAST_EFFECTIVE:
             return draws
-        if effective * _LONGER < _LEAST_EFFECTIVE:
+        if effective * _LONGER < _LEAST_EFFECTIVE or draws.stats["diverging"].mean() > _HOPELESS_DIVERGENCES:
             break
     raise FitError("its draws did not converge")
 

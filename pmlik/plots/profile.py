@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import normal_quantile
-from pmlik.landscape import profile_drops
+from pmlik.inference.intervals.curves import profile_drops
 from pmlik.plots.canvas import COLOURS, GREY, finish, literal, mark, panels, styled
 from pmlik.plots.selection import Names, choose
 

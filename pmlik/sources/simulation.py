@@ -9,20 +9,23 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 
+from pmlik.density.graph.terms import SERIES
 from pmlik.errors import InputError, listing
 from pmlik.inference.intervals.central import tails
 from pmlik.internals import mean, rvs_in_graph
 
-NO_COMPILER = {"mode": "FAST_COMPILE"}
+IN_PYTHON = {"mode": "FAST_COMPILE"}
 _MEAN, _RESPONSE = "pmlik mean", "pmlik response"
 
 
 def simulate(model: Any, draws: xr.Dataset, names: list[str], rng: np.random.Generator) -> xr.Dataset:
     """``draws`` has the free variables."""
     posterior = xr.DataTree.from_dict({"posterior": draws})
+    is_series = any(type(model[name].owner.op).__name__.startswith(SERIES) for name in names)
+    mode = {} if is_series else IN_PYTHON  # a loop over every step of every draw is worth compiling
     try:
         found = pm.sample_posterior_predictive(
-            posterior, model, var_names=names, random_seed=rng, progressbar=False, compile_kwargs=NO_COMPILER
+            posterior, model, var_names=names, random_seed=rng, progressbar=False, compile_kwargs=mode
         )
     except (NotImplementedError, ValueError, AssertionError) as error:
         raise InputError(f"PyMC cannot draw {listing(names)} from this model: {str(error).splitlines()[0]}") from None

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import xarray as xr
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pymc.printing import str_for_dist, str_for_potential_or_deterministic
@@ -15,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from pmlik.density.graph.compiled import CompiledModel
 from pmlik.density.graph.copies import copy_of, in_order_of
+from pmlik.density.graph.execution import NO_COMPILER
 from pmlik.density.graph.latent import LatentMarginal, LatentVariables
 from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
@@ -35,7 +37,7 @@ from pmlik.priors.prior import resized
 from pmlik.priors.reading import read_prior
 from pmlik.sources import bambi
 from pmlik.sources.prediction import estimate_values
-from pmlik.sources.simulation import NO_COMPILER, on_its_parameters_rows, predicted, simulate
+from pmlik.sources.simulation import IN_PYTHON, on_its_parameters_rows, predicted, simulate
 from pmlik.sources.source import Fit, Source, tally
 
 _PRIOR_DRAWS = 4000
@@ -119,7 +121,8 @@ class Wrapped(CachesStayBehind):
                 for dim, length in zip(model.named_vars_to_dims.get(name, ()), array.shape, strict=False)
                 if model.coords.get(dim) is not None and len(model.coords[dim]) != length
             }
-            pm.set_data(arrays, model, coords=numbered | dict(coords or {}))
+            with pytensor.config.change_flags(mode=NO_COMPILER):  # PyMC evaluates each dimension's length
+                pm.set_data(arrays, model, coords=numbered | dict(coords or {}))
         except InputError:
             raise
         except (ValueError, TypeError, pm.exceptions.ShapeError) as error:
@@ -137,7 +140,9 @@ class Wrapped(CachesStayBehind):
         options = self.compiled.options
         marks = replace(options.marks, defaults=options.marks.defaults - proper.keys())
         return replace(
-            self, compiled=self.compiled.changed(self._replaced(proper), options._replace(marks=marks)), flat=frozenset(flat)
+            self,
+            compiled=self.compiled.changed(self._replaced(proper), options._replace(marks=marks)),
+            flat=frozenset(flat),
         )
 
     def _replaced(self, priors: Mapping[str, Any]) -> Any:
@@ -204,7 +209,7 @@ class Wrapped(CachesStayBehind):
         flat = {rv for rv in top if type(rv.owner.op).__name__ in ("FlatRV", "HalfFlatRV")}
         proper = [rv for rv in top if not flat.intersection(ancestors([rv]))]
         try:
-            draws = pm.draw(proper, _PRIOR_DRAWS, random_seed=rng, **NO_COMPILER) if proper else []
+            draws = pm.draw(proper, _PRIOR_DRAWS, random_seed=rng, **IN_PYTHON) if proper else []
         except NotImplementedError:  # a density that has no sampler
             return {}
         return {rv.name: each for rv, each in zip(proper, draws, strict=True)}
@@ -253,7 +258,7 @@ class Wrapped(CachesStayBehind):
             raise InputError("PyMC cannot draw from a prior that has Potentials or is flat.")
         names = [*self._terms.variables, *self._terms.deterministics]
         try:
-            found = pm.sample_prior_predictive(count, self._model, names, random_seed=rng, compile_kwargs=NO_COMPILER)
+            found = pm.sample_prior_predictive(count, self._model, names, random_seed=rng, compile_kwargs=IN_PYTHON)
         except NotImplementedError as error:
             raise InputError(f"PyMC cannot draw from this prior: {str(error).splitlines()[0]}") from None
         return found["prior"].to_dataset()

@@ -1,10 +1,12 @@
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import pmlik
+from pmlik.density.graph.covariances import SdsAndAngles
 from pmlik.density.marginal import expand
 from tests.contracts import assert_is_a_target
 
@@ -142,3 +144,49 @@ def test_a_report_shows_deterministics_and_leaves_out_profiles_that_would_take_m
 
     page = wrap(varying_slopes).report(tmp_path / "page.html", washout=False).read_text(encoding="utf-8")
     assert "level[9]" in page and "they take minutes" in page
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_cholesky_factors_coordinates(size):
+    transform, lower = SdsAndAngles(size * (size + 1) // 2), np.tril_indices(size)
+    point, value = np.random.default_rng(size).normal(size=len(lower[0])), pt.vector(shape=(len(lower[0]),))
+    outputs = [transform.backward(value), transform.log_jac_det(value), transform.to_sds_and_correlations(value)]
+    run = pytensor.function([value], [*outputs, transform.forward(outputs[0])], mode="FAST_COMPILE")
+
+    def sds_and_correlations(at):
+        root = np.zeros((size, size))
+        root[lower] = run(at)[0]
+        sds = np.linalg.norm(root, axis=1)
+        return np.r_[sds, (root @ root.T / np.outer(sds, sds))[np.tril_indices(size, -1)]]
+
+    of_entries, of_natural = (
+        np.linalg.slogdet(optimize.approx_fprime(point, each))[1]
+        for each in (lambda at: run(at)[0], sds_and_correlations)
+    )
+    _, log_jacobian, to_natural, back = run(point)
+    assert back == pytest.approx(point)
+    assert (log_jacobian, to_natural) == pytest.approx((of_entries, of_entries - of_natural), abs=1e-4)
+
+
+def test_correlated_effects_have_a_map_in_their_sds_and_correlation():
+    rng = np.random.default_rng(1)
+    g, x = np.arange(150) // 10, rng.normal(size=150)
+    y = rng.normal(size=15)[g] + 0.3 * rng.normal(size=15)[g] * x + rng.normal(size=150)
+    with pm.Model() as model:
+        root = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.HalfNormal.dist(2))[0]
+        effects = root @ pm.Normal("z", shape=(2, 15))
+        pm.Normal("y", effects[0, g] + effects[1, g] * x, 1, observed=y)
+
+    def minus_log_density(at):
+        first, second, r = at
+        columns, cov = (
+            np.c_[np.ones(150), x],
+            np.array([[first**2, r * first * second], [r * first * second, second**2]]),
+        )
+        rows = stats.multivariate_normal.logpdf(y, cov=np.eye(150) + columns @ cov @ columns.T * (g[:, None] == g))
+        return (first**2 + second**2) / 8 - np.log1p(-(r**2)) - rows
+
+    best = optimize.minimize(minus_log_density, [1, 0.3, 0], bounds=[(0, 5), (0, 5), (-0.99, 0.99)]).x
+    assert pmlik.wrap(model).find_MAP().derived["estimate"][
+        ["root_stds[0]", "root_stds[1]", "root_corr[0, 1]"]
+    ].to_numpy() == pytest.approx(best, abs=2e-3)

@@ -84,6 +84,8 @@ class CompiledModel:
         transforms = self.terms.model.rvs_to_transforms
         for at, (name, term) in enumerate((self.terms.priors | (self.rounded_priors if smooth else {})).items()):
             term = term.sum()
+            if name in self.terms.mode_scales:  # free variables come first, so `at` is its Jacobian's place too
+                term += pt.switch(self._jacobian_on[at], 0, self.terms.mode_scales[name])
             # A flat prior keeps the support that no transform enforces.
             enforced = transforms.get(self.terms.model[name]) is not None
             total += pt.switch(self._prior_on[at], term, 0 if enforced else pt.switch(pt.isinf(term), term, 0))
@@ -116,7 +118,9 @@ class CompiledModel:
         """Takes the width, which priors are on, and each Jacobian's weight."""
         others, smooth = [self._width, self._prior_on, self._jacobian_on], smooth and bool(self.rounded_priors)
         compiler, cost = self.terms.compiler, len(self.terms.start)
-        return self._once(("prior", smooth), lambda: Differentiable(compiler.bound([self._prior(smooth)], others), cost))
+        return self._once(
+            ("prior", smooth), lambda: Differentiable(compiler.bound([self._prior(smooth)], others), cost)
+        )
 
     @cached_property
     def each_prior(self) -> Callable[..., Any]:
@@ -134,17 +138,26 @@ class CompiledModel:
         import nutpie
 
         data = arrays | ({} if basis is None else {"basis": basis})
-        data |= {f"weights_{at}": each for at, each in enumerate(weights)}
+        data |= {f"weights {at}": each for at, each in enumerate(weights)}
+        # One array, as nutpie compiles the unpacking of each anew in every process.
+        packed, ends = (
+            np.concatenate([np.ravel(each) for each in data.values()]),
+            np.cumsum([*map(np.size, data.values())]),
+        )
 
         def compile_model() -> Any:
             with pm.Model(model=None) as model:
-                given = {name: pt.specify_shape(pm.Data(name, value), value.shape) for name, value in data.items()}
+                whole = pt.specify_shape(pm.Data("packed", packed), packed.shape)
+                given = {
+                    name: whole[end - each.size : end].reshape(each.shape)
+                    for (name, each), end in zip(data.items(), ends.tolist(), strict=True)
+                }
                 z = pm.Flat("z", shape=len(self.terms.start))
                 point = given["centre"] + (z if basis is None else given["basis"] @ z)
                 inputs = {self.terms.point: point, self._prior_on: given["on"], self._jacobian_on: given["jacobians"]}
-                of_rows = self._likelihood(False, [given[f"weights_{at}"] for at in range(len(weights))])
+                of_rows = self._likelihood(False, [given[f"weights {at}"] for at in range(len(weights))])
                 logp = graph_replace(of_rows + self._prior(False), inputs, strict=False)
                 pm.Potential("logp", logp - (given["precision"] * (point - given["mean"]) ** 2).sum() / 2)
             return nutpie.compile_pymc_model(model)
 
-        return self._once(("nuts", tuple(data)), compile_model).with_data(**data)
+        return self._once(("nuts", tuple(data)), compile_model).with_data(packed=packed)

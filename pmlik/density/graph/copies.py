@@ -6,15 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_dims_and_data
-from pytensor.compile import get_mode
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
+from pmlik.density.graph.execution import NO_COMPILER
 from pmlik.density.graph.functions import Templates
 from pmlik.density.graph.lifting import Lifted
 from pmlik.internals import make_initial_point_expression
-
-NO_COMPILER = get_mode("FAST_COMPILE").excluding("cxx_only")  # which would probe for a C compiler
 
 
 def in_order_of(original: Any, copy: Any) -> Any:

@@ -25,7 +25,7 @@ class Formula(ps.ScalarOp):
 
     def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr]) -> None:
         self.expressions, self.symbols = tuple(outputs), tuple(inputs)
-        self.nin, self.nout = len(inputs), len(outputs)
+        self.nin, self.nout, self._names = len(inputs), len(outputs), [str(at) for at in range(len(inputs))]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Formula) and (other.expressions, other.symbols) == (self.expressions, self.symbols)
@@ -41,7 +41,7 @@ class Formula(ps.ScalarOp):
         return compile_program(self.expressions)
 
     def evaluate(self, values: Sequence[Any]) -> list[Any]:
-        return self._program({str(at): value for at, value in enumerate(values)})
+        return self._program(dict(zip(self._names, values, strict=True)))
 
     def impl(self, *values: Any) -> Any:
         return self.evaluate(values) if self.nout > 1 else self.evaluate(values)[0]

@@ -50,21 +50,25 @@ def _kind(node: Any) -> str:
     return type(node.op).__name__
 
 
+def _is_dense(variable: Any) -> bool:
+    return type(variable.type) is pt.TensorType
+
+
 def _data_in(outputs: Sequence[Any], lengths: Collection[int]) -> dict[Any, np.ndarray]:
     """The last variables that depend on constants alone, and on the rows, with their values."""
 
     def has_rows(variable: Any) -> bool:
-        return isinstance(variable, pt.TensorVariable) and any(n in lengths for n in variable.type.shape)
+        return _is_dense(variable) and any(n in lengths for n in variable.type.shape)
 
     fixed = {each: has_rows(each) for each in graph_inputs(outputs) if isinstance(each, Constant)}
     used = list(outputs)
     for node in toposort(outputs):
-        is_plain = not isinstance(node.op, _NOT_FOLDED) and all(isinstance(v, pt.TensorVariable) for v in node.outputs)
+        is_plain = not isinstance(node.op, _NOT_FOLDED) and all(map(_is_dense, node.outputs))
         if is_plain and all(each in fixed for each in node.inputs):
             fixed |= {each: has_rows(each) or any(map(fixed.get, node.inputs)) for each in node.outputs}
         else:
             used += node.inputs
-    data = [each for each in dict.fromkeys(used) if fixed.get(each)]
+    data = [each for each in dict.fromkeys(used) if fixed.get(each) and _is_dense(each)]
     with np.errstate(all="ignore"):
         return dict(zip(data, map(np.asarray, performed([], data)() if data else ()), strict=True))
 
@@ -84,7 +88,7 @@ def _rebuilt(outputs: Sequence[Any], new: dict[Any, Any], row_count: Mapping[int
 
 def lifted(inputs: Sequence[Any], outputs: Sequence[Any], rows: Rows) -> tuple[Lifted, list[np.ndarray]]:
     """The graph, and its data. What depends on the data alone is computed here, once."""
-    new, data, row_count = {}, {}, {}
+    new, data, row_count = {}, {}, dict[int, Any]()
     for variable, value in _data_in(outputs, rows.counts).items() if rows.counts else ():
         if value.dtype.kind != "f" and not rows.counts.intersection(value.shape):  # a length, or a check
             new[variable] = pt.constant(value)

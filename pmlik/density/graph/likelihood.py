@@ -21,6 +21,9 @@ from pmlik.parallel import chunks
 from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
 
+_CALL_OF_COMPILED = 1000  # the entries that NumPy gets through while Python calls a compiled function on one point
+_MOST_SUBSAMPLED = 10_000  # rows; a graph's search makes more climbs than a built model's
+
 
 @dataclass(frozen=True, eq=False)
 class GraphLikelihood(CachesStayBehind, Likelihood):
@@ -37,7 +40,8 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
 
     @property
     def cost(self) -> Cost:
-        return Cost(self._exact.cost if self.weights else self.model.terms.cost)
+        is_compiled = self._exact.bound.template.is_compiled
+        return Cost(self._exact.cost + _CALL_OF_COMPILED * is_compiled)
 
     @cached_property
     def _space(self) -> GraphSpace:
@@ -62,7 +66,7 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
     @cached_property
     def subsample(self) -> "GraphLikelihood | None":
         rows = self._exact.rows
-        size = subsample_size(rows or 0, self.cost.entries)
+        size = min(subsample_size(rows or 0, self.cost.entries) or 0, _MOST_SUBSAMPLED)
         shapes = self.model.terms.shapes.values()
         if not (size and rows and size < rows and all(shape[:1] == (rows,) for shape in shapes)) or self.weights:
             return None
@@ -86,7 +90,8 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         return self.compiled(smoothing).curvature(point, basis, self.model.terms.unitless, np.asarray(smoothing))
 
     def compiled_nuts(self, priors: GraphPriors, centre: np.ndarray, basis: np.ndarray | None) -> Any:
-        return self.model.nuts(basis, self.weights, centre=centre, **priors.for_nuts())
+        weights = self.weights or tuple(map(np.ones, self.model.terms.shapes.values()))  # a washout then shares it
+        return self.model.nuts(basis, weights, centre=centre, **priors.for_nuts())
 
     @cached_property
     def derived(self) -> Sequence[Variable]:

@@ -16,6 +16,7 @@ from pmlik.density.target import Cost, Local
 
 _LEAST_PRECISION = 1e-6  # of an effect's total, where one part does not curve downwards
 _STEEPEST = 4.0  # no precision goes as a higher power of a scale for long
+_REACH = 0.5  # of a log; a variance can lose no more than its slope would take over this
 _SCALES_IT = 0.5  # a precision that rises by a higher power of a log is a non-centred effect's
 
 
@@ -43,10 +44,10 @@ class Pull(NamedTuple):
         drift = (means[1:] * np.exp(shrinking * steps[:, None]) - means[0]) / steps[:, None]
         return cls(logs[0], powers, means[0], drift, shrinking)
 
-    def at(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def at(self, moves: np.ndarray, drifts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The precision, the mean, and the factor that has shrunk it."""
         factor = np.exp(-moves @ self.shrinking)
-        return np.exp(self.log_precision + moves @ self.powers), (self.mean + moves @ self.drift) * factor, factor
+        return np.exp(self.log_precision + moves @ self.powers), (self.mean + drifts @ self.drift) * factor, factor
 
 
 class _Mapped(NamedTuple):
@@ -65,10 +66,16 @@ class StandardisedLatents:
     pulls: tuple[Pull, Pull]
     mixing: np.ndarray | None
 
+    def _drifts(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The moves that means follow, and their slopes. Far along a log's tail, the means have stopped moving."""
+        bent, is_log = np.tanh(moves / _REACH), self.joint.unitless[: len(self.anchor)]
+        return np.where(is_log, _REACH * bent, moves), 1 - is_log * bent**2
+
     @np.errstate(all="ignore")
     def _mapped(self, points: np.ndarray) -> _Mapped:
         parameters, z = np.split(points, [len(self.anchor)], axis=1)
-        parts = [pull.at(parameters - self.anchor) for pull in self.pulls]
+        moves = parameters - self.anchor
+        parts = [pull.at(moves, self._drifts(moves)[0]) for pull in self.pulls]
         precision = parts[0][0] + parts[1][0]
         mean = (parts[0][0] * parts[0][1] + parts[1][0] * parts[1][1]) / precision
         effects = mean + (z if self.mixing is None else z @ self.mixing.T) / np.sqrt(precision)
@@ -112,12 +119,12 @@ class StandardisedLatents:
         of_rows = joint.power * joint.likelihood.gradients(at.points, joint.smoothing)[1]
         of_parameters, of_effects = np.split(joint.plus_prior(at.points, 0, of_rows)[1], [count], axis=1)
         of_log_total = -(of_effects * (at.points[:, count:] - at.mean) + 1) / 2
+        bends = self._drifts(points[:, :count] - self.anchor)[1]
         for pull, (precision, mean, factor) in zip(self.pulls, at.parts, strict=True):
             share = precision / at.precision
             of_mean, of_log = of_effects * share, share * (of_effects * (mean - at.mean) + of_log_total)
-            of_parameters += (
-                of_log @ pull.powers.T + (of_mean * factor) @ pull.drift.T - (of_mean * mean) @ pull.shrinking.T
-            )
+            of_parameters += of_log @ pull.powers.T - (of_mean * mean) @ pull.shrinking.T
+            of_parameters += (of_mean * factor) @ pull.drift.T * bends
         of_z = of_effects / np.sqrt(at.precision)
         return np.hstack([of_parameters, of_z if self.mixing is None else of_z @ self.mixing])
 

@@ -13,8 +13,9 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from pmlik.density.graph.copies import NO_COMPILER, in_order_of, initial_values
-from pmlik.density.graph.execution import evaluated
+from pmlik.density.graph.copies import in_order_of, initial_values
+from pmlik.density.graph.covariances import SdsAndAngles, with_sds_and_angles
+from pmlik.density.graph.execution import NO_COMPILER, evaluated
 from pmlik.density.graph.functions import Compiler, Templates
 from pmlik.density.graph.hierarchy import find_hierarchy, with_descendants
 from pmlik.density.graph.lifting import Rows
@@ -25,10 +26,10 @@ from pmlik.parameters import Variable, match
 from pmlik.priors.prior import Prior
 from pmlik.priors.reading import from_pymc
 
-_UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations")
+_UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations", SdsAndAngles.name)
 _PROBES, _PROBE_SPREAD = 3, 0.3  # points around the start, at which each function is checked against PyTensor's
 _DOMAINS = {"log": POSITIVE, "log_exp_m1": POSITIVE, "logodds": UNIT, "simplex": UNIT}
-_SERIES = ("AutoRegressive", "RandomWalk", "GARCH", "EulerMaruyama")
+SERIES = ("AutoRegressive", "RandomWalk", "GARCH", "EulerMaruyama")
 _LEAST_DATA = 3  # entries; a smaller constant is more likely a prior's argument
 
 
@@ -73,7 +74,7 @@ class Terms:
 
     def __init__(self, model: Any, options: Options, templates: Templates) -> None:
         with pm.Model(model=None):
-            self.model = model = in_order_of(model, freeze_dims_and_data(model))
+            self.model = model = with_sds_and_angles(in_order_of(model, freeze_dims_and_data(model)))
         self.roles = _check_potentials(model, options.potentials)
         _refuse_minibatches(model)
         everything = [*model.free_RVs, *model.observed_RVs, *model.potentials]
@@ -156,6 +157,18 @@ class Terms:
             return pt.zeros(())
         log_det = transform.log_jac_det(self.model.rvs_to_values[rv], *rv.owner.inputs).sum()
         return self._of_point(self.model.replace_rvs_by_values([log_det])[0])
+
+    @cached_property
+    def mode_scales(self) -> dict[str, Any]:
+        """What a prior gains for the MAP, where its variable's own scale would leave a hierarchy with no mode.
+
+        A density of a Cholesky factor's entries rises without limit as a later row's sd goes to zero.
+        """
+        return {
+            rv.name: self._of_point(transform.to_sds_and_correlations(self.model.rvs_to_values[rv]))
+            for rv in self.top
+            if self.latent and isinstance(transform := self.model.rvs_to_transforms[rv], SdsAndAngles)
+        }
 
     def _name_outputs(self) -> None:
         model = self.model
@@ -244,7 +257,7 @@ class Terms:
         if name not in self.data or self.data[name].ndim == len(shape):
             return 1
         kind = type(self.model[name].owner.op).__name__
-        is_series = kind.startswith(_SERIES) or not (shape or "Multinomial" in kind)
+        is_series = kind.startswith(SERIES) or not (shape or "Multinomial" in kind)
         return self.data[name].shape[len(shape)] if is_series else 1
 
     @cached_property

@@ -26,14 +26,14 @@ _SHARES_OF_THE_WAY = 0.5 ** np.arange(12)
 
 # Bracketing a crossing.
 _MOST_TRIALS = 40
-_EXACT_DEPTH, _ROOT_TOLERANCES = 1e-6, {"xtol": 1e-9, "rtol": 2e-6}
+_EXACT_DEPTH, _NEAREST_POSITIONS = 1e-6, 1e-9
 _NARROWEST_BRACKET = 1e-3  # relative; a failure this close to a solved position is not from too long a step
 _OVERSHOOT, _MOST_GROWTH = 1.01, 2.5  # of each position over the one before
 _TRIALS_PER_DOUBLING = 8  # after each so many, steps grow faster
 # A profile is level where its depth changes less than this. Twice running, at threefold steps, it stays so.
 _LEVEL, _LEVEL_STEPS, _LEVEL_GROWTH = 1e-4, 2, 3
 _STILL_AT_PEAK, _FAR_POSITION = 1e-2, 100  # a depth, and a position
-_CURVE_MARGIN = 1.02  # of the drop at which a curve is cut off
+_PAST_THE_END, _CURVE_MARGIN = 1.004, 1.02  # a curve's ends are found roughly, and it is cut at this much of their drop
 
 
 class ProfileFailed(FitError):
@@ -133,10 +133,14 @@ class Profile:
         growth = min(_OVERSHOOT * depth / max(self._depth(position), _EXACT_DEPTH), _MOST_GROWTH)
         return position * max(growth ** (1 + len(self._solved) // _TRIALS_PER_DOUBLING), _OVERSHOOT)
 
-    def _crossing(self, side: int, depth: float) -> float | None:
+    def _crossing(self, side: int, depth: float, tolerance: float = _EXACT_DEPTH) -> float | None:
         """The position where the profile falls to this depth, or None if it never does."""
         if self.constraint.is_open(side):
             return None
+
+        def miss(position: float) -> float:
+            return 0.0 if abs(self._depth(position) - depth) < tolerance else self._depth(position) - depth
+
         inside, outside, level_steps = 0.0, side * depth, 0
         for _ in range(_MOST_TRIALS):
             try:
@@ -146,10 +150,10 @@ class Profile:
                     raise
                 outside = (inside + outside) / 2
                 continue
-            if abs(reached - depth) < _EXACT_DEPTH:
+            if not miss(outside):
                 return outside
             if reached > depth:
-                return optimize.brentq(lambda place: self._depth(place) - depth, inside, outside, **_ROOT_TOLERANCES)
+                return optimize.brentq(miss, inside, outside, xtol=_NEAREST_POSITIONS, rtol=2 * tolerance)
             level_steps = level_steps + 1 if self._is_level(inside, outside) else 0
             if level_steps == _LEVEL_STEPS or self.constraint.is_at_edge(outside):
                 return None
@@ -169,7 +173,7 @@ class Profile:
         """Values of the label, and the log density at each."""
         for side in (-1, 1):
             try:
-                reach = self._crossing(side, depth)
+                reach = self._crossing(side, _PAST_THE_END * depth, (_PAST_THE_END - 1) * depth)
                 is_past_a_limit = self.constraint.is_open(side) and not self.constraint.is_open(-side)
                 for position in [] if is_past_a_limit else np.linspace(0, reach or side * 2 * depth, points // 2 + 1):
                     self.solve(position)

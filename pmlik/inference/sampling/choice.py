@@ -37,7 +37,7 @@ def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
 
 def modes_if_any(posterior: Posterior) -> Search | None:
     """A proper posterior may still have no mode, as a centred hierarchy has none."""
-    is_too_large = posterior.traits.propriety is None and posterior.space.size > _MOST_SEARCHED_BLIND
+    is_too_large = posterior.traits.is_opaque and posterior.space.size > _MOST_SEARCHED_BLIND
     if is_too_large or posterior.traits.no_marginal:
         return None
     try:
@@ -83,7 +83,7 @@ def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: J
 
 
 def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, problems: list[str]) -> Draws:
-    if posterior.traits.propriety is None and (flat := improper_names(posterior)):
+    if posterior.traits.is_opaque and (flat := improper_names(posterior)):
         problems = [
             *problems,
             f"The flat prior on {listing(flat)} is improper, and for a wrapped model pmlik does not verify that the "
@@ -122,8 +122,8 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     rivals = _rival_modes(posterior, search)
     if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
-    if rule_of(posterior) and not job.is_worth_minutes:
-        raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take minutes")
+    if (rule_of(posterior) or posterior.traits.is_opaque) and not job.may_wait:
+        raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take too long")
     if written := as_written(posterior):
         draws = _in_own_coordinates(posterior, written, job, settings)
         return replace(draws, problems=(*draws.problems, rivals)) if rivals else draws

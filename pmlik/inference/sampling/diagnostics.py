@@ -35,5 +35,12 @@ def diagnosed(draws: Draws) -> Draws:
         problems.append(
             f"The effective sample size is only {ess.min():.0f} for {listing(labels[low])}. Use more draws."
         )
+    elif draws.attrs["method"] == "nuts":  # thinning must not hide it, as a slow NUTS may never enter a funnel's neck
+        per_step = ess / draws.attrs["thinning"]
+        if (slow := per_step < _LEAST_ESS_PER_CHAIN * draws.chains).any():
+            problems.append(
+                f"NUTS mixed slowly for {listing(labels[slow])}: {per_step.min():.0f} effective draws in each {count} "
+                "transitions. It may miss a narrow part of the posterior. Use more draws, or reparametrise."
+            )
     efficiency = min(float(np.nan_to_num(ess.min())) / count, 1)
     return replace(draws, problems=(*problems, *draws.problems), efficiency=efficiency)

@@ -6,6 +6,7 @@ lane in one batch. A chain is several lanes, each warmed up on its own, laid end
 A poorly known log has a long tail, which an orbit is slow to enter and leave, so it also gets Metropolis jumps.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -30,9 +31,8 @@ _SETTLING, _LEAST_LEARNING, _DRAWS_TO_LEARN_FROM = 10, 15, 600  # transitions tw
 _PRIOR_DRAWS = 10  # for each parameter: what the first metric counts as, beside the draws
 _STUCK = 0.25  # a lane that accepts less than this in its warm-up starts again from another's place
 
-# Each is an acceptance rate to tune for, and the transitions to a draw. A run that fails is repeated with the next.
-_EFFORTS = ((0.82, 1), (0.96, 2))
-_LEAST_EFFECTIVE_SHARE = 0.12
+_ACCEPTANCES = (0.82, 0.93, 0.97)  # to tune for; a run that diverges is repeated with the next
+_LEAST_EFFECTIVE_SHARE, _MOST_THINNING = 0.12, 3  # a run with less is made longer, and thinned
 
 
 class Metric(NamedTuple):
@@ -166,39 +166,52 @@ def _warmed(walk: Walk, acceptance: float, rng: np.random.Generator) -> Walk:
     return replace(walk, metric=walk.metric.learnt(points)).tuned(_SETTLING, acceptance, rng)[0]
 
 
-def _run(walk: Walk, job: Job, thin: int) -> Chains | None:
-    """None if it diverged, or mixed slowly."""
-    lanes = len(walk.states.logp)
-    length = math.ceil(job.count / lanes)
-    points, stats = np.empty((length, *walk.states.points.shape)), np.empty((3, length, lanes))
-    job.progress.extend(length * thin)
-    for at, found in enumerate(walk.transitions(length * thin, job.rng)):
+def _stretch(walk: Walk, length: int, job: Job) -> tuple[Walk, list[np.ndarray]] | None:
+    """Over (transition, lane): the points, and the log density, energy and acceptance. None if it diverged."""
+    points, stats = np.empty((length, *walk.states.points.shape)), np.empty((3, length, len(walk.states.logp)))
+    job.progress.extend(length)
+    for at, found in enumerate(walk.transitions(length, job.rng)):
         if found.diverging.any():
             return None
-        points[at // thin], stats[:, at // thin] = (
-            found.states.points,
-            (found.states.logp, found.energy, found.acceptance),
-        )
+        points[at], stats[:, at] = found.states.points, (found.states.logp, found.energy, found.acceptance)
         job.progress.advance()
+    return replace(walk, states=found.states), [points, *stats]
 
-    def by_chain(values: np.ndarray) -> np.ndarray:
-        chains = values.swapaxes(0, 1).reshape(job.chains, -1, *values.shape[2:])
-        return chains[:, : job.draws].reshape(job.count, *values.shape[2:])
 
-    points, (logp, energy, acceptance) = by_chain(points), map(by_chain, stats)
-    watched = np.column_stack([points[:, : len(walk.metric.basis)], logp])
-    share = float(np.nan_to_num(weights.convergence(watched, job.chains)[1].min())) / job.count
-    if share < _LEAST_EFFECTIVE_SHARE:
-        return None
-    kept = {"lp": logp, "energy": energy, "acceptance_rate": acceptance, "diverging": np.zeros(job.count, dtype=bool)}
-    return Chains(points, kept, {"method": "hamiltonian", "lanes": lanes, "step_size": walk.step, "thinning": thin})
+def _by_chain(values: np.ndarray, job: Job) -> np.ndarray:
+    chains = values.swapaxes(0, 1).reshape(job.chains, -1, *values.shape[2:])
+    return chains[:, : job.draws].reshape(job.count, *values.shape[2:])
+
+
+class _TooSlow(Exception):
+    """Smaller steps would mix no faster."""
+
+
+def _run(walk: Walk, job: Job) -> Chains | None:
+    """None if it diverged."""
+    lanes, stretches = len(walk.states.logp), list[list[np.ndarray]]()
+    for thin in range(1, _MOST_THINNING + 1):
+        if (found := _stretch(walk, math.ceil(job.count / lanes), job)) is None:
+            return None
+        walk, stretches = found[0], [*stretches, found[1]]
+        points, logp, energy, acceptance = (
+            _by_chain(np.concatenate(each)[thin - 1 :: thin], job) for each in zip(*stretches, strict=True)
+        )
+        watched = np.column_stack([points[:, : len(walk.metric.basis)], logp])
+        share = float(np.nan_to_num(weights.convergence(watched, job.chains)[1].min())) / job.count
+        if share >= _LEAST_EFFECTIVE_SHARE:
+            stats = {"lp": logp, "energy": energy, "acceptance_rate": acceptance}
+            attrs = {"method": "hamiltonian", "lanes": lanes, "step_size": walk.step, "thinning": thin}
+            return Chains(points, stats | {"diverging": np.zeros(job.count, dtype=bool)}, attrs)
+    raise _TooSlow
 
 
 def sample(target: BatchTarget, basis: np.ndarray, job: Job) -> Chains | None:
     """``basis`` whitens the parameters, around the target's start. None if no run passes its checks."""
     walk = Walk.start(target, basis, job.chains * math.ceil(lanes_for(target) / job.chains), job.rng)
-    for acceptance, thin in _EFFORTS:
-        walk = _warmed(walk, acceptance, job.rng)
-        if chains := _run(walk, job, thin):
-            return chains
+    with contextlib.suppress(_TooSlow):
+        for acceptance in _ACCEPTANCES:
+            walk = _warmed(walk, acceptance, job.rng)
+            if chains := _run(walk, job):
+                return chains
     return None

@@ -33,6 +33,7 @@ _EFFORTS, _EFFORTS_IF_STREAMED = (1, 3, 8), (1,)
 _HOPELESS_IF_STREAMED = 0.3  # an efficiency; each doubling of the proposals is another pass over the data
 _MOST_SPREAD_FROM_EFFECTS = 0.6  # of the log weights; with more, the heaviest would fail the run
 _THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is the cheaper
+_MOST_THINNING_WITH_EFFECTS = 10  # past this, Hamiltonian Monte Carlo is
 _VERY_CHEAP, _MARGIN_IF_VERY_CHEAP = 300, 2.2  # entries; with so few, the search for a marginal's mode costs the more
 # In dimensions. A covariance takes the square of that in draws to learn, which past these costs more than it saves.
 _MOST_REFITTED, _MOST_REFITTED_EAGERLY = 30, 15
@@ -155,6 +156,8 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
         if efficiency < (_HOPELESS_IF_STREAMED if is_streamed else tuning.HOPELESS):
             return None
         thin = min(effort * _thinning(proposer, efficiency), _MOST_THINNING)
+        if proposer.effects and thin > _MOST_THINNING_WITH_EFFECTS:
+            return None
         chains = _run(proposer, job, thin)
         wider = scouts.with_missed_mass(proposer, job) if may_miss_mass else None
         if (chains and not wider) or (thin == _MOST_THINNING and not chains):

@@ -11,11 +11,17 @@ from pmlik.inference.progress import Progress
 
 @dataclass(frozen=True)
 class Job:
+    """Unless it ``may_wait``, it fails rather than run NUTS through a compiler, or on group effects.
+
+    Draws that are ``is_for_keeps`` go to the user, and are worth making better than they need be.
+    """
+
     draws: int
     chains: int
     rng: np.random.Generator
     progress: Progress
-    is_worth_minutes: bool = True
+    may_wait: bool = True
+    is_for_keeps: bool = False
 
     @property
     def count(self) -> int:

@@ -1,0 +1,32 @@
+"""Profiles as curves to draw."""
+
+import numpy as np
+import pandas as pd
+
+from pmlik.density.marginal import rule_of
+from pmlik.errors import FitError
+from pmlik.inference.estimate import Estimate
+
+_LEAST_POINTS = 3
+_POINTS_IF_DEAR = 9
+
+
+def _filled_in(drops: pd.Series, points: int) -> pd.Series:
+    """Through the signed root of the drop, which is close to a straight line."""
+    from scipy.interpolate import PchipInterpolator
+
+    roots = np.sign(drops.index - drops.idxmax()) * np.sqrt(-drops)
+    steps = np.linspace(0, len(drops) - 1, points)
+    places = np.union1d(np.interp(steps, np.arange(len(drops)), drops.index), drops.index)
+    return pd.Series(-(PchipInterpolator(drops.index, roots)(places) ** 2), pd.Index(places, name=drops.index.name))
+
+
+def profile_drops(fit: Estimate, label: str, points: int) -> pd.Series:
+    """The profile as a drop from its peak, at finite values. Where each is dear, most are interpolated."""
+    is_slow = rule_of(fit.posterior) or fit.posterior.traits.is_opaque
+    is_dear = is_slow and len(fit.search.modes) == 1 and points > _POINTS_IF_DEAR
+    curve = fit.profile(label, points=_POINTS_IF_DEAR if is_dear else points)
+    drops = curve[np.isfinite(curve.index)] - curve.max()
+    if len(drops) < _LEAST_POINTS:
+        raise FitError(f"The profile of {label} cannot be traced away from the {fit.kind}.")
+    return _filled_in(drops, points) if is_dear else drops
