@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from pmlik import limits
+from pmlik.claims.assessment import choose_dials, named_posteriors
+from pmlik.claims.robustness import Robustness
+from pmlik.claims.side_by_side import side_by_side
 from pmlik.density.groups.marginal import GroupMarginal
 from pmlik.density.marginal import MAXIMUM, with_rule
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
@@ -21,8 +23,11 @@ from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import check_probability
 from pmlik.inference.maximiser import Maximiser
+from pmlik.inference.progress import Progress
 from pmlik.inference.sampling import nuts
-from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Job
+from pmlik.inference.sampling.laplace import Approximation
+from pmlik.inference.summary import Summary
 from pmlik.influence import measures
 from pmlik.influence.influence import Influence, add_conflict, add_contraction, tabulate
 from pmlik.influence.prefixes import run_washout
@@ -31,8 +36,11 @@ from pmlik.language import Definitions
 from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources import predictive
+from pmlik.sources.request import Request
 from pmlik.sources.source import Fit, Source
 from pmlik.workings import Given, Workings
+
+_DRAWS, _CHAINS = 1000, 4
 
 type Seed = int | np.random.Generator | None
 
@@ -179,8 +187,8 @@ class Model(CachesStayBehind):
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
     ) -> xr.DataTree:
         """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
-        result = self._workings.laplace(draws, chains, generator(random_seed))
-        return _with_warnings(result.tree(log_likelihood), result.problems)
+        result = self._workings.laplace(draws, chains, generator(random_seed)).draws
+        return _with_warnings(result.tree(log_likelihood), [*result.problems, *result.undefined])
 
     def sample(
         self,
@@ -216,7 +224,7 @@ class Model(CachesStayBehind):
             raise InputError(f"sample has no option {name!r}. With method='pymc' it would go to pm.sample.")
         for_nuts = nuts.Settings(**kwargs) if kwargs or method == "nuts" else None
         result = self._workings.sample(draws, chains, generator(random_seed), progressbar, for_nuts)
-        return _with_warnings(result.tree(log_likelihood), result.problems)
+        return _with_warnings(result.tree(log_likelihood), [*result.problems, *result.undefined])
 
     def compare(
         self,
@@ -239,7 +247,7 @@ class Model(CachesStayBehind):
         estimates = {"mle": self._workings.mle.attempt(), "map": self._workings.map.attempt()}
         if isinstance(self._workings.posterior.likelihood, GroupMarginal):
             estimates["joint_mode"] = Maximiser("MAP", with_rule(self._workings.map.posterior, MAXIMUM)).attempt()
-        approximation: Draws | FitError
+        approximation: Approximation | FitError
         try:
             approximation = self._workings.laplace(draws, chains, rng)
         except FitError as failure:
@@ -260,6 +268,63 @@ class Model(CachesStayBehind):
         add_conflict(found, self._workings.marginals)
         return _with_warnings(Influence(tabulate(found), self.n), found.draws.problems if found.draws else ())
 
+    def robustness(
+        self,
+        claim: str,
+        prob: float = 0.95,
+        priors: Mapping[str, Any] | None = None,
+        random_seed: Seed = None,
+        reference: Any = None,
+        *,
+        vary: str | Sequence[str] | None = None,
+        fit: Given = None,
+        progressbar: bool = True,
+    ) -> Robustness:
+        """Whether a claim depends on the prior: its probability under others, and the nearest that would overturn it.
+
+        Parameters
+        ----------
+        claim
+            ``a < b``, ``a > b`` or ``a < b < c``, where each is written as for `derive`.
+        prob
+            The claim holds if its posterior probability is at least this.
+        priors
+            Named sets of priors to put it to as well. Those that a set leaves out stay as they are.
+        reference, fit
+            As in `influence`.
+        vary
+            The priors, or arguments such as ``"x.sigma"``, to find tipping points for. By default all that were stated.
+
+        Examples
+        --------
+        >>> model.robustness("odds < 1", prob=0.975, priors={"sceptic": {"arm": "Normal(0, 0.1)"}}).verdict
+        """
+        _refuse_posterior(prob, priors, random_seed)
+        workings, rng = self._workings, generator(random_seed)
+        question, references = workings.question(claim, prob, priors), workings.references(reference)
+        dials = choose_dials(workings.posterior, question.claim, vary)
+        fits = workings.fits(fit if fit is not None else workings.sample(_DRAWS, _CHAINS, rng, progressbar))
+        with Progress("Tipping points", progressbar) as progress:
+            answer = question.answer(fits, references, workings.under, dials, rng, progress)
+        return _with_warnings(answer, fits.draws.problems if fits.draws else ())
+
+    def check_claim(self, claim: str | None, prob: float = 0.95, priors: Mapping[str, Any] | None = None) -> None:
+        """Raise the `InputError` that `robustness` would for these, if any, with no wait for a posterior."""
+        if claim is None:
+            named_posteriors(priors, self._workings.under)
+        else:
+            choose_dials(self._workings.posterior, self._workings.question(claim, prob, priors).claim, None)
+
+    def side_by_side(self, priors: Mapping[str, Any], random_seed: Seed = None, *, fit: Given = None) -> Summary:
+        """Each label's posterior ``mean``, ``low`` and ``high`` under the stated priors and under each named set.
+
+        ``priors`` and ``fit`` are as in `robustness`.
+        """
+        named, rng = named_posteriors(priors, self._workings.under), generator(random_seed)
+        stated = self._workings.given(fit) or self._workings.sample(_DRAWS, _CHAINS, rng, progressbar=False)
+        table = side_by_side(stated, named, Job(_DRAWS, _CHAINS, rng, Progress("")))
+        return _with_warnings(table, stated.problems)
+
     def washout(
         self,
         sizes: Sequence[int] | None = None,
@@ -270,6 +335,9 @@ class Model(CachesStayBehind):
         *,
         by: str | None = None,
         dim: str | None = None,
+        claim: str | None = None,
+        prob: float = 0.95,
+        priors: Mapping[str, Any] | None = None,
         fit: Given = None,
         executor: Any = None,
         progressbar: bool = True,
@@ -286,18 +354,23 @@ class Model(CachesStayBehind):
             In a multilevel model, ``"groups"`` (the default) adds whole groups, and ``"rows"`` grows them.
         dim
             The dimension that grows in a wrapped model, or the grouping that does in a multilevel one.
+        claim, prob, priors
+            As in `robustness`. The claim's ``probability`` under each prior is then in ``data``.
         fit
             The posterior on all of the data, as in `compare`.
         executor
             Anything with ``submit``, such as a Dask client, to run the fits on.
         """
         _refuse_posterior(sizes)
+        if priors and claim is None:
+            raise InputError("A washout follows a claim under the named priors, so give claim= too.")
         options = {
             "sizes": sizes,
             "orderings": orderings,
             "shuffle": shuffle,
             "by": by,
             "dim": dim,
+            "watched": None if claim is None else self._workings.question(claim, prob, priors),
             "executor": executor,
         }
         references, rng = self._workings.references(reference), generator(random_seed)
@@ -316,22 +389,40 @@ class Model(CachesStayBehind):
             raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
 
     def predict(
-        self, fit: Fit, data: Any = None, kind: str = "mean", prob: float = 0.95, random_seed: Seed = 0, **options: Any
-    ) -> pd.DataFrame:
-        """The expected response on new rows (by default the model's own), as ``mean``, ``low`` and ``high``.
+        self,
+        fit: Fit,
+        data: Any = None,
+        kind: str = "mean",
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+        *,
+        quantile: float | None = None,
+        survival: Any = None,
+        draws: bool = False,
+        **options: Any,
+    ) -> Any:
+        """The expected response on new rows (by default the model's own), as a frame of ``mean``, ``low`` and ``high``.
 
-        The interval is for the mean, or with ``kind="response"`` for a new response. ``options`` are
-        ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
+        Parameters
+        ----------
+        kind
+            The interval is for the mean, or with ``"response"`` for a new response.
+        quantile, survival
+            In place of each row's mean: that quantile of its response, or its chance of exceeding that value.
+        draws
+            Return the draws themselves, over (chain, draw, row). It needs a posterior.
+        options
+            ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
         """
         self._check_fit(fit)
-        check_probability(prob)
-        if kind not in ("mean", "response"):
-            raise unknown("kind of prediction", kind, ("mean", "response"))
+        request = Request(kind, prob, quantile, survival, draws)
+        if draws and isinstance(fit, Estimate):
+            raise InputError("An estimate has no draws. Give a posterior, from sample() or laplace().")
         for name in options.keys() - set(self.source.predict_options):
             raise unknown("option", name, self.source.predict_options)
-        table = self.source.predict(fit, data, kind, prob, generator(random_seed), **options)
+        found = self.source.predict(fit, data, request, generator(random_seed), **options)
         message = "This estimate is on an edge or at a kink, where it gives no interval. Predict from sample()."
-        return _with_warnings(table, [message] if table["low"].isna().all() else [])
+        return _with_warnings(found, [message] if not draws and found["low"].isna().all() else [])
 
     def predictive(
         self, fit: xr.DataTree, draws: int | None = None, prior: bool = False, random_seed: Seed = None
@@ -355,7 +446,10 @@ class Model(CachesStayBehind):
         return self.source.membership(fit)
 
     def report(self, path: str | PathLike[str], random_seed: int = 0, **options: Any) -> Path:
-        """Write one self-contained HTML file. ``options`` are ``fit``, ``title``, ``washout`` and ``progressbar``."""
+        """Write one self-contained HTML file. ``options`` are those of `pmlik.report.write_report`.
+
+        They are ``claim``, ``prob``, ``priors``, ``fit``, ``title``, ``washout`` and ``progressbar``.
+        """
         from pmlik.report import write_report
 
         _refuse_posterior(path, random_seed)

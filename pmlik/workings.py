@@ -1,13 +1,17 @@
 """What a `Model` works out once and then keeps: its densities, their modes and its priors' marginals."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from pmlik.claims.assessment import Question, named_posteriors
 from pmlik.density.posterior import Posterior
+from pmlik.errors import InputError
 from pmlik.inference.integration import laplace_is_a_fair_guide
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import Search
@@ -21,10 +25,12 @@ from pmlik.influence.marginals import MarginalPrior, marginal_priors
 from pmlik.influence.measures import Fits
 from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.widening import ByCoordinates, ByPriors, Widener
-from pmlik.language import Definitions
+from pmlik.language import Claim, Definitions
 from pmlik.parameters import Values
 from pmlik.sources.source import Source
 from pmlik.sources.wrapped import Wrapped
+
+_MOST_CLAIMED_ENTRIES = 10_000  # of a group term or a Deterministic, for a claim to name one of them
 
 type Given = xr.DataTree | Draws | None
 
@@ -59,7 +65,7 @@ class Workings:
         rough = replace(self.source.posterior, jacobian=True, definitions=self.definitions)
         return rough, choice.modes_if_any(rough)
 
-    def laplace(self, draws: int, chains: int, rng: np.random.Generator) -> Draws:
+    def laplace(self, draws: int, chains: int, rng: np.random.Generator) -> laplace.Approximation:
         choice.check_size(self.posterior, draws, chains)
         job = Job(draws, chains, rng, Progress(""))
         return laplace.laplace(self.posterior, self.modes or posterior_modes(self.posterior), job)
@@ -97,12 +103,21 @@ class Workings:
     def references(self, reference: Any) -> References:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
             return FlatReference(self.posterior, self._widener())
-        return GivenReference(self._under(reference))
+        return GivenReference(self.under(reference))
+
+    def question(self, claim: Any, prob: float, priors: Any) -> Question:
+        if isinstance(prob, bool) or not isinstance(prob, Real) or not 0 < prob < 1:
+            raise InputError(f"prob is the probability at which a claim holds, between 0 and 1, not {prob!r}.")
+        flat = self.source.mle.posterior
+        derived = [each for each in flat.likelihood.derived if math.prod(each.shape) <= _MOST_CLAIMED_ENTRIES]
+        variables = [*flat.space.variables, *derived]
+        parsed = Claim.parse(claim, variables, self.definitions, self.source.functionals)
+        return Question(parsed, float(prob), named_posteriors(priors, self.under))
 
     def _widener(self) -> Widener:
         if isinstance(self.source, Wrapped):
             return ByCoordinates(self.posterior, self._prior_draws)
-        return ByPriors(self.posterior, self._under, self.marginals)
+        return ByPriors(self.posterior, self.under, self.marginals)
 
-    def _under(self, priors: Any) -> Posterior:
+    def under(self, priors: Any) -> Posterior:
         return Workings(self.source.with_priors(priors), self.definitions).posterior

@@ -10,7 +10,19 @@ import pmlik
 PACKAGE = Path(pmlik.__file__).parent
 LEVELS = [
     *("errors", "limits", "parallel", "pickling", "writing", "marks", "internals", "algebra", "domains", "parameters"),
-    *("language", "families", "priors", "design", "density", "inference", "influence", "sources", "workings", "model"),
+    *(
+        "language",
+        "families",
+        "priors",
+        "design",
+        "density",
+        "inference",
+        "influence",
+        "claims",
+        "sources",
+        "workings",
+        "model",
+    ),
     *("builders", "ranking", "landscape", "storage", "plots", "report", "cli"),
 ]
 # A result's .plot() and Model.report() import what draws them when they are called.

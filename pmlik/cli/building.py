@@ -79,7 +79,7 @@ class Request:
             sample = pd.DataFrame(frames.select(frame, self._sample))
             shared |= {name: _values(frame, given) for name, given in options.per_row.items()}
             model = self._of_sample(sample, shared)
-        return model.with_priors(options.priors)
+        return model.with_priors(options.priors).derive(**options.quantities)
 
     def _of_sample(self, sample: pd.DataFrame, options: dict[str, Any]) -> Model:
         if self.components > 1:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from pmlik import ranking, storage
 from pmlik.cli import methods, output
 from pmlik.cli.building import Request, build_models, is_formula
+from pmlik.cli.claims import Answers, ClaimText, Under, named_priors
 from pmlik.cli.methods import Method
 from pmlik.cli.options import Options, with_options
 from pmlik.errors import InputError
@@ -20,10 +21,13 @@ from pmlik.families.family import Family
 from pmlik.inference.estimate import normal_quantile
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.summary import Summary
+from pmlik.influence.influence import Influence
 from pmlik.model import Model
 
 # Plain help: labels such as party[green] would otherwise be read as Rich markup.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+_USUAL_PROB = 0.95
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
 Subject = Annotated[
@@ -79,7 +83,11 @@ def fit(
     quadrature: Annotated[
         int | None, Option(min=1, metavar="N", help="With --method mle, nodes for each group effect; 1 is Laplace's.")
     ] = None,
-    prob: Annotated[float, Option(metavar="P", help="The probability of the intervals.")] = 0.95,
+    claim: ClaimText = None,
+    prob: Annotated[
+        float, Option(metavar="P", help="The probability of the intervals, or with --claim, that at which it holds.")
+    ] = _USUAL_PROB,
+    under: Under = None,
     draws: Annotated[int, Option(min=1, metavar="N", help="Draws in each chain.")] = 1000,
     chains: Annotated[int, Option(min=1, metavar="N", help="The number of chains.")] = 4,
     seed: Seed = 0,
@@ -92,20 +100,27 @@ def fit(
     pmlik fit data.csv hours --family weibull --event failed --method mle
     pmlik fit data.csv height --components 2
     pmlik fit data.csv "vote ~ age" --family bernoulli --prior "age=Normal(0, 0.1)"
+    pmlik fit data.csv "vote ~ age" --family bernoulli --derive "odds=exp(10*age)" --claim "odds > 1"
     """
     normal_quantile(prob)
     if (reml or quadrature) and method is not Method.mle:
         raise InputError("--reml and --quadrature apply to the MLE, so give --method mle too.")
     model = _prepare(file, Request(subject, family, components, options), save)
-    outcome = methods.run(
-        method, model, prob, {"reml": reml, "quadrature": quadrature}, draws=draws, chains=chains, random_seed=seed
+    priors, of_intervals = named_priors(under), prob if claim is None else _USUAL_PROB
+    model.check_claim(claim, prob, priors)
+    integration = {"reml": reml, "quadrature": quadrature}
+    outcome = methods.run(method, model, of_intervals, integration, draws=draws, chains=chains, random_seed=seed)
+    drawn = outcome.results.get("posterior") if method is Method.compare else None
+    answers = Answers(
+        None if claim is None else model.robustness(claim, prob, priors, seed, fit=drawn),
+        model.side_by_side(priors, seed, fit=drawn) if priors else None,
     )
     if json:
-        fields = {"model": output.model_fields(model), "method": method, "prob": prob, **outcome.facts}
-        output.show_json(fields | output.summary_fields(outcome.summary))
+        fields = {"model": output.model_fields(model), "method": method, "prob": of_intervals, **outcome.facts}
+        output.show_json(fields | output.summary_fields(outcome.summary) | answers.fields)
     else:
-        output.show(model, repr(outcome.summary))
-    _keep(model, save, outcome.results)
+        output.show(model, repr(outcome.summary), *answers.texts)
+    _keep(model, save, outcome.results | answers.results)
 
 
 def _title(request: Request) -> str:
@@ -169,6 +184,9 @@ def report(
     family: FamilyName = "normal",
     components: Components = 1,
     options: Options,
+    claim: ClaimText = None,
+    prob: Annotated[float, Option(metavar="P", help="The probability at which the claim holds.")] = _USUAL_PROB,
+    under: Under = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     washout: Annotated[bool, Option(help="Refit on growing parts of the data.")] = True,
     seed: Seed = 0,
@@ -184,20 +202,26 @@ def report(
     """
     from pmlik.report import write_report  # imports Matplotlib and ArviZ, which are slow
 
+    if claim is None and prob != _USUAL_PROB:
+        raise InputError("--prob is the probability at which a claim holds, so give --claim too.")
     request = Request(subject, family, components, options)
     model = _prepare(file, request, save, page)
     more = ["--seed", str(seed), *(["--title", title] if title else []), *([] if washout else ["--no-washout"])]
-    found = write_report(model, page, seed, title=title, washout=washout, command=_as_typed(file, request, page, more))
-    outcome = methods.of_comparison(found.comparison)
-    influence = (found.washout or model.influence(seed)).summary()
+    more += [] if claim is None else ["--claim", claim, "--prob", str(prob)]
+    more += [word for text in under or () for word in ("--under", text)]
+    asked: dict[str, Any] = {"claim": claim, "prob": prob, "priors": named_priors(under), "title": title}
+    found = write_report(model, page, seed, washout=washout, command=_as_typed(file, request, page, more), **asked)
+    outcome, answers = methods.of_comparison(found.comparison), Answers(found.robustness, found.side_by_side)
+    measured = found.washout or model.influence(seed)
+    influence = measured.summary()
     if json:
         fields = {"model": output.model_fields(model), **output.summary_fields(outcome.summary)}
-        verdicts = dict(zip(influence.index, influence.notes, strict=True))
-        output.show_json(fields | {"influence": influence, "verdicts": verdicts, "report": str(page)})
+        verdicts = (measured.verdicts if isinstance(measured, Influence) else measured.verdicts()).to_dict()
+        output.show_json(fields | {"influence": influence, "verdicts": verdicts, "report": str(page)} | answers.fields)
     else:
-        output.show(repr(outcome.summary), repr(influence), f"Wrote {page}")
+        output.show(repr(outcome.summary), repr(influence), *answers.texts, f"Wrote {page}")
     along = {"washout": found.washout.data} if found.washout else {}
-    _keep(model, save, outcome.results | {"influence": influence} | along)
+    _keep(model, save, outcome.results | {"influence": influence} | along | answers.results)
 
 
 def _family_fields(family: Family) -> dict[str, Any]:

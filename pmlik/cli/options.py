@@ -33,6 +33,9 @@ class Options:
     fixed: Annotated[
         _Texts, _option("NAME=VALUE", "Hold a parameter, as in sigma=1 or 'w=[0.3, 0.7]'. Repeatable.")
     ] = None
+    derive: Annotated[
+        _Texts, _option("NAME=TEXT", "Also report a quantity, as in 'odds=exp(smoke[yes])'. Repeatable.")
+    ] = None
     link: Annotated[_Text, _option("NAME", "identity, log, logit, probit or cloglog.")] = None
     formula: Annotated[
         _Texts, _option("FORMULA", "A formula for another parameter, as in 'sigma ~ x'. Repeatable.")
@@ -67,16 +70,20 @@ class Options:
     @property
     def priors(self) -> dict[str, str]:
         named = [text for text in self.prior or () if not _is_flat(text)]
-        return _by_name("--prior", named, "=", "age=Normal(0, 1)")
+        return by_name("--prior", named, "=", "age=Normal(0, 1)")
+
+    @property
+    def quantities(self) -> dict[str, str]:
+        return by_name("--derive", self.derive or (), "=", "odds=exp(x)")
 
     @property
     def fixed_values(self) -> dict[str, Any]:
-        given = _by_name("--fixed", self.fixed or (), "=", "sigma=1")
+        given = by_name("--fixed", self.fixed or (), "=", "sigma=1")
         return {name: _literal(name, text) for name, text in given.items()}
 
     @property
     def formulas(self) -> dict[str, str]:
-        given = _by_name("--formula", self.formula or (), "~", "sigma ~ x")
+        given = by_name("--formula", self.formula or (), "~", "sigma ~ x")
         return {name: f"~ {terms}" for name, terms in given.items()}
 
     @property
@@ -115,7 +122,7 @@ def _is_flat(text: str) -> bool:
     return text.strip().lower() == "flat"
 
 
-def _by_name(option: str, texts: Iterable[str], separator: str, example: str) -> dict[str, str]:
+def by_name(option: str, texts: Iterable[str], separator: str, example: str) -> dict[str, str]:
     named = {}
     for text in map(tidy, texts):
         # A term's name may hold the separator, but only inside its brackets: C(x, levels=[1, 2]).

@@ -173,7 +173,7 @@ class Family:
         try:
             return (pm.logccdf if upper else pm.logcdf)(self.distribution(**parameters), value)
         except (NotImplementedError, InputError):
-            message = f"Censoring and truncation need a `logcdf`, and the {self.name} family has none."
+            message = f"Censoring, truncation and quantiles need a `logcdf`, and the {self.name} family has none."
             raise InputError(message) from None
 
     def starting_values(self, sample: Sample) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """MLE, MAP, Laplace and posterior side by side."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.errors import FitError, listing
+from pmlik.density.marginal import rule_of
+from pmlik.errors import FitError, PmlikWarning, listing
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.gaussian_moments import exact_moments
 from pmlik.inference.intervals.central import tails
 from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.laplace import Approximation
 from pmlik.inference.summary import Summary
 
 MAP_GAP = 0.25  # posterior sds
 LAPLACE_SD_RATIO = 1.15  # past this, a 95% interval covers under 91%
+_MOST_PROFILED, _MOST_PROFILED_ENTRIES = 30, 2_000_000  # labels, and those times the entries of a likelihood
+
+
+def _quiet_interval(fit: Estimate, label: str, prob: float) -> tuple[float, float]:
+    """A limit that cannot be found is NaN in a table of much else. `Estimate.interval` says why."""
+    with warnings.catch_warnings(action="ignore", category=PmlikWarning):
+        try:
+            return fit.interval(label, prob)
+        except FitError:
+            return np.nan, np.nan
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,41 +37,70 @@ class Comparison:
     """``estimates`` holds the MLE, the MAP and a multilevel model's joint mode, or why each is missing."""
 
     estimates: Mapping[str, Estimate | FitError]
-    laplace: Draws | FitError
+    laplace: Approximation | FitError
     posterior: Draws
     prob: float = 0.95
+
+    def _of_draws(self, draws: Draws) -> pd.DataFrame:
+        """NaN for a label that is not defined on them all."""
+        values = np.where(np.isnan(draws.labelled).any(axis=0), np.nan, draws.labelled)
+        with np.errstate(invalid="ignore"):
+            low, high = np.quantile(values, tails(self.prob), axis=0)
+            columns = {
+                "mean": values.mean(axis=0),
+                "median": np.median(values, axis=0),
+                "sd": values.std(axis=0, ddof=1),
+            }
+        return pd.DataFrame(columns | {"low": low, "high": high}, draws.labels)
+
+    @cached_property
+    def _of_laplace(self) -> pd.DataFrame:
+        if isinstance(self.laplace, FitError):
+            return pd.DataFrame(np.nan, self.posterior.labels, ["mean", "sd", "low", "high"])
+        drawn = self._of_draws(self.laplace.draws)
+        return exact_moments(*self.laplace, self.prob).fillna(drawn)
+
+    @cached_property
+    def _has_cheap_profiles(self) -> bool:
+        posterior = self.posterior.posterior
+        is_plain = not (posterior.traits.is_opaque or rule_of(posterior) or posterior.cost.streamed)
+        count = len(self.posterior.labels)
+        return is_plain and count <= _MOST_PROFILED and count * posterior.cost.entries <= _MOST_PROFILED_ENTRIES
+
+    def _interval_of(self, name: str) -> pd.DataFrame:
+        fit = self.estimates[name]
+        if isinstance(fit, FitError):
+            return pd.DataFrame(np.nan, self.posterior.labels, ["low", "high"])
+        if name == "mle" and self._has_cheap_profiles:
+            return pd.DataFrame(
+                [_quiet_interval(fit, k, self.prob) for k in fit.table.index], fit.table.index, ["low", "high"]
+            )
+        return fit.normal_intervals(self.prob)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """``low`` and ``high`` bound the central posterior interval. ``map_gap`` is (MAP − mean) / sd."""
-        draws, columns = self.posterior.labelled, dict[str, Any]()
+        columns = dict[str, Any]()
         for name, fit in self.estimates.items():
-            columns[name] = np.nan if isinstance(fit, FitError) else fit.table["estimate"].to_numpy()
+            columns[name] = np.nan if isinstance(fit, FitError) else fit.table["estimate"]
             if name != "joint_mode":
-                columns[f"{name}_se"] = np.nan if isinstance(fit, FitError) else fit.table["se"].to_numpy()
-        approximate = np.full((2, 1), np.nan) if isinstance(self.laplace, FitError) else self.laplace.labelled
-        columns |= {"laplace": approximate.mean(axis=0), "laplace_sd": approximate.std(axis=0, ddof=1)}
-        columns |= {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
-        columns["low"], columns["high"] = np.quantile(draws, tails(self.prob), axis=0)
-        labels = self.posterior.labels
-        table = pd.DataFrame({name: np.broadcast_to(value, len(labels)) for name, value in columns.items()}, labels)
+                columns[f"{name}_se"] = np.nan if isinstance(fit, FitError) else fit.table["se"]
+            if name == "mle":
+                columns |= dict(self._interval_of(name).add_prefix("mle_").items())
+        columns |= {"laplace": self._of_laplace["mean"], "laplace_sd": self._of_laplace["sd"]}
+        table = pd.DataFrame(columns | dict(self._of_draws(self.posterior).items()), self.posterior.labels)
         gaps = {"map_gap": "map"} | ({"joint_gap": "joint_mode"} if "joint_mode" in table else {})
         return table.assign(**{gap: (table[name] - table["mean"]) / table["sd"] for gap, name in gaps.items()})
 
     @cached_property
     def intervals(self) -> dict[str, pd.DataFrame]:
         """``centre``, ``low`` and ``high`` for the MLE, the MAP, Laplace and the posterior; NaN where there is none."""
-        table, found = self.table, dict[str, Any]()
-        for kind in ("MLE", "MAP"):
-            fit = self.estimates[kind.lower()]
-            found[kind] = np.nan if isinstance(fit, FitError) else fit.normal_intervals(self.prob).to_numpy()
-        for kind, draws in (("Laplace", self.laplace), ("posterior", self.posterior)):
-            found[kind] = (
-                np.nan if isinstance(draws, FitError) else np.quantile(draws.labelled, tails(self.prob), axis=0).T
-            )
+        table, ends = self.table, ["low", "high"]
         return {
-            kind: pd.DataFrame(ends, table.index, ["low", "high"]).assign(centre=table[centre])
-            for (kind, ends), centre in zip(found.items(), ("mle", "map", "laplace", "mean"), strict=True)
+            "MLE": table[["mle_low", "mle_high"]].set_axis(ends, axis=1).assign(centre=table["mle"]),
+            "MAP": self._interval_of("map").assign(centre=table["map"]),
+            "Laplace": self._of_laplace[ends].assign(centre=table["laplace"]),
+            "posterior": table[ends].assign(centre=table["mean"]),
         }
 
     @property
@@ -77,6 +120,8 @@ class Comparison:
         titles = {"mle": "MLE", "map": "MAP", "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)"}
         for name, fit in self.estimates.items():
             notes += [f"There is no {titles[name]}. {fit}"] if isinstance(fit, FitError) else fit.warnings
+        if table["mle_low"].notna().any() and not self._has_cheap_profiles:
+            notes.append("The MLE's interval is from its curvature here. find_MLE().summary() has the profile's.")
         for column, title in (("map_gap", "MAP"), ("joint_gap", "joint mode")):
             if column in table and (far := self._far(table[column], MAP_GAP)):
                 notes.append(f"The {title} misleads as a summary of {far}: it is that far from the posterior mean.")
@@ -89,14 +134,14 @@ class Comparison:
     def _laplace_notes(self) -> list[str]:
         if isinstance(self.laplace, FitError):
             return [f"There is no Laplace approximation. {self.laplace}"]
-        table, notes = self.table, list(self.laplace.problems)
+        table, notes = self.table, list(self.laplace.draws.problems)
         ratio = table["laplace_sd"] / table["sd"]
         if far := self._far((table["laplace"] - table["mean"]) / table["sd"], MAP_GAP):
             notes.append(f"Laplace puts the mean in the wrong place for {far}.")
         if len(wrong := ratio[np.maximum(ratio, 1 / ratio) > LAPLACE_SD_RATIO]):
             notes.append(f"Laplace gets the sd wrong for {listing((f'{k} (×{v:.2f})' for k, v in wrong.items()), 5)}.")
         return notes or [
-            f"Laplace matches the posterior's means and sds (Pareto k = {self.laplace.attrs['pareto_k']:.2f})."
+            f"Laplace matches the posterior's means and sds (Pareto k = {self.laplace.draws.attrs['pareto_k']:.2f})."
         ]
 
     def summary(self) -> Summary:

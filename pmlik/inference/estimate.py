@@ -28,6 +28,7 @@ from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.search import Search, find_modes
 from pmlik.inference.summary import Summary
 from pmlik.inference.validity import TIED, Validity
+from pmlik.language import Definitions, Statistic
 from pmlik.parameters import labels_of, match, read_point
 
 type Critic = Callable[["Estimate"], str | None]
@@ -36,6 +37,7 @@ _REML = (
     "The coefficients are integrated out too (REML), so the log-likelihood, AIC and BIC compare only with "
     "those of other REML fits that have the very same fixed terms."
 )
+_IN_STEPS = "A quantile itself has an interval; for a function of one, use sample()."
 _WITHIN_REACH = 0.98  # of an interval's cut-off; a maximum any nearer to it would add only a sliver
 
 
@@ -160,6 +162,9 @@ class Estimate:
             return table
         others = pd.DataFrame({"estimate": self._reported.values, "se": self._reported.se}, labels).iloc[len(table) :]
         others.loc[self.posterior.conditional_labels, "se"] = np.nan  # the effects' own error is missing from it
+        others.loc[others.index.isin(self.posterior.definitions.stepped) | ~np.isfinite(others["estimate"]), "se"] = (
+            np.nan
+        )
         return pd.concat([table, others])
 
     @cached_property
@@ -235,6 +240,10 @@ class Estimate:
         if adjust and self.is_reml:
             return self._unrestricted.interval(label, prob)
         (quantities, at), adjustment = self._find(label), self.adjustment if adjust else Unadjusted()
+        if quantities.labels[at] in self._undefined:
+            return math.nan, math.nan
+        if quantities.labels[at] in self.posterior.definitions.stepped:
+            return self._interval_in_steps(quantities.labels[at], prob, adjust)
         is_scale = adjustment.is_scale(quantities.uses[at])
         if is_scale and isinstance(adjustment, Proportional) and adjustment.is_exact:
             low, high = self.params.iloc[at] * adjustment.exact_ratios(prob)
@@ -247,6 +256,15 @@ class Estimate:
                 finders[0] = ModifiedProfile(profiles[0], adjustment.log_volume, depth).end
             return _outermost(finders, -1, label), _outermost(finders, 1, label)
 
+    def _interval_in_steps(self, name: str, prob: float, adjust: bool) -> tuple[float, float]:
+        """A quantile of whole numbers rounds a smooth one up, and so do its limits. Functions of it have none."""
+        quantile = dict(self.posterior.definitions.expressions)[name]
+        if not (isinstance(quantile, Statistic) and quantile.smooth):
+            return math.nan, math.nan
+        smooth = replace(self.posterior, definitions=Definitions([(name, Statistic(quantile.smooth))]))
+        low, high = quantile.onto_steps(Estimate(self.kind, smooth, self.search).interval(name, prob, adjust))
+        return float(low), float(high)
+
     def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
         """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
         found, quantities = self._reported, self.posterior.reported
@@ -257,6 +275,8 @@ class Estimate:
     def profile(self, label: str, prob: float = 0.999, points: int = 41) -> pd.Series:
         """The log density, maximised over the other parameters, across the ``prob`` interval of one."""
         depth = normal_quantile(prob)
+        if label in (*self._undefined, *self.posterior.definitions.stepped):
+            raise InputError(f"{label} has no profile, as it is not defined at the {self.kind} or moves in steps.")
         with self._profiles(label, depth) as profiles:
             curves = [profile.curve(depth, points) for profile in profiles]
         values, heights = (np.concatenate(each) for each in zip(*curves, strict=True))
@@ -266,7 +286,15 @@ class Estimate:
     @property
     def warnings(self) -> list[str]:
         """What must be known before this estimate is used."""
-        return self.validity.warnings(self.kind, self.params)
+        notes = [f"{name} is not defined at the {self.kind}, so it has no estimate." for name in self._undefined]
+        return [*self.validity.warnings(self.kind, self.params), *notes]
+
+    @cached_property
+    def _undefined(self) -> list[str]:
+        """The user's quantities that are not numbers at the maximum itself, whatever their limits at an edge."""
+        names = labels_of(self.posterior.definitions.variables)
+        values = self.posterior.reported_values(self.mode.point[None]) if names else {}
+        return [name for name in names if not np.isfinite(values[name][0])]
 
     @cached_property
     def misfit(self) -> str | None:
@@ -283,6 +311,7 @@ class Estimate:
         """How the estimate was verified, its `warnings`, and first any `misfit`."""
         return [
             *filter(None, [self.misfit, self.integration, _REML * self.is_reml]),
+            *(f"{name} moves in steps, so it has no se. {_IN_STEPS}" for name in self.posterior.definitions.stepped),
             *self.validity.evidence,
             *self.warnings,
         ]

@@ -11,7 +11,7 @@ from pmlik.errors import FitError
 from pmlik.inference.summary import Summary
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
-from pmlik.influence.verdict import verdict
+from pmlik.influence.verdict import verdict, with_notes_once
 from pmlik.influence.weight import constant_priors
 
 MEASURES = ["worth", "weight", "shift", "width", "sensitivity", "contraction", "conflict_p"]
@@ -75,9 +75,8 @@ class Influence:
         return pd.Series({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
 
     def summary(self) -> Summary:
-        return Summary.of(
-            self.table.reindex(columns=MEASURES), f"The prior's influence at n = {self.n:,}", list(self.verdicts)
-        )
+        notes = with_notes_once(self.verdicts, self.table)
+        return Summary.of(self.table.reindex(columns=MEASURES), f"The prior's influence at n = {self.n:,}", notes)
 
     def __repr__(self) -> str:
         return repr(self.summary())

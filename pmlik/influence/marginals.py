@@ -1,7 +1,7 @@
 """Each label's marginal prior, for its variance and for its conflict with the data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -68,9 +68,7 @@ def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> 
     def entry(values: object) -> float:
         return np.broadcast_to(np.asarray(values), variable.shape).flat[at]
 
-    single = Prior(
-        prior.name, {k: entry(v) for k, v in prior.arguments.items()}, truncation=prior.truncation, opaque=prior.opaque
-    )
+    single = replace(prior, arguments={name: entry(value) for name, value in prior.arguments.items()})
     support = Domain(max(float(single.support[0]), domain.low), min(float(single.support[1]), domain.high))
     with np.errstate(all="ignore"):
         centre = np.nan_to_num(support.unconstrain(single.centre), posinf=0, neginf=0)

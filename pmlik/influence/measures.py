@@ -14,10 +14,10 @@ from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import sample
-from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.draws import Draws, Weighted
 from pmlik.inference.sampling.job import Job
 from pmlik.influence.reference import FlatReference, OnData, Reference, References, totals
-from pmlik.influence.shift import Shift, cut_off, measure_shift
+from pmlik.influence.shift import Shift, cut_off, measure_shift, reference_draws
 from pmlik.influence.weight import constant_priors, measure_weight
 from pmlik.influence.widening import WIDENING
 
@@ -49,6 +49,8 @@ class Measures:
     search: Search | None = None
     mle: Maximiser | None = None
     reference: Posterior | None = None
+    compared: Weighted | None = None  # the reference's draws
+    chances: np.ndarray | None = None  # of a washout's claim
 
     def undefined(self, column: str, labels: Iterable[str], reason: str) -> None:
         values = self.columns.setdefault(column, np.full(len(self.labels), np.nan))
@@ -72,6 +74,7 @@ def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
         kinked = [name for name, term in posterior.top_level.items() if term.kinked]
         found.undefined("weight", posterior.reported.under(kinked), "the prior has a kink")
         found.undefined("weight", posterior.reported.under(cut), "the prior cuts off the posterior")
+        found.undefined("weight", posterior.definitions.stepped, "it moves in steps")
         found.undefined("weight", posterior.conditional_labels, "it depends on latent effects")
     likelihood, weight = posterior.likelihood, found.columns["weight"]
     with np.errstate(divide="ignore"):
@@ -95,7 +98,8 @@ def _at_own_bounds(draws: Draws) -> list[str]:
 
 def _add_shift(found: Measures, reference: Reference, cut: list[str], job: Job) -> None:
     assert found.draws
-    found.columns |= measure_shift(found.draws, reference, cut, job)._asdict()
+    found.compared = reference_draws(found.draws, reference, cut, job)
+    found.columns |= measure_shift(found.draws, reference, cut, found.compared)._asdict()
     widened = found.draws.posterior.reported.under(reference.widened)
     found.columns["reference"] = np.where(np.isin(found.labels, widened), "widened", reference.kind)
     for label in widened:
@@ -113,6 +117,7 @@ def _compare(found: Measures, posterior: Posterior, references: References, on_d
         if isinstance(references, FlatReference) and len(constant_priors(posterior)) == len(posterior.top_level):
             found.columns |= Shift(np.zeros(count), np.zeros(count), np.ones(count), np.full(count, ""))._asdict()
             found.columns["reference"] = np.full(count, "flat")
+            found.compared = Weighted(found.draws, np.ones(len(found.draws.points)))
         else:
             reference = references.usable(on_data, found.draws, has_modes=found.search is not None)
             found.reference = reference.posterior

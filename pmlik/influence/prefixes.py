@@ -19,8 +19,8 @@ from pmlik.influence.forecast import Forecast
 from pmlik.influence.influence import add_contraction
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Fits, Measures, measure
-from pmlik.influence.reference import References
-from pmlik.influence.washout import Washout
+from pmlik.influence.reference import OnData, References
+from pmlik.influence.washout import Washout, Watched
 from pmlik.parallel import run_all
 
 
@@ -85,6 +85,11 @@ class _Growth:
     marginals: Sequence[MarginalPrior | None]
     by: str | None
     dim: str | None
+    watched: Watched | None
+
+    def finished(self, found: Measures, on_data: OnData, rng: np.random.Generator) -> None:
+        add_contraction(found, self.marginals)
+        found.chances, found.compared = self.watched.chances(found, on_data, rng) if self.watched else None, None
 
     def _on_subset(self, counts: np.ndarray, own: Likelihood, other: Posterior) -> Posterior:
         """A wrapped model under other priors has other coordinates, and so a likelihood of its own."""
@@ -98,7 +103,7 @@ class _Growth:
             fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", subset))
             on_data = functools.partial(self._on_subset, counts, subset.likelihood)
             found = measure(fits, self.references, rng, on_data)
-            add_contraction(found, self.marginals)
+            self.finished(found, on_data, rng)
         except FitError as failure:
             found = Measures(self.posterior.reported.labels)
             found.undefined("posterior", found.labels, str(failure).split(". ")[0])
@@ -106,7 +111,7 @@ class _Growth:
         assert found.draws
         for label in found.labels if found.draws.problems else ():
             found.reasons[label] += [problem.split(". ")[0] for problem in found.draws.problems]
-        return found if keep else Measures(found.labels, found.columns, found.reasons)
+        return found if keep else Measures(found.labels, found.columns, found.reasons, chances=found.chances)
 
     def grown(self, factor: float) -> Posterior:
         units = self.posterior.likelihood.units(self.by, self.dim)
@@ -124,6 +129,7 @@ def run_washout(
     shuffle: bool,
     by: str | None,
     dim: str | None,
+    watched: Watched | None,
     executor: Any,
     progressbar: bool,
 ) -> Washout:
@@ -132,7 +138,7 @@ def run_washout(
     if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
         raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
     posterior, units = fits.posterior, fits.posterior.likelihood.units(by, dim)
-    growth = _Growth(posterior, references, marginals, by, dim)
+    growth = _Growth(posterior, references, marginals, by, dim, watched)
     unit, frequencies = units.name, units.frequencies.astype(int)
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
@@ -140,7 +146,7 @@ def run_washout(
     given = None if sizes is None else _checked(sizes, total, unit)
     with Progress("Washout", progressbar, 1) as progress:
         whole = measure(fits, references, rng)
-        add_contraction(whole, marginals)
+        growth.finished(whole, lambda posterior: posterior, rng)
         effort = _effort(whole)
         least = max(least, round(effort.least_share * total))
         sizes = _geometric(total, least, effort.sizes) if given is None else given
@@ -163,4 +169,4 @@ def run_washout(
         if whole.search
         else None
     )
-    return Washout(sizes, points, whole, marginals, outlook, total, unit)
+    return Washout(sizes, points, whole, marginals, outlook, total, unit, watched)

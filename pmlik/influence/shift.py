@@ -10,7 +10,7 @@ from pmlik.errors import FitError
 from pmlik.inference.intervals.central import tails
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import sample
-from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.draws import Draws, Weighted
 from pmlik.inference.sampling.job import Job
 from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
@@ -100,19 +100,24 @@ def _noise(values: np.ndarray, chains: int) -> np.ndarray:
     return values.var(axis=0) / weights.array_stats().ess(by_chain, method="mean")
 
 
-def measure_shift(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Shift:
-    """By reweighting the draws where that is reliable, so that a tiny shift is not lost in noise."""
-    values = _comparable(draws, draws, reference.widened)
+def reference_draws(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Weighted:
+    """The stated posterior's own, reweighted, where that is reliable. Then a tiny shift is not lost in noise."""
+    log_weights = sum(log_ratios(draws, reference.posterior).values(), np.zeros(len(draws.points)))
+    if not cut and weights.can_reweight(log_weights, _LEAST_OVERLAP):
+        return Weighted(draws, weights.normalised(log_weights))
+    other = _converged(reference, job)
+    return Weighted(other, np.ones(len(other.points)))
+
+
+def measure_shift(draws: Draws, reference: Reference, cut: list[str], compared: Weighted) -> Shift:
+    values, (other, weight) = _comparable(draws, draws, reference.widened), compared
     count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
     scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, log_ratios(draws, reference.posterior)
-    log_weights = sum(ratios.values(), np.zeros(count))
-    if not cut and weights.can_reweight(log_weights, _LEAST_OVERLAP):
-        theirs, weight = scores, weights.normalised(log_weights)
-        shift = (1 - weight) @ scores / count
+    if other is draws:
+        theirs, shift = scores, (1 - weight) @ scores / count
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
     else:
-        other = _converged(reference, job)
-        theirs, weight = (_comparable(other, draws, reference.widened) - mean) / sd, np.ones(len(other.points))
+        theirs = (_comparable(other, draws, reference.widened) - mean) / sd
         shift, noise = -theirs.mean(axis=0), _noise(scores, draws.chains) + _noise(theirs, other.chains)
     width = _widths(scores, np.ones(count)) / _widths(theirs, weight)
     return Shift(shift, np.sqrt(noise + shift**2 / (2 * effective)), width, _drivers(scores, ratios, cut))

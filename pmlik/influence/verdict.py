@@ -3,6 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+
+from pmlik.errors import listing
 
 CONFLICT_LIMIT = 0.05
 _DECIDES_ALONE = 0.999  # a weight
@@ -98,7 +101,7 @@ def _judgement(row: Any, needed: Any, size: int, unit: str, limits: Limits) -> s
     )
 
 
-def note_of(row: Any) -> str:
+def _note_of(row: Any) -> str:
     return f"({row['note'][0].upper()}{row['note'][1:]}.)" if row["note"] else ""
 
 
@@ -114,6 +117,20 @@ def verdict(
         f"{label}: {_effect(label, row, limits)}",
         _judgement(row, needed, size, unit, limits),
         conflict,
-        note_of(row),
+        _note_of(row),
     ]
     return " ".join(filter(None, sentences))
+
+
+def without_note(sentence: str, row: Any) -> str:
+    return sentence.removesuffix(_note_of(row)).rstrip()
+
+
+def shared_notes(table: pd.DataFrame) -> list[str]:
+    """Each reason in an influence table once, with the labels that it holds for."""
+    reasons = table["note"].str.split("; ").explode()
+    return [f"{listing(rows.index, 5)}: {why}." for why, rows in reasons.groupby(reasons, sort=False) if why]
+
+
+def with_notes_once(verdicts: pd.Series, table: pd.DataFrame) -> list[str]:
+    return [*(without_note(text, table.loc[label]) for label, text in verdicts.items()), *shared_notes(table)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,24 @@ from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
-from pmlik.influence.verdict import LIMITS, Limits, verdict
+from pmlik.influence.reference import OnData
+from pmlik.influence.verdict import LIMITS, Limits, verdict, with_notes_once
 from pmlik.parameters import match
 
 COLUMNS = ["shift", "shift_mcse", "width", "weight", "worth", "sensitivity", "pareto_k", "contraction", "mean", "sd"]
+
+
+class Watched(Protocol):
+    """A claim whose probability is followed along a washout, under the priors of some ``names``."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def attrs(self) -> dict[str, Any]: ...
+
+    def chances(self, found: Measures, on_data: OnData, rng: np.random.Generator) -> np.ndarray:
+        """Over `names`: the probability and its Monte Carlo error."""
 
 
 class Posteriors(Mapping[int, xr.DataTree]):
@@ -56,10 +70,14 @@ class Washout:
     outlook: forecasts.Forecast | None
     size: int
     unit: str
+    watched: Watched | None = None
 
     @cached_property
     def data(self) -> xr.Dataset:
-        """Each measure over (n, ordering, parameter), with the ``reason`` for any NaN."""
+        """Each measure over (n, ordering, parameter), with the ``reason`` for any NaN.
+
+        A claim's ``probability`` and ``probability_mcse`` are over (n, ordering, prior).
+        """
         labels, dims = self.whole.labels, ("n", "ordering", "parameter")
 
         def gather(entry: Any) -> tuple[tuple[str, ...], np.ndarray]:
@@ -69,7 +87,16 @@ class Washout:
         data = {name: gather(lambda found, name=name: found.columns.get(name, missing)) for name in COLUMNS}
         data["reason"] = gather(lambda found: [found.reason(label) for label in labels])
         coords = {"n": self.sizes, "ordering": np.arange(len(self.points)), "parameter": labels}
-        return xr.Dataset(data, coords, {"unit": self.unit, "size": self.size})
+        measures = xr.Dataset(data, coords, {"unit": self.unit, "size": self.size})
+        if self.watched is None:
+            return measures
+        unknown, dims = np.full((len(self.watched.names), 2), np.nan), ("n", "ordering", "prior")
+        chances = gather(lambda found: unknown if found.chances is None else found.chances)[1]
+        claimed = {
+            "probability": (dims, chances[..., 0], self.watched.attrs),
+            "probability_mcse": (dims, chances[..., 1]),
+        }
+        return measures.assign(claimed).assign_coords(prior=self.watched.names)
 
     @cached_property
     def posteriors(self) -> Posteriors:
@@ -200,10 +227,11 @@ class Washout:
 
     def summary(self) -> Summary:
         table = self.influence[MEASURES].assign(enough=self.enough())
-        return Summary.of(table, f"The prior's influence with {self.size:,} {self.unit}", list(self.verdicts()))
+        notes = with_notes_once(self.verdicts(), self.influence)
+        return Summary.of(table, f"The prior's influence with {self.size:,} {self.unit}", notes)
 
     def plot(self, var_names: Any = None, kind: str = "influence") -> Any:
-        """``kind`` is ``"influence"``, ``"densities"`` or ``"estimates"``; see `pmlik.plots`."""
+        """``kind`` is ``"influence"``, ``"densities"``, ``"estimates"`` or ``"claim"``; see `pmlik.plots`."""
         from pmlik.plots import plot_washout
 
         return plot_washout(self, var_names, kind)

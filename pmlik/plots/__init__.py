@@ -1,6 +1,7 @@
 """Pictures of results. Each function returns a matplotlib ``Figure``; docs/plots.md lists them."""
 
 from pmlik.plots.checks import plot_predictive, plot_qq
+from pmlik.plots.claims import plot_robustness
 from pmlik.plots.ellipses import plot_ellipses
 from pmlik.plots.fit import plot_fit
 from pmlik.plots.forest import plot_forest
@@ -18,5 +19,6 @@ __all__ = [
     "plot_profile",
     "plot_qq",
     "plot_rank",
+    "plot_robustness",
     "plot_washout",
 ]

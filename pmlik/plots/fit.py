@@ -13,6 +13,7 @@ from pmlik.plots.canvas import COLOURS, INK, PALE, SERIES, finish, literal, name
 from pmlik.plots.ellipses import plot_ellipses
 from pmlik.plots.observed import Observed, built, estimate_of, observed
 from pmlik.plots.regression import draw_regression
+from pmlik.plots.survival import draw_survival_curves
 
 _MOST_BARS = 60
 _PER_ROW = {"weights": None, "event": None, "interval": None}
@@ -71,7 +72,7 @@ def _draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> s
     fitted = _on_grid(model, fit, grid, event=np.zeros(len(grid)))[1]
     axes.plot(grid, fitted, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}")
     axes.set(xlabel=literal(data.names[0]), ylabel="share above", ylim=(0, 1.03))
-    return f"{data.weight[data.censored].sum():,.0f} of {data.weight.sum():,.0f} observations are censored."
+    return data.censoring_note
 
 
 def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
@@ -96,6 +97,7 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
     For `iid` and `mixture` this is the density or mass, and any components, over a histogram; for
     censored data, the survival curve over Kaplan-Meier's; for ``mv_normal``, `plot_ellipses`. For a
     regression it is the mean response along the predictor, or with several, data against prediction.
+    A censored regression has a survival curve for each level or third of the predictor, or of the prediction.
 
     Parameters
     ----------
@@ -115,5 +117,6 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
     figure, [axes] = panels()
     axes.set_title("The fit over the data")
     if design.predictors:
-        return finish(figure, *draw_regression(axes, model, fit, data, x))
+        draw = draw_survival_curves if data.censored.any() else draw_regression
+        return finish(figure, *draw(axes, model, fit, data, x))
     return finish(figure, (_draw_survival if data.censored.any() else _draw_distribution)(axes, model, fit, data))

@@ -47,9 +47,18 @@ class Observed:
         chosen = np.sort(np.random.default_rng(0).choice(count, most, replace=False))
         return chosen, f"Showing a random {most:,} of {count:,} rows."
 
+    @property
+    def is_right_censored(self) -> bool:
+        """Wherever it is censored at all."""
+        return not (self.censored & np.isnan(self.above)).any()
+
+    @property
+    def censoring_note(self) -> str:
+        return f"{self.weight[self.censored].sum():,.0f} of {self.weight.sum():,.0f} observations are censored."
+
     def survival(self) -> tuple[np.ndarray, np.ndarray]:
         """The steps of the Kaplan-Meier curve."""
-        if (self.censored & np.isnan(self.above)).any() or self.truncation_varies:
+        if not self.is_right_censored or self.truncation_varies:
             raise InputError(
                 "An empirical curve needs all censoring to be on the right, and one truncation for all rows."
             )

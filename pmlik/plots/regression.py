@@ -12,7 +12,7 @@ from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.parameters import match
-from pmlik.plots.canvas import COLOURS, GREY, INK, ORANGE, SERIES, literal, name_ticks
+from pmlik.plots.canvas import COLOURS, GREY, INK, SERIES, literal, name_ticks
 from pmlik.plots.observed import Observed, built
 
 _BINS = 10
@@ -26,14 +26,14 @@ def _predict(model: Model, fit: Estimate, rows: pd.DataFrame) -> np.ndarray:
     return model.predict(fit, rows, **options).to_numpy().reshape(len(rows), -1, 3).T
 
 
-def _is_factor(design: Design, column: pd.Series) -> bool:
+def is_factor(design: Design, column: pd.Series) -> bool:
     levelled = [name for factor in design.factors(with_response=False) for name in factor.levelled]
     grouping = [name for group in design.groups for name in group.by]
     return frames.is_text(column) or column.dtype.kind == "b" or column.name in levelled + grouping
 
 
 def _typical(design: Design, column: pd.Series) -> Any:
-    return column.mode().iloc[0] if _is_factor(design, column) else np.median(frames.numbers(column))
+    return column.mode().iloc[0] if is_factor(design, column) else np.median(frames.numbers(column))
 
 
 def _series(data: Observed, fit: Estimate, count: int) -> list[tuple[np.ndarray, str, str]]:
@@ -56,22 +56,19 @@ def _draw_averages(axes: Axes, x: np.ndarray, y: np.ndarray, weight: np.ndarray,
 
 
 def _draw_data(axes: Axes, x: np.ndarray, data: Observed) -> str:
-    """Outcomes are only readable as averages, which would in turn be biased for censored data."""
-    if not data.censored.any():
-        _draw_averages(axes, x, data.y, data.weight, color=INK, label="average of the data")
+    """Outcomes are only readable as averages."""
+    _draw_averages(axes, x, data.y, data.weight, color=INK, label="average of the data")
     if data.outcomes:
         return ""
-    chosen, note = data.sample()
-    for censored, marker, colour, name in ((False, "o", GREY, "data"), (True, "^", ORANGE, "censored")):
-        if len(rows := chosen[data.censored[chosen] == censored]):
-            style: Any = {"color": colour, "alpha": np.clip(8 / len(chosen) ** 0.5, 0.2, 0.7), "label": name}
-            axes.plot(x[rows], data.y[rows], marker, ms=3.5, mew=0, zorder=1, rasterized=True, **style)
+    rows, note = data.sample()
+    style: Any = {"color": GREY, "alpha": np.clip(8 / len(rows) ** 0.5, 0.2, 0.7), "label": "data"}
+    axes.plot(x[rows], data.y[rows], "o", ms=3.5, mew=0, zorder=1, rasterized=True, **style)
     return note
 
 
 def _along(axes: Axes, model: Model, fit: Estimate, data: Observed, frame: pd.DataFrame, x: str) -> str:
     design = built(model).design
-    levels = frames.levels_of(frame[x]) if _is_factor(design, frame[x]) else []
+    levels = frames.levels_of(frame[x]) if is_factor(design, frame[x]) else []
     places = pd.Index(levels).get_indexer(frame[x]) if levels else frames.numbers(frame[x])
     grid = np.arange(len(levels)) if levels else np.linspace(places.min(), places.max(), 100)
     rows = pd.DataFrame({name: _typical(design, frame[name]) for name in frame} | {x: levels or grid})

@@ -26,6 +26,7 @@ from pmlik.plots.canvas import (
     short_number,
     styled,
 )
+from pmlik.plots.claims import claim_along
 from pmlik.plots.selection import Names, affected, choose
 
 _MEASURES = {
@@ -159,9 +160,12 @@ def plot_washout(washout: Washout, var_names: Names = None, kind: str = "influen
         ``"influence"``: shift and weight against n, with their limits and the forecast.
         ``"densities"``: prior, likelihood and posterior at up to four sizes.
         ``"estimates"``: the MLE, the MAP and the posterior interval against n.
+        ``"claim"``: the probability of the washout's claim against n, under each prior.
     """
+    if kind == "claim":
+        return claim_along(washout)
     if kind not in _KINDS:
-        raise unknown("kind of washout plot", kind, _KINDS)
+        raise unknown("kind of washout plot", kind, [*_KINDS, "claim"])
     draw, most, remark = _KINDS[kind]
     labels, note = choose(var_names, affected(washout.influence), most, "those that the prior affects most")
     return finish(draw(washout, labels), remark, note)

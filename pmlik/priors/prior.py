@@ -1,7 +1,7 @@
 """A prior, held as the name of a PyMC distribution and its numerical arguments."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
@@ -63,13 +63,23 @@ class Form:
     keywords: tuple[str, ...]
     truncation: tuple[float, float] = _WHOLE_LINE
     opaque: Any = None
+    parts: tuple["Form", ...] = ()
 
     @property
     def flat(self) -> bool:
         return self.name in ("Flat", "HalfFlat")
 
+    def own(self, arguments: Mapping[str, Any], at: int) -> dict[str, Any]:
+        """Its arguments, from those of the mixture that has it as part ``at``."""
+        return {key: arguments[f"{key}[{at}]"] for key in self.keywords}
+
     def distribution(self, **arguments: Any) -> Any:
-        dist = getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
+        if self.parts:
+            weights = pt.stack([arguments[f"w[{at}]"] for at in range(len(self.parts))])
+            dists = [part.distribution(**part.own(arguments, at)) for at, part in enumerate(self.parts)]
+            dist = pm.Mixture.dist(weights / weights.sum(), dists)
+        else:
+            dist = getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
         if self.truncation == _WHOLE_LINE:
             return dist
         return pm.Truncated.dist(dist, *(end if math.isfinite(end) else None for end in self.truncation))
@@ -119,6 +129,22 @@ class Prior:
     truncation: tuple[float, float] = _WHOLE_LINE
     opaque: Any = None
     scaled_from: object = None
+    part_forms: tuple[Form, ...] = ()
+
+    @classmethod
+    def mixture(cls, weights: Sequence[float], parts: Sequence["Prior"]) -> "Prior":
+        """Its arguments are named for their parts, as ``w[0]`` and ``sigma[1]``."""
+        arguments = {f"w[{at}]": np.float64(weight) for at, weight in enumerate(weights)}
+        arguments |= {f"{key}[{at}]": value for at, part in enumerate(parts) for key, value in part.arguments.items()}
+        return cls("Mixture", arguments, part_forms=tuple(part.form for part in parts))
+
+    @cached_property
+    def parts(self) -> list["Prior"]:
+        return [Prior(form.name, form.own(self.arguments, at)) for at, form in enumerate(self.part_forms)]
+
+    @property
+    def weights(self) -> list[Any]:
+        return [self.arguments[f"w[{at}]"] for at in range(len(self.part_forms))]
 
     def __getstate__(self) -> dict[str, Any]:
         stated = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -126,7 +152,7 @@ class Prior:
 
     @cached_property
     def form(self) -> Form:
-        return Form(self.name, tuple(self.arguments), self.truncation, self.opaque)
+        return Form(self.name, tuple(self.arguments), self.truncation, self.opaque, self.part_forms)
 
     @property
     def flat(self) -> bool:
@@ -141,7 +167,7 @@ class Prior:
         """Whether it is so in the value, or in the value's coordinate in its domain."""
         if self.flat:
             return True
-        if self.opaque is not None:  # it may have parts narrower than any grid
+        if self.opaque is not None or self.parts:  # it may have parts narrower than any grid
             return False
         if self.joint:
             return _JOINT[self.name](**self.arguments)
@@ -169,6 +195,9 @@ class Prior:
     def _marks(self) -> list[Any]:
         if self.flat or self.joint:
             return [0.0 if self.name == "HalfFlat" else -math.inf, math.inf, math.nan]
+        if self.parts:
+            lows, highs = zip(*(part.support for part in self.parts), strict=True)
+            return [min(lows), max(highs), self.parts[int(np.argmax(self.weights))].centre]
         if self.opaque is not None:  # it may hold random variables, which only PyTensor can see past
             marks = [*support_of(self.opaque), support_point(self.opaque)]
             return [np.float64(pt.as_tensor(mark).eval(mode="FAST_COMPILE")) for mark in marks]
@@ -191,6 +220,7 @@ class Prior:
     def peaks(self) -> list[Any]:
         """Its centre and those of its parts, and a place beside each end at which its density rises."""
         found = [self.centre, *(_centres_of_parts(self.opaque) if self.opaque is not None else ())]
+        found += [peak for part in self.parts for peak in part.peaks]
         for end in self.support:
             with np.errstate(invalid="ignore"):
                 near, nearer = (end + share * (self.centre - end) for share in _BESIDE_AN_END)
@@ -204,6 +234,12 @@ class Prior:
             return self.flat
         spans = self.joint or (np.all(self.support[0] <= domain.low) and np.all(self.support[1] >= domain.high))
         return bool(spans and all(np.all(self.arguments.get(name) == 1) for name in _CONSTANT_WHEN[self.name]))
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether its arguments are in range, for a prior of each entry."""
+        is_possible = np.isfinite(self.log_density(self.centre)).all() and np.all(np.less(*self.support))
+        return bool(is_possible) and all(part.is_valid for part in self.parts)
 
     def log_density(self, value: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -232,6 +268,8 @@ class Prior:
         def show(value: Any) -> str:
             return f"[{', '.join(map(show, value))}]" if np.ndim(value) else number(float(value))
 
+        if self.parts:
+            return f"Mixture({show(self.weights)}, [{', '.join(part.text(number) for part in self.parts)}])"
         return f"{self.name}({', '.join(f'{key}={show(value)}' for key, value in self.arguments.items())})"
 
     def __repr__(self) -> str:

@@ -26,6 +26,9 @@ _CONSTRUCTORS: dict[str, Callable[..., dict[str, Any]]] = {
     "HalfNormal": lambda loc, sigma: {"sigma": sigma},
     "LKJCorr": lambda *inputs: {"eta": inputs[-1]},
 }
+_MIXTURES = ("MixtureRV", "MarginalMixtureRV")
+_WRAPPERS = (*_MIXTURES, "TruncatedRV")
+_SUM = 1e-5  # how far from 1 that of weights may be
 
 
 @cache
@@ -66,21 +69,49 @@ def parse(text: str) -> Prior:
         call = ast.parse(text.strip().removeprefix("pm."), mode="eval").body
     except (SyntaxError, ValueError):
         raise unreadable from None
-    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-        raise unreadable
-    name = call.func.id
-    if name not in _distributions():
-        raise unknown("continuous PyMC distribution", name, _distributions())
-    keywords = _keywords(name)
+    try:
+        return _from_call(call, text)
+    except InputError:
+        raise
+    except (ValueError, TypeError):
+        raise unreadable from None
+
+
+def _arguments(call: ast.Call, name: str, keywords: Sequence[str], text: str) -> dict[str, ast.expr]:
     given = dict(zip(keywords, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
     if len(given) < len(call.args) + len(call.keywords):
         raise InputError(f"The prior {text!r} has too many arguments. {name} takes: {', '.join(keywords)}.")
     for key in given.keys() - set(keywords):
         raise unknown(f"argument of {name}", key, keywords)
-    try:
-        return _described(name, {key: ast.literal_eval(_Infinity().visit(node)) for key, node in given.items()})
-    except (ValueError, TypeError):
-        raise unreadable from None
+    return given
+
+
+def _mixture(weights: Any, parts: Sequence[Prior]) -> Prior | None:
+    """None unless each part is a plain density of one number."""
+    are_plain = all(part.opaque is None and not (part.flat or part.joint or part.parts) for part in parts)
+    if not are_plain or any(np.ndim(value) for part in parts for value in part.arguments.values()):
+        return None
+    if np.shape(weights) != (len(parts),) or len(parts) < 2 or np.min(weights) < 0 or abs(np.sum(weights) - 1) > _SUM:
+        raise InputError(
+            f"A Mixture needs two or more parts, and for each a weight. They add up to 1, unlike {weights}."
+        )
+    return Prior.mixture(weights, parts)
+
+
+def _from_call(call: ast.expr, text: str) -> Prior:
+    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+        raise ValueError(text)
+    name = call.func.id
+    if name == "Mixture":
+        match _arguments(call, name, ("w", "comp_dists"), text):
+            case {"w": weights, "comp_dists": ast.List(parts) | ast.Tuple(parts)}:
+                if found := _mixture(ast.literal_eval(weights), [_from_call(part, text) for part in parts]):
+                    return found
+        raise InputError(f"Cannot read {text!r}. Write it as in 'Mixture([0.8, 0.2], [Beta(40, 10), Beta(1, 1)])'.")
+    if name not in _distributions():
+        raise unknown("continuous PyMC distribution", name, [*_distributions(), "Mixture"])
+    given = _arguments(call, name, _keywords(name), text)
+    return _described(name, {key: ast.literal_eval(_Infinity().visit(node)) for key, node in given.items()})
 
 
 def _number(variable: Any) -> np.ndarray:
@@ -91,6 +122,10 @@ def from_pymc(dist: Any) -> Prior:
     """Describe an unnamed PyMC distribution by name and numbers, where it has such a description."""
     op = dist.owner.op
     name = next((n for n, cls in _distributions().items() if type(op) is cls.rv_type), None)
+    if type(op).__name__ in _MIXTURES and not dist.ndim:
+        _, weights, *parts = dist.owner.inputs
+        if len(parts) > 1 and (mixture := _mixture(_number(weights), [from_pymc(part) for part in parts])):
+            return mixture
     if name is None:
         shown = str_for_dist(dist).split("~")[-1].strip() if hasattr(op, "_print_name") else str(op)
         return Prior(shown, opaque=dist)
@@ -131,9 +166,6 @@ def _is_conditional(dist: Any) -> bool:
     return any(rv.name for rv in parents) or (bool(parents) and type(dist.owner.op).__name__ not in _WRAPPERS)
 
 
-_WRAPPERS = ("MixtureRV", "MarginalMixtureRV", "TruncatedRV")
-
-
 def _check_numbers(prior: Prior, variable: Variable) -> None:
     arguments = list(prior.arguments.values())
     if prior.name == "LKJCorr":
@@ -145,7 +177,7 @@ def _check_numbers(prior: Prior, variable: Variable) -> None:
     else:
         if np.broadcast_shapes(variable.shape, *map(np.shape, arguments)) != variable.shape:
             raise ValueError(f"its arguments do not fit the shape {variable.shape}")
-        valid = np.isfinite(prior.log_density(prior.centre)).all() and np.all(np.less(*prior.support))
+        valid = prior.is_valid
     if not valid:
         raise ValueError("an argument is out of range")
 

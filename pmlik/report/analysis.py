@@ -1,21 +1,25 @@
 """The fits that a report's sections share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from pmlik.claims.robustness import Robustness
 from pmlik.density.graph.latent import LatentMarginal
 from pmlik.errors import FitError, InputError
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.summary import Summary
 from pmlik.influence.washout import Washout
 from pmlik.model import Given, Model
 from pmlik.plots.selection import affected, ranked
+from pmlik.priors.reading import read_prior
 from pmlik.report.page import Gallery, Picture, Skipped, Table
 
 MOST_PLOTTED = 4
@@ -36,39 +40,95 @@ def picture(what: str, plot: Callable[..., Figure], *arguments: Any, **options: 
     return attempt(what, lambda: Picture(plot(*arguments, **options), what))
 
 
+def _as_text(given: Any, name: str) -> str:
+    prior = read_prior(given, name)
+    return given if isinstance(given, str) else prior.text() if prior.opaque is None else prior.name
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a report is asked for, as `write_report` describes it."""
+
+    seed: int
+    fit: Given = None
+    claim: str | None = None
+    prob: float = 0.95
+    priors: Mapping[str, Any] | None = None
+    washout: bool = True
+    progressbar: bool = True
+
+    @property
+    def priors_as_text(self) -> dict[str, Any]:
+        return {
+            name: own if isinstance(own, str) else {key: _as_text(prior, key) for key, prior in own.items()}
+            for name, own in (self.priors or {}).items()
+        }
+
+
 @dataclass(frozen=True)
 class Analysis:
     model: Model
-    seed: int
+    brief: Brief
     comparison: Comparison
-    washout: Washout | Skipped
-    influence: pd.DataFrame | Skipped
-    verdicts: pd.Series
 
     @classmethod
-    def run(cls, model: Model, seed: int, fit: Given, with_washout: bool, progressbar: bool) -> Self:
-        options: dict[str, Any] = {"random_seed": seed, "progressbar": progressbar}
-        comparison = model.compare(fit=fit, **options)
-        is_dear = comparison.posterior.attrs["method"] != "independence"
-        options["fit"] = comparison.posterior if is_dear else None
-        washout = (
-            attempt("The washout", model.washout, **options)
-            if with_washout
-            else Skipped("The washout", "It was turned off for this report.")
-        )
-        if isinstance(washout, Washout):
-            return cls(model, seed, comparison, washout, washout.influence, washout.verdicts())
-        found = attempt("The prior's influence", model.influence, seed, fit=options["fit"])
-        if isinstance(found, Skipped):
-            return cls(model, seed, comparison, washout, found, pd.Series())
-        return cls(model, seed, comparison, washout, found.table, found.verdicts)
+    def run(cls, model: Model, brief: Brief) -> Self:
+        return cls(model, brief, model.compare(fit=brief.fit, random_seed=brief.seed, progressbar=brief.progressbar))
+
+    @property
+    def seed(self) -> int:
+        return self.brief.seed
+
+    @property
+    def _dear_draws(self) -> Given:
+        """Influence is measured on a set number of draws, so cheap ones are taken afresh."""
+        draws = self.comparison.posterior
+        return None if draws.attrs["method"] == "independence" else draws
+
+    @property
+    def _claim(self) -> dict[str, Any]:
+        brief = self.brief
+        return {} if brief.claim is None else {"claim": brief.claim, "prob": brief.prob, "priors": brief.priors}
+
+    @cached_property
+    def robustness(self) -> Robustness | Skipped | None:
+        if not self._claim:
+            return None
+        options = {"random_seed": self.seed, "fit": self.comparison.posterior, "progressbar": self.brief.progressbar}
+        return attempt("The claim", self.model.robustness, **self._claim, **options)
+
+    @cached_property
+    def side_by_side(self) -> Summary | None:
+        priors = self.brief.priors
+        return self.model.side_by_side(priors, self.seed, fit=self.comparison.posterior) if priors else None
+
+    @cached_property
+    def washout(self) -> Washout | Skipped:
+        if not self.brief.washout:
+            return Skipped("The washout", "It was turned off for this report.")
+        options = {"random_seed": self.seed, "fit": self._dear_draws, "progressbar": self.brief.progressbar}
+        return attempt("The washout", self.model.washout, **self._claim, **options)
+
+    @cached_property
+    def _influence(self) -> tuple[pd.DataFrame | Skipped, pd.Series]:
+        if isinstance(self.washout, Washout):
+            return self.washout.influence, self.washout.verdicts()
+        found = attempt("The prior's influence", self.model.influence, self.seed, fit=self._dear_draws)
+        return (found, pd.Series()) if isinstance(found, Skipped) else (found.table, found.verdicts)
+
+    @property
+    def influence(self) -> pd.DataFrame | Skipped:
+        return self._influence[0]
+
+    @property
+    def verdicts(self) -> pd.Series:
+        return self._influence[1]
 
     @cached_property
     def order(self) -> list[str]:
-        """The labels, from the one that the prior affects most."""
-        if isinstance(self.influence, Skipped):
-            return list(self.comparison.table.index)
-        return ranked(affected(self.influence))
+        """The user's quantities, and then the other labels from the one that the prior affects most."""
+        rest = self.comparison.table.index if isinstance(self.influence, Skipped) else ranked(affected(self.influence))
+        return list(dict.fromkeys([*self.model.quantities, *rest]))
 
     @cached_property
     def tree(self) -> xr.DataTree:
@@ -93,7 +153,8 @@ class Analysis:
     def plotted_note(self) -> str:
         count = len(self.order)
         which = "first" if isinstance(self.influence, Skipped) else "that the prior affects most"
-        return f" The plots show {MOST_PLOTTED} of {count} parameters: those {which}." * (count > MOST_PLOTTED)
+        which = f"your quantities, and then those {which}" if self.model.quantities else f"those {which}"
+        return f" The plots show {MOST_PLOTTED} of {count} parameters: {which}." * (count > MOST_PLOTTED)
 
     def gallery(
         self, what: str, plot: Callable[..., Figure], result: Any, most: int = MOST_PLOTTED, **options: Any
@@ -102,6 +163,8 @@ class Analysis:
         return Gallery([picture(f"{what} of {k}", plot, result, k, **options) for k in self.order[:most]])
 
     def table(self, frame: pd.DataFrame, caption: str) -> Table:
+        """With the user's quantities first."""
+        frame = frame.iloc[np.argsort(~frame.index.isin(self.model.quantities), kind="stable")]
         if len(frame) <= MOST_LISTED:
             return Table(frame, caption)
         kept = frame[frame.index.isin(self.order[:MOST_LISTED])]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pmlik.errors import listing
 from pmlik.inference.comparison import MAP_GAP
-from pmlik.influence.verdict import CONFLICT_LIMIT, LIMITS, matters, note_of
+from pmlik.influence.verdict import CONFLICT_LIMIT, LIMITS, matters, shared_notes, without_note
 from pmlik.report.analysis import MOST_LISTED, Analysis
 from pmlik.report.page import Answer, Skipped, Verdict
 
@@ -18,10 +18,8 @@ _RULE = (
 
 
 def _verdict(label: str, row: pd.Series, sentence: str) -> Verdict:
-    """Reasons for missing measures repeat from label to label, so the influence section lists them once."""
-    text, outcome = sentence.removeprefix(f"{label}: "), matters(row)
-    if outcome is not None:
-        text = text.removesuffix(note_of(row)).rstrip()
+    """Reasons for missing measures repeat from label to label, so each is listed once, apart."""
+    text, outcome = without_note(sentence, row).removeprefix(f"{label}: "), matters(row)
     return Verdict(label, text[0].upper() + text[1:], outcome, bool(row["conflict_p"] < CONFLICT_LIMIT))
 
 
@@ -52,7 +50,9 @@ def answer(analysis: Analysis) -> Answer:
     if isinstance(influence, Skipped):
         return Answer(*_headline([]), [influence.why, *remarks], [], comparison.misfit)
     verdicts = [_verdict(k, influence.loc[k], analysis.verdicts[k]) for k in analysis.order]
-    verdicts.sort(key=lambda v: (v.matters is False and not v.conflict, v.matters is None))
+    own = analysis.model.quantities
+    verdicts.sort(key=lambda v: (v.label not in own, v.matters is False and not v.conflict, v.matters is None))
     if clashes := [verdict.label for verdict in verdicts if verdict.conflict]:
         remarks.insert(0, f"Prior and data disagree about {listing(clashes, 5)}.")
-    return Answer(*_headline(verdicts), [" ".join(remarks), _RULE], verdicts[:MOST_LISTED], comparison.misfit)
+    reasons = shared_notes(influence.loc[[verdict.label for verdict in verdicts if verdict.matters is None]])
+    return Answer(*_headline(verdicts), [" ".join(remarks), *reasons, _RULE], verdicts[:MOST_LISTED], comparison.misfit)

@@ -1,10 +1,10 @@
 """Computing all that a report says."""
 
-from pmlik.influence.washout import Washout
-from pmlik.model import Given, Model
+from pmlik.model import Model
 from pmlik.report import diagnostics, results
-from pmlik.report.analysis import Analysis
+from pmlik.report.analysis import Analysis, Brief
 from pmlik.report.answer import answer
+from pmlik.report.opening import opening_sections
 from pmlik.report.page import Report, Skipped
 from pmlik.report.provenance import provenance_section
 from pmlik.sources.built import Built
@@ -28,17 +28,22 @@ def _default_title(model: Model) -> str:
     return f"{design.family.name.replace('_', ' ').capitalize()} {kind} of {response}"
 
 
-def compose(
-    model: Model, seed: int, fit: Given, title: str | None, washout: bool, progressbar: bool, code: str
-) -> Report:
-    analysis = Analysis.run(model, seed, fit, washout, progressbar)
-    count = len(analysis.order)
+def _unless_skipped[T](found: T | Skipped) -> T | None:
+    return None if isinstance(found, Skipped) else found
+
+
+def compose(model: Model, brief: Brief, title: str | None, code: str) -> Report:
+    analysis = Analysis.run(model, brief)
+    count = len(analysis.order) - len(model.quantities)
     return Report(
         title or _default_title(model),
         f"{model.n:,} observations, {count:,} parameter{'s' * (count != 1)}",
+        opening_sections(analysis),
         answer(analysis),
-        [*(section(analysis) for section in _SECTIONS), provenance_section(code, seed)],
+        [*(section(analysis) for section in _SECTIONS), provenance_section(code, brief.seed)],
         analysis.comparison,
-        analysis.washout if isinstance(analysis.washout, Washout) else None,
-        None if isinstance(analysis.influence, Skipped) else analysis.influence,
+        washout=_unless_skipped(analysis.washout),
+        influence=_unless_skipped(analysis.influence),
+        robustness=_unless_skipped(analysis.robustness),
+        side_by_side=analysis.side_by_side,
     )

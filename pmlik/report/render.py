@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 import warnings
 from typing import Any
 
@@ -10,8 +9,7 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from pmlik.inference.summary import format_number
-from pmlik.report.page import Report
+from pmlik.report.page import Report, cell
 
 # The browser sets the text, so it stays sharp and has every script's letters.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "pmlik", "svg.image_inline": True, "savefig.bbox": None}
@@ -26,16 +24,6 @@ def _image(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if math.isnan(value):
-        return "–"
-    value += 0.0  # a rounded -0 would print with its sign
-    text = f"{value:,.0f}" if 1e3 <= abs(value) < 1e4 else format_number(value)
-    return text.replace("inf", "∞").replace("-", "−")
-
-
 def render(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pmlik.report"),
@@ -44,5 +32,5 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "cell": _cell, "kind": lambda block: type(block).__name__}
+    environment.filters |= {"image": _image, "cell": cell, "kind": lambda block: type(block).__name__}
     return environment.get_template("report.html").render(report=report)

@@ -1,7 +1,5 @@
 """The sections on the model, its estimates, its likelihood and its priors' influence."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -9,20 +7,24 @@ from pmlik import plots
 from pmlik.errors import listing
 from pmlik.inference.comparison import MAP_GAP
 from pmlik.influence.influence import MEASURES
+from pmlik.influence.verdict import matters, shared_notes
 from pmlik.influence.washout import Washout
 from pmlik.plots.selection import ranked
 from pmlik.report.analysis import MOST_PLOTTED, Analysis, picture
-from pmlik.report.page import Block, Code, Gallery, Heading, Notes, Section, Skipped, Table, Text
+from pmlik.report.page import Block, Code, Gallery, Heading, Notes, Section, Skipped, Table, Text, rounded
 
 _ESTIMATES = {
     "mle": "MLE",
     "mle_se": "MLE se",
+    "mle_low": "MLE 2.5%",
+    "mle_high": "MLE 97.5%",
     "map": "MAP",
     "map_se": "MAP se",
     "joint_mode": "joint mode",
     "laplace": "Laplace mean",
     "laplace_sd": "Laplace sd",
     "mean": "posterior mean",
+    "median": "posterior median",
     "sd": "posterior sd",
     "low": "2.5%",
     "high": "97.5%",
@@ -39,11 +41,6 @@ _MEANINGS = [
     "conflict_p: small where the data would be a surprise under the prior.",
     "shift_mcse: the Monte Carlo error of shift. A verdict within two of these of the limit is a close call.",
 ]
-
-
-def _rounded(table: pd.DataFrame, columns: Sequence[str], figures: int) -> pd.DataFrame:
-    """More significant figures than a column has would only be noise to read past."""
-    return table.assign(**{name: table[name].map(lambda v: float(f"{v:.{figures}g}")) for name in columns})
 
 
 def model_section(analysis: Analysis) -> Section:
@@ -63,7 +60,7 @@ def model_section(analysis: Analysis) -> Section:
 
 def estimates_section(analysis: Analysis) -> Section:
     comparison = analysis.comparison
-    table = _rounded(comparison.table, ["mle_se", "map_se", "laplace_sd", "sd"], 3)
+    table = rounded(comparison.table, ["mle_se", "map_se", "laplace_sd", "sd"], 3)
     misled = ranked(table["map_gap"][table["map_gap"].abs() > MAP_GAP])
     extra = [label for label in misled if label not in analysis.order[:MOST_PLOTTED]][:2]
     shown = analysis.order[:MOST_PLOTTED] + extra
@@ -119,13 +116,14 @@ def likelihood_section(analysis: Analysis) -> Section:
 
 def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
     columns = [*MEASURES, "shift_mcse"]
-    reasons = table["note"].str.split("; ").explode()
-    gaps = [f"{listing(rows.index, 5)}: {why}." for why, rows in reasons.groupby(reasons) if why]
-    return [analysis.table(_rounded(table[columns], columns, 3), "At the data in hand."), Notes(_MEANINGS + gaps)]
+    return [
+        analysis.table(rounded(table[columns], columns, 3), "At the data in hand."),
+        Notes(_MEANINGS + shared_notes(table[[matters(row) is not None for _, row in table.iterrows()]])),
+    ]
 
 
 def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
-    needed = _rounded(washout.forecast(), ["n", "low", "high"], 2)
+    needed = rounded(washout.forecast(), ["n", "low", "high"], 2)
     needed.loc[needed["reason"] != "forecast", ["low", "high"]] = np.nan
     needed = needed.rename(columns={"n": f"{washout.unit} needed", "reason": "basis"})
     bands = f" The bands span {len(washout.points)} random orders of the same {washout.unit}, not sampling error."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,7 @@ from pmlik.sources.data import Data
 from pmlik.sources.forecaster import Forecaster
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.population import draw_effects
+from pmlik.sources.request import Request
 from pmlik.sources.source import Fit, Source, tally
 
 _FURTHEST_UNITLESS = 300  # stands for an edge of the domain, where only coordinates can be taken
@@ -108,7 +109,7 @@ class Built(CachesStayBehind):
 
     @property
     def functionals(self) -> Mapping[str, Functional]:
-        return {"mean": partial(functionals.mean, self.data)}
+        return functionals.functionals_of(self.data)
 
     def pymc(self) -> Any:
         return export.export(self.data.rows, self._terms, self.posterior)
@@ -191,14 +192,14 @@ class Built(CachesStayBehind):
         return {name: value for name, value in self.design.family.report(draws).items() if not np.isnan(value).all()}
 
     def predict(
-        self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
-    ) -> pd.DataFrame:
+        self, fit: Fit, data: Any, request: Request, rng: np.random.Generator, **options: Any
+    ) -> pd.DataFrame | xr.DataArray:
         rows, has_options = self.data.rows.rows, any(option is not None for option in options.values())
         if data is None and not has_options and self.design.columns(with_response=False):
             design, frame = self.design, self.data.frame if rows.in_memory else rows.table
         else:
             design, frame = inputs.for_prediction(self.design, data, options)
-        return prediction.predict(self.data, design, frame, fit, kind, prob, rng)
+        return prediction.predict(self.data, design, frame, fit, request, rng)
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:
         values = self.prior_draws(rng, count)

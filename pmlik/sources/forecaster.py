@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 
+from pmlik import limits
 from pmlik.density.rows.data import RowData
-from pmlik.density.rows.kernel import evaluator
+from pmlik.density.rows.kernel import Signature, evaluator
 from pmlik.density.rows.slots import Slots
 from pmlik.design.columns.frames import levels_of
 from pmlik.design.columns.response import Table
@@ -20,11 +21,14 @@ from pmlik.design.rows import take
 from pmlik.errors import InputError
 from pmlik.families.family import Family
 from pmlik.families.simulation import simulate
+from pmlik.families.tails import Tail, mass_formula, tail_formula
 from pmlik.parallel import CHUNK, chunks
 from pmlik.parameters import Values, batch_size
 from pmlik.sources.population import averaged, draw_effects, predictor_roots
 
 _ENTRIES_AT_ONCE = 1_000_000
+
+type Evaluator = Callable[[dict[str, Any], tuple[int, ...]], np.ndarray]  # from a kernel's symbols and their shape
 
 
 @cache
@@ -40,6 +44,35 @@ def mean_response(family: Family, levels: int) -> Callable[..., Any]:
     if family.mean is None:
         raise InputError(f"The {family.name} family declares no mean. Use kind='response'.")
     return family.mean
+
+
+def _by_summing(signature: Signature, upper: bool) -> Evaluator:
+    """For whole numbers with no formula for a tail."""
+    mass = evaluator(signature, mass_formula(signature.family), with_response=True)
+
+    def evaluate(inputs: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
+        y, total = inputs["y"], np.zeros(shape)
+        most = np.nanmax(y, initial=0)
+        limits.require(most, limits.SUMMED_COUNTS, "counts to add the chances of", "Give the family a `logcdf`.")
+        for count in np.arange(signature.family.values.low, most + 1, dtype=float):
+            total += np.where(count <= y, mass(inputs | {"y": count}, shape), 0)
+        return (1 - total).clip(0) if upper else total
+
+    return evaluate
+
+
+@lru_cache(maxsize=256)
+def _tail_evaluator(signature: Signature, upper: bool) -> Evaluator:
+    family = signature.family
+    has_formula = family.logsf or family.logcdf
+    if family.values.discrete and not has_formula:
+        return _by_summing(signature, upper)
+    return evaluator(signature, tail_formula(family, upper), with_response=True)
+
+
+def require_tails(data: RowData) -> None:
+    for upper in (False, True):
+        _tail_evaluator(data.signature, upper)
 
 
 def with_any_groups(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
@@ -123,12 +156,12 @@ class Forecaster:
             self, table=self.table | {f"Z:{key}": self.table[f"Z:{key}"] * rows for key, rows in kept.items()}
         )
 
-    def _averaged(self, build: Callable[..., Any], mark: str) -> np.ndarray:
+    def _averaged(self, evaluate: Evaluator, mark: str) -> np.ndarray:
+        """Over the population of groups, in the rows with that mark."""
         design, slots = self.data.design, [slot for slot in self.slots.linear if slot.effects]
         marked = {group.key: self.table[f"{mark}:{group.key}"] for group in design.groups}
         inputs = self._with_terms({key: ~rows for key, rows in marked.items()})._inputs()
-        evaluate = evaluator(self.data.signature, build)
-        if self.data.has_mean_linear_in_effects or not np.any(list(marked.values())):
+        if not np.any(list(marked.values())):
             return evaluate(inputs, self.shape)
         roots = predictor_roots(design, slots, self._with_terms(marked).table, self.natural)
         centres = {slot.symbol: inputs[slot.symbol] for slot in slots}
@@ -136,10 +169,27 @@ class Forecaster:
 
     def means(self, over: str) -> np.ndarray:
         """Averaged over the population of groups, in the rows with that mark."""
-        build = mean_response(self.data.design.family, len(self.data.design.levels))
-        if not self.data.design.groups:
-            return self.evaluate(build)
-        return np.concatenate([part._averaged(build, over) for part in self.parts(CHUNK)], axis=1)
+        design = self.data.design
+        build = mean_response(design.family, len(design.levels))
+        if not design.groups or self.data.has_mean_linear_in_effects:
+            return self._with_terms({g.key: ~self.table[f"{over}:{g.key}"] for g in design.groups}).evaluate(build)
+        evaluate = evaluator(self.data.signature, build)
+        return np.concatenate([part._averaged(evaluate, over) for part in self.parts(CHUNK)], axis=1)
+
+    def tails(self, over: str) -> Tail:
+        """From values over (draw, row), averaged like `means`."""
+        support = self.data.design.family.values
+        count = len(self.data.design.levels) if self.data.design.family.support == "category" else 0
+        top = self.table.get("trials", count - 1 if count else support.high)
+
+        def tail(y: np.ndarray, upper: bool) -> np.ndarray:
+            y, evaluate = np.floor(y) if support.discrete else y, _tail_evaluator(self.data.signature, upper)
+            is_below, is_above = y < support.low if support.discrete else y <= support.low, y >= top
+            inside = np.where(is_below | is_above, np.nan, y)
+            found = self._averaged(lambda inputs, shape: evaluate(inputs | {"y": inside}, shape), over)
+            return np.where(is_below, upper, np.where(is_above, not upper, found))
+
+        return tail
 
     def responses(self, rng: np.random.Generator) -> np.ndarray:
         family, count = self.data.design.family, self.shape[0] * self.shape[1]

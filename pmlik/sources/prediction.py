@@ -1,10 +1,15 @@
 """Means and new responses of a built model, from an estimate or from posterior draws."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from pmlik import limits
 from pmlik.density.marginal import expand
 from pmlik.density.rows.kernel import evaluator
 from pmlik.design.columns.response import Table
@@ -18,6 +23,8 @@ from pmlik.parallel import chunks, parallel_map
 from pmlik.parameters import Values
 from pmlik.sources.data import Data
 from pmlik.sources.forecaster import Forecaster, mean_response, parameter
+from pmlik.sources.request import Request
+from pmlik.sources.statistics import as_response, checked_probability, checked_threshold, quantiles
 
 _DRAWS = 4000
 _PROBE = 1e-4  # in sds, for the slope of a mean
@@ -51,22 +58,40 @@ def _basis(fit: Estimate) -> np.ndarray:
     return fit.mode_for_errors.basis * ~fit.mode.at_limit[:, None]
 
 
-def _from_draws(forecaster: Forecaster, kind: str, prob: float, central: bool, rng: np.random.Generator) -> np.ndarray:
-    family = forecaster.data.design.family
-    has_mean = kind == "mean" or family.mean is not None
+def _statistics(part: Forecaster, request: Request, over: str) -> np.ndarray:
+    """Over (draw, row), with the population standing for the group in rows that have that mark."""
+    design = part.data.design
+    if request.survival is not None:
+        return part.tails(over)(np.asarray(checked_threshold(design, request.survival)), True) + np.zeros(part.shape)
+    if request.quantile is not None:
+        p = checked_probability(design, request.quantile)
+        return as_response(design, quantiles(part.data, part.tails(over), p, part.shape))
+    return part.means(over)
 
-    def summarise(task: tuple[Forecaster, np.random.Generator]) -> np.ndarray:
-        part, own = task
-        spread = part.means(over="unnamed") if kind == "mean" else part.responses(own)
-        if kind == "mean" and not part.has_new_groups:
-            means = spread
-        else:
-            means = (part.first() if central else part).means(over="unseen") if has_mean else np.nan * spread
-        ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails(prob), axis=-1, method="inverted_cdf")
-        return np.stack([means[0] if central else means.mean(axis=0), *ends], axis=-1)
 
+def _spread(part: Forecaster, request: Request, rng: np.random.Generator) -> np.ndarray:
+    return _statistics(part, request, "unnamed") if request.kind == "mean" else part.responses(rng)
+
+
+def _in_parts(
+    forecaster: Forecaster, request: Request, rng: np.random.Generator, function: Callable[..., np.ndarray]
+) -> list[np.ndarray]:
     parts = list(forecaster.parts())
-    return np.concatenate(parallel_map(summarise, zip(parts, rng.spawn(len(parts)), strict=True), kind == "mean"))
+    tasks = zip(parts, rng.spawn(len(parts)), strict=True)
+    return parallel_map(lambda task: function(task[0], request, task[1]), tasks, request.kind == "mean")
+
+
+def _summarised(central: bool, part: Forecaster, request: Request, rng: np.random.Generator) -> np.ndarray:
+    """If ``central``, the first draw is the estimate."""
+    spread = _spread(part, request, rng)
+    if request.kind == "mean" and not part.has_new_groups:
+        centres = spread
+    elif request.kind == "mean" or part.data.design.family.mean is not None:
+        centres = _statistics(part.first() if central else part, request, "unseen")
+    else:
+        centres = np.nan * spread
+    ends = np.quantile(np.moveaxis(spread, 0, -1).copy(), tails(request.prob), axis=-1, method="inverted_cdf")
+    return np.stack([centres[0] if central else centres.mean(axis=0), *ends], axis=-1)
 
 
 def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.ndarray:
@@ -107,24 +132,32 @@ def _is_normal_linear(design: Design) -> bool:
 
 
 def predict(
-    data: Data, design: Design, frame: pd.DataFrame, fit: Any, kind: str, prob: float, rng: np.random.Generator
-) -> pd.DataFrame:
+    data: Data, design: Design, frame: pd.DataFrame, fit: Any, request: Request, rng: np.random.Generator
+) -> pd.DataFrame | xr.DataArray:
     family, is_estimate = design.family, isinstance(fit, Estimate)
-    outcomes = design.levels if family.support == "category" or family.multivariate else ()
-    if kind == "response" and family.support == "category":
+    is_by_outcome = request.is_plain and (family.support == "category" or family.multivariate)
+    outcomes = design.levels if is_by_outcome else ()
+    if request.kind == "response" and family.support == "category":
         raise InputError("Categories have no interval. Use kind='mean', which gives the probability of each.")
     if not len(frame):
         raise InputError("There are no rows to predict.")
-    has_closed_form = is_estimate and not (outcomes or design.groups or fit.posterior.space.box.intervals)
-    if has_closed_form and (kind == "mean" or _is_normal_linear(design)):
-        found = _from_curvature(data, fit, rows := design.encode_new(frame), prob)
-        if kind == "response":
-            found[:, 1:] = _of_gaussian_response(data, fit, rows, prob)
+    is_simple = request.is_plain and not (request.draws or outcomes or design.groups)
+    has_closed_form = is_estimate and is_simple and not fit.posterior.space.box.intervals
+    if has_closed_form and (request.kind == "mean" or _is_normal_linear(design)):
+        found = _from_curvature(data, fit, rows := design.encode_new(frame), request.prob)
+        if request.kind == "response":
+            found[:, 1:] = _of_gaussian_response(data, fit, rows, request.prob)
     else:
         values = (
             estimate_values(fit, rng) if is_estimate else posterior_values(fit["posterior"].dataset, data.variables)
         )
-        found = _from_draws(Forecaster.on_new_rows(data.rows, design, frame, values, rng), kind, prob, is_estimate, rng)
+        forecaster = Forecaster.on_new_rows(data.rows, design, frame, values, rng)
+        if request.draws:
+            count = math.prod(forecaster.shape) * max(len(outcomes), 1)
+            limits.require(count, limits.STORED_VALUES, "predicted values", "Use fewer rows or draws.")
+            found = np.concatenate(_in_parts(forecaster, request, rng, _spread), axis=1)
+            return request.as_draws(found, fit["posterior"].dataset, frame.index, outcomes)
+        found = np.concatenate(_in_parts(forecaster, request, rng, partial(_summarised, is_estimate)))
     index = (
         pd.MultiIndex.from_product([frame.index, outcomes], names=[frame.index.name, "outcome"])
         if outcomes

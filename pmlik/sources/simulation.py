@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
@@ -11,8 +10,8 @@ from pymc.distributions.shape_utils import change_dist_size
 
 from pmlik.density.graph.terms import SERIES
 from pmlik.errors import InputError, listing
-from pmlik.inference.intervals.central import tails
 from pmlik.internals import mean, rvs_in_graph
+from pmlik.sources.request import Request
 
 IN_PYTHON = {"mode": "FAST_COMPILE"}
 _MEAN, _RESPONSE = "pmlik mean", "pmlik response"
@@ -50,23 +49,34 @@ def on_its_parameters_rows(observed: Any) -> Any:
     return change_dist_size(rebuilt, rows.shape)
 
 
+def _statistic(observed: Any, request: Request) -> Any:
+    if request.is_plain:
+        return mean(observed)
+    if not isinstance(request.survival, int | float | np.number | None):
+        raise InputError(f"survival needs a value of the response, which is a number, not {request.survival!r}.")
+    if request.survival is None:
+        found = pm.icdf(observed, request.quantile, warn_rvs=False)
+    else:
+        at = request.survival if observed.dtype.startswith("float") else np.floor(request.survival)
+        found = pt.exp(pm.logccdf(observed, at, warn_rvs=False))
+    return pt.broadcast_to(found, observed.shape)
+
+
 def predicted(
-    model: Any, observed: Any, draws: xr.Dataset, kind: str, prob: float, rng: np.random.Generator
-) -> tuple[np.ndarray | None, pd.DataFrame]:
-    """The mean at the first draw, if PyMC has a formula for it, and the table over all draws. It adds to the model."""
+    model: Any, observed: Any, draws: xr.Dataset, request: Request, rng: np.random.Generator
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Over (draw, row): the statistic, if PyMC has a formula for it, and what was asked for. It adds to the model."""
     try:
-        names = [pm.Deterministic(_MEAN, mean(observed), model=model).name]
+        names = [pm.Deterministic(_MEAN, _statistic(observed, request), model=model).name]
     except NotImplementedError:
-        if kind == "mean":
-            raise InputError("PyMC has no mean for this response. Use kind='response'.") from None
+        if request.kind == "mean":
+            what = "mean" if request.is_plain else "such formula"
+            raise InputError(f"PyMC has no {what} for this response. Use kind='response'.") from None
         names = []
-    if kind == "response":
+    if request.kind == "response":
         names.append(model.register_rv(observed.owner.clone().default_output(), _RESPONSE, default_transform=None).name)
     for rv in model.observed_RVs:  # its old data may not fit a dimension's new length
         model.named_vars_to_dims.pop(rv.name, None)
     found = simulate(model, draws, names, rng)
     arrays = [np.reshape(found[name].values, (draws.sizes["chain"] * draws.sizes["draw"], -1)) for name in names]
-    low, high = np.quantile(arrays[-1], tails(prob), axis=0, method="inverted_cdf")
-    return arrays[0][0] if _MEAN in names else None, pd.DataFrame(
-        {"mean": arrays[0].mean(axis=0), "low": low, "high": high}
-    )
+    return arrays[0] if _MEAN in names else None, arrays[-1]

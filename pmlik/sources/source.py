@@ -12,6 +12,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
 from pmlik.language import Functional
 from pmlik.parameters import Values
+from pmlik.sources.request import Request
 
 type Fit = Estimate | xr.DataTree
 
@@ -71,8 +72,8 @@ class Source(Protocol):
         ...
 
     def predict(
-        self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
-    ) -> pd.DataFrame: ...
+        self, fit: Fit, data: Any, request: Request, rng: np.random.Generator, **options: Any
+    ) -> pd.DataFrame | xr.DataArray: ...
 
     def points_of(self, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
         """A posterior group as points of `posterior`, and any latent effects."""

@@ -26,6 +26,7 @@ from pmlik.density.target import defined
 from pmlik.errors import InputError, listing
 from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.intervals.central import tails
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.given import posterior_values
 from pmlik.internals import default_transform, get_transformed_name, model_free_rv, toposort_replace
@@ -37,6 +38,7 @@ from pmlik.priors.prior import resized
 from pmlik.priors.reading import read_prior
 from pmlik.sources import bambi
 from pmlik.sources.prediction import estimate_values
+from pmlik.sources.request import Request
 from pmlik.sources.simulation import IN_PYTHON, on_its_parameters_rows, predicted, simulate
 from pmlik.sources.source import Fit, Source, tally
 
@@ -238,19 +240,26 @@ class Wrapped(CachesStayBehind):
         return dataset(self._terms.variables.values(), self._free_values(draws), draws.sizes["chain"])
 
     def predict(
-        self, fit: Fit, data: Any, kind: str, prob: float, rng: np.random.Generator, **options: Any
-    ) -> pd.DataFrame:
+        self, fit: Fit, data: Any, request: Request, rng: np.random.Generator, **options: Any
+    ) -> pd.DataFrame | xr.DataArray:
         model = self._with_data({} if data is None else data, options.get("coords"))
         if not model.observed_RVs:
             raise InputError("The model has no observed variable to predict.")
         names = [rv.name for rv in model.observed_RVs]
         observed = model[match(options.get("var_name") or names[0], names)]
         observed = observed if data is None else on_its_parameters_rows(observed)
+        if isinstance(fit, Estimate):
+            draws = dataset(self._terms.variables.values(), estimate_values(fit, rng), 1)
+        else:
+            draws = self._free(fit["posterior"].to_dataset())
+        centres, spread = predicted(model, observed, draws, request, rng)
+        if request.draws:
+            return request.as_draws(spread, draws, range(spread.shape[1]))
+        low, high = np.quantile(spread, tails(request.prob), axis=0, method="inverted_cdf")
+        table = pd.DataFrame({"mean": (spread if centres is None else centres).mean(axis=0), "low": low, "high": high})
         if not isinstance(fit, Estimate):
-            return predicted(model, observed, self._free(fit["posterior"].to_dataset()), kind, prob, rng)[1]
-        draws = dataset(self._terms.variables.values(), estimate_values(fit, rng), 1)
-        at_estimate, table = predicted(model, observed, draws, kind, prob, rng)
-        table = table if at_estimate is None else table.assign(mean=at_estimate)
+            return table
+        table = table if centres is None else table.assign(mean=centres[0])
         return table.assign(low=np.nan, high=np.nan) if fit.se.isna().any() else table
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:

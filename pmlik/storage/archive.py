@@ -43,8 +43,8 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     model
         From `iid`, `regression` or `mixture`.
     results
-        By any names: this model's estimates, an `Influence`, DataTrees, Datasets, data frames and
-        Series. ArviZ opens the file as the first DataTree.
+        By any names: this model's estimates, an `Influence`, a `Robustness`, DataTrees, Datasets, data
+        frames and Series. ArviZ opens the file as the first DataTree.
 
     Raises
     ------

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from pmlik.claims.robustness import Robustness
 from pmlik.errors import InputError
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
@@ -20,7 +21,8 @@ _INSTEAD = {
     Comparison: "Store its .summary() or .table, its .estimates, and .posterior.tree().",
     Washout: "Store its .data, and its .summary() or .forecast().",
 }
-_STORABLE = "Store an Estimate, an Influence, a DataTree, a Dataset, a data frame or a Series."
+_OF_ROBUSTNESS = ("table", "tipping", "curves")
+_STORABLE = "Store an Estimate, an Influence, a Robustness, a DataTree, a Dataset, a data frame or a Series."
 
 
 def describe_result(result: Any, model: Model, place: str, groups: dict[str, xr.Dataset]) -> Description:
@@ -34,6 +36,10 @@ def describe_result(result: Any, model: Model, place: str, groups: dict[str, xr.
             return {"kind": "dataset", **describe_tree(xr.DataTree(result), place, groups)}
         case Influence():
             return {"kind": "influence", "table": describe_table(result.table), "n": result.n}
+        case Robustness():
+            tables = {name: describe_table(getattr(result, name)) for name in _OF_ROBUSTNESS}
+            asked = {"claim": result.claim, "prob": result.prob, "quantity": result.quantity}
+            return {"kind": "robustness", **tables, **asked, "notes": list(result.notes)}
         case Summary():
             words = {"title": result.title, "notes": list(result.notes)}
             return {"kind": "summary", "table": describe_table(result), **words}
@@ -54,6 +60,11 @@ def restore_result(stored: Description, model: Model, file: xr.DataTree) -> Any:
             return restore_tree(stored, file).to_dataset()
         case "influence":
             return Influence(restore_table(stored["table"]), stored["n"])
+        case "robustness":
+            table, tipping, curves = (restore_table(stored[name]) for name in _OF_ROBUSTNESS)
+            return Robustness(
+                stored["claim"], stored["prob"], stored["quantity"], table, tipping, curves, stored["notes"]
+            )
         case "summary":
             return Summary.of(restore_table(stored["table"]), stored["title"], stored["notes"])
         case "table":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,10 @@ def mixture_of(base: Family, count: int) -> Family:
         joint = [pt.log(w[..., k]) + base.log_density(y, **part) for k, part in enumerate(parts(parameters))]
         return pt.logsumexp(pt.stack(joint), axis=0)
 
+    def log_tail(upper: bool, y: Any, w: Any, **parameters: Any) -> Any:
+        joint = [pt.log(w[..., k]) + base.log_tail(upper, y, **part) for k, part in enumerate(parts(parameters))]
+        return pt.logsumexp(pt.stack(joint), axis=0)
+
     def mean(w: Any, **parameters: Any) -> Any:
         assert base.mean
         return sum(w[..., k] * base.mean(**part) for k, part in enumerate(parts(parameters)))
@@ -144,11 +148,14 @@ def mixture_of(base: Family, count: int) -> Family:
         along = {"component": range(count)}
         return {"w": along} | {v.name: {**along, **v.coords} for v in base.variables(levels)}
 
+    has_tails = base.logcdf or base.logsf or not base.values.discrete
     return Mixture(
         f"{base.name} mixture",
         {"w": Simplex(), **base.parameters},
         dist if base.dist else None,
         logp=logp,
+        logcdf=partial(log_tail, False) if has_tails else None,
+        logsf=partial(log_tail, True) if has_tails else None,
         support=base.support,
         mean=mean if base.mean else None,
         start=start,

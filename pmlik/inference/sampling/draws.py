@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -50,6 +50,17 @@ class Draws:
         with np.errstate(invalid="ignore"):
             return is_parameter | (np.isfinite(self.labelled).all(axis=0) & (np.ptp(self.labelled, axis=0) > 0))
 
+    @property
+    def undefined(self) -> list[str]:
+        """A sentence for each of the user's quantities that is not a number on every draw."""
+        names = [variable.name for variable in self.posterior.definitions.variables]
+        shares = {name: np.mean(~np.isfinite(self._reported[name])) for name in names}
+        return [
+            f"{name} is not defined, or not finite, on {share:.2%} of the draws, so it has no posterior mean."
+            for name, share in shares.items()
+            if share
+        ]
+
     @cached_property
     def log_priors(self) -> Values:
         return self.posterior.log_priors(self.points, self.effects)
@@ -92,3 +103,10 @@ class Draws:
         tree = xr.DataTree.from_dict(groups | self._data_groups(log_likelihood))
         tree.attrs = dict(self.attrs)
         return tree
+
+
+class Weighted(NamedTuple):
+    """Draws that stand for another posterior, by a ``weight`` with a mean of 1."""
+
+    draws: Draws
+    weight: np.ndarray

@@ -1,9 +1,12 @@
 """The Gaussian around the posterior's mode on the unconstrained scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
+from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.draws import Draws
@@ -11,6 +14,11 @@ from pmlik.inference.sampling.job import Job
 
 _COSTLY, _MOST_SCORED = 20_000, 1000  # entries a draw; where each costs more, Pareto k is from this many
 _RIVAL_MASS = 1e-3  # beside the highest mode's
+
+
+class Approximation(NamedTuple):
+    draws: Draws
+    mode: Mode
 
 
 def gaussian_points(
@@ -25,7 +33,7 @@ def gaussian_points(
     return joint, z, np.hstack([centre + z[:, : len(centre)] @ basis.T, z[:, len(centre) :]])
 
 
-def laplace(posterior: Posterior, search: Search, job: Job) -> Draws:
+def laplace(posterior: Posterior, search: Search, job: Job) -> Approximation:
     mode = search.best
     joint, z, points = gaussian_points(posterior, mode.point, mode.basis, job.count, job.rng)
     scored = slice(_MOST_SCORED if posterior.cost.entries > _COSTLY else None)
@@ -37,4 +45,5 @@ def laplace(posterior: Posterior, search: Search, job: Job) -> Draws:
         problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
     attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)}
     parameters = posterior.space.canonical(points[:, : len(mode.point)])
-    return Draws(posterior, parameters, job.chains, joint.effects(points), attrs=attrs, problems=tuple(problems))
+    draws = Draws(posterior, parameters, job.chains, joint.effects(points), attrs=attrs, problems=tuple(problems))
+    return Approximation(draws, mode)

@@ -46,16 +46,15 @@ def pareto_k(log_weights: np.ndarray) -> float:
     return k
 
 
-def are_reliable(log_weights: np.ndarray, k: float, limit: float = RELIABLE_K) -> bool:
+def are_reliable(log_weights: np.ndarray, k: float) -> bool:
     """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
-    return k < limit or _are_even(log_weights)
+    return k < RELIABLE_K or _are_even(log_weights)
 
 
 def can_reweight(log_weights: np.ndarray, least_overlap: float = _LEAST_OVERLAP) -> bool:
     """Whether weighted draws would do nearly as well as fresh ones."""
-    return efficiency(log_weights) > least_overlap and are_reliable(
-        log_weights, pareto_k(log_weights), _FINITE_VARIANCE_K
-    )
+    has_overlap = efficiency(log_weights) > least_overlap
+    return has_overlap and (_are_even(log_weights) or pareto_k(log_weights) < _FINITE_VARIANCE_K)
 
 
 def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:

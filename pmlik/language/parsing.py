@@ -1,20 +1,19 @@
-"""The text of a quantity, such as ``exp(smoke[yes])``. It is parsed into a tree, and never run as Python."""
+"""Reading text as a tree of expressions."""
 
 import ast
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from pmlik import limits
 from pmlik.errors import InputError, unknown
-from pmlik.parameters import Values, Variable, match
-
-type Expression = Callable[[Values], Any]  # of a batch of values by variable
-type Functional = Callable[[Sequence[Any], Mapping[str, Any]], Expression]  # from a call's literal arguments
+from pmlik.language.expressions import Application, Column, Expression, Functional, Label, Number, leaves
+from pmlik.parameters import Variable, match
 
 _FUNCTIONS: dict[str, np.ufunc] = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "minimum", "maximum")},
@@ -30,50 +29,38 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
+_COMPARISONS: dict[type, np.ufunc] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
 _PART = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
 _TOKEN = re.compile(
     rf"""(?P<text>'[^']*'|"[^"]*")|(?P<number>[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?)|(?P<name>`[^`]*`|{_PART}(?::{_PART})*)"""
-    r"|(?P<sign>[-+*/(),=.])|(?P<space>\s)|."
+    r"|(?P<sign>[-+*/(),=.<>])|(?P<space>\s)|."
 )
+_OF_THE_RESPONSE = ("mean", "quantile", "survival", "slope")
 _IN_STEPS = "Build it from earlier ones."
+_CLAIMS = "Write it as in 'x < 1', 'x > y' or '0 < x < 1'."
 _TRUTHS = {"True": True, "False": False}
 
 
 @dataclass(frozen=True)
-class Number:
-    value: float
-
-    def __call__(self, values: Values) -> float:
-        return self.value
-
-
-@dataclass(frozen=True)
-class Label:
-    """Entry ``at`` of a variable."""
-
-    name: str
-    at: int
-
-    def __call__(self, values: Values) -> np.ndarray:
-        return values[self.name].reshape(len(values[self.name]), -1)[:, self.at]
-
-
-@dataclass(frozen=True)
-class Application:
-    function: np.ufunc
-    arguments: Sequence[Expression]
-
-    def __call__(self, values: Values) -> Any:
-        return self.function(*(argument(values) for argument in self.arguments))
-
-
-@dataclass(frozen=True)
-class _Reader:
+class Reader:
     """Python's parser sees a mask of the same length, in which every name and string is plain."""
 
     text: str
     variables: Sequence[Variable]
     functionals: Mapping[str, Functional]
+
+    @classmethod
+    def of(cls, text: Any, variables: Sequence[Variable], functionals: Mapping[str, Functional]) -> Self:
+        """It may use the labels of the ``variables``, and call the ``functionals`` besides ordinary functions."""
+        if not isinstance(text, str):
+            raise InputError(f"A quantity or a claim is given as text, such as 'exp(x)' or 'x > 0', not {text!r}.")
+        limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", _IN_STEPS)
+        return cls(text.strip(), variables, functionals)
 
     def _error(self, column: int, why: object) -> InputError:
         return InputError(f"In {self.text!r}, at character {column + 1}: {why}")
@@ -85,14 +72,36 @@ class _Reader:
         masks = {"text": f"'{'_' * (len(token[0]) - 2)}'", "name": "q" * len(token[0]), "space": " "}
         return masks.get(token.lastgroup, token[0])
 
-    def read(self) -> Expression:
+    def _tree(self) -> ast.expr:
         try:
             tree = ast.parse(_TOKEN.sub(self._masked, self.text), mode="eval")
         except SyntaxError as error:
-            raise self._error((error.offset or len(self.text)) - 1, "this does not parse.") from None
+            raise self._error((error.offset or len(self.text) or 1) - 1, "this does not parse.") from None
         operations = sum(isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call) for node in ast.walk(tree))
         limits.require(operations, limits.QUANTITY_OPERATIONS, "operations in a quantity", _IN_STEPS)
-        return self._expression(tree.body)
+        return tree.body
+
+    def quantity(self) -> Expression:
+        return self._expression(self._tree())
+
+    def comparison(self) -> tuple[list[Expression], list[str], list[np.ufunc]]:
+        """The sides, the text of each, and how each is compared with the next."""
+        if equals := next((each for each in _TOKEN.finditer(self.text) if self._is_bare_equals(each)), None):
+            raise self._error(equals.start(), f"a claim cannot be an equality. {_CLAIMS}")
+        tree = self._tree()
+        if not isinstance(tree, ast.Compare):
+            raise self._error(len(self.text) - 1, f"this is not a comparison. {_CLAIMS}")
+        nodes, comparisons = [tree.left, *tree.comparators], [_COMPARISONS.get(type(each)) for each in tree.ops]
+        if len(comparisons) > 2 or len({each and each(1, 0) for each in comparisons}) > 1 or None in comparisons:
+            raise self._error(nodes[-2].end_col_offset or 0, f"this comparison cannot be made. {_CLAIMS}")
+        sides = [self._expression(node) for node in nodes]
+        if all(isinstance(leaf, Number) for side in sides for leaf in leaves(side)):
+            raise self._error(0, f"it compares only numbers. {_CLAIMS}")
+        return sides, [self._source(node) for node in nodes], list(filter(None, comparisons))
+
+    def _is_bare_equals(self, token: re.Match[str]) -> bool:
+        before = _TOKEN.sub(self._masked, self.text[: token.start()]) if token[0] == "=" else "("
+        return before.count("(") == before.count(")") and not before.endswith(("<", ">"))
 
     def _source(self, node: ast.expr) -> str:
         return self.text[node.col_offset : node.end_col_offset]
@@ -111,13 +120,20 @@ class _Reader:
                 return self._call(node)
         raise self._error(node.col_offset, f"{self._source(node)} is not a number, a label or a function of those.")
 
-    def _label(self, node: ast.expr) -> Label:
-        labels = {label: Label(v.name, at) for v in self.variables for at, label in enumerate(v.labels)}
+    @cached_property
+    def _labels(self) -> dict[str, Label]:
         whole = {v.name: Label(v.name, 0) for v in self.variables if len(v.labels) == 1}  # a factor of two levels
+        return whole | {label: Label(v.name, at) for v in self.variables for at, label in enumerate(v.labels)}
+
+    def _label(self, node: ast.expr) -> Label:
         try:
-            return (whole | labels)[match(self._source(node).strip("`"), labels | whole, "label")]
+            return self._labels[match(self._source(node).strip("`"), self._labels, "label")]
         except InputError as error:
             raise self._error(node.col_offset, error) from None
+
+    def _argument(self, node: ast.expr) -> Any:
+        is_column = isinstance(node, ast.Name) and self._source(node) not in _TRUTHS
+        return Column(self._source(node).strip("`")) if is_column else self._literal(node)
 
     def _literal(self, node: ast.expr) -> Any:
         source = self._source(node)
@@ -126,6 +142,9 @@ class _Reader:
                 return source[1:-1]
             case ast.Constant(value=int() | float()) | ast.UnaryOp(operand=ast.Constant(value=int() | float())):
                 return ast.literal_eval(node)
+            case ast.BinOp() if not any(isinstance(each, ast.Name) for each in ast.walk(node)):
+                with np.errstate(all="ignore"):  # as in quantile(1 - 1/100)
+                    return float(self._expression(node)({}))
             case ast.Name() if source in _TRUTHS:
                 return _TRUTHS[source]
         raise self._error(node.col_offset, f"{source} must be a number, or a level in quotes.")
@@ -142,12 +161,16 @@ class _Reader:
     def _call(self, node: ast.Call) -> Expression:
         name = self._source(node.func)
         if name in self.functionals:
-            arguments, settings = [self._literal(each) for each in node.args], self._settings(node)
+            arguments, settings = [self._argument(each) for each in node.args], self._settings(node)
             try:
                 return self.functionals[name](arguments, settings)
             except InputError as error:
                 raise self._error(node.col_offset, error) from None
         if name not in _FUNCTIONS:
+            if name in _OF_THE_RESPONSE:
+                raise self._error(
+                    node.col_offset, f"{name} needs a family, so a wrapped model has none. Use a Deterministic."
+                )
             is_label = any(variable.name.startswith(f"{name}(") for variable in self.variables)
             why = unknown("function", name, [*_FUNCTIONS, *self.functionals])
             raise self._error(node.col_offset, "put a label with parentheses in backticks." if is_label else why)
@@ -155,39 +178,3 @@ class _Reader:
         if node.keywords or len(node.args) != function.nin:
             raise self._error(node.col_offset, f"{name} takes {function.nin} argument{'s' * (function.nin > 1)}.")
         return Application(function, [self._expression(each) for each in node.args])
-
-
-def parse_quantity(text: str, variables: Sequence[Variable], functionals: Mapping[str, Functional]) -> Expression:
-    """It may use the labels of the ``variables``, and call the ``functionals`` besides ordinary functions."""
-    if not isinstance(text, str):
-        raise InputError(f"A quantity is given as text, such as 'exp(x)', not {text!r}.")
-    limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", _IN_STEPS)
-    return _Reader(text.strip(), variables, functionals).read()
-
-
-@dataclass(frozen=True)
-class Definitions:
-    """Named quantities, each of which may use those before it."""
-
-    expressions: Sequence[tuple[str, Expression]] = ()
-
-    @classmethod
-    def parse(
-        cls, texts: Mapping[str, str], variables: Sequence[Variable], functionals: Mapping[str, Functional]
-    ) -> "Definitions":
-        found = cls()
-        for name, text in texts.items():
-            found = cls([*found.expressions, (name, parse_quantity(text, [*variables, *found.variables], functionals))])
-        return found
-
-    @property
-    def variables(self) -> list[Variable]:
-        return [Variable(name) for name, _ in self.expressions]
-
-    @np.errstate(all="ignore")
-    def evaluate(self, values: Values, count: int) -> Values:
-        """At a batch of so many. A quantity is NaN where it is not defined."""
-        known = dict(values)
-        for name, expression in self.expressions:
-            known[name] = np.zeros(count) + expression(known)
-        return {name: known[name] for name, _ in self.expressions}

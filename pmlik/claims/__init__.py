@@ -1,0 +1,1 @@
+"""Whether a claim depends on the prior: its probability under others, and the priors that would overturn it."""

@@ -1,0 +1,78 @@
+"""Tallies of a claim under other priors, from as many draws as are cheap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pmlik.claims.chances import Tally
+from pmlik.density.posterior import Posterior
+from pmlik.inference.modes.search import Search
+from pmlik.inference.progress import Progress
+from pmlik.inference.sampling.choice import modes_if_any, sample
+from pmlik.inference.sampling.draws import Draws
+from pmlik.inference.sampling.job import Job
+from pmlik.language import Claim, Definitions
+
+CHAINS, USUAL_DRAWS = 4, 4000
+PROBABILITY_ERROR = 0.002
+_PLENTY, _MOST_DRAWS, _SCOUTING = 20_000, 400_000, 1000
+_MOST_ENTRIES, _MOST_VALUES = 400_000_000, 20_000_000  # scored in one run, which takes a few seconds; and kept
+_FEW_PARAMETERS = 12  # with more, or with effects, a posterior that was given may be one that is slow to sample
+_MARGIN = 1.25  # times the draws that an error suggests are needed, as that is itself an estimate
+
+type Under = Callable[[Any], Posterior]  # from priors as a user gives them
+
+
+def most_draws(draws: Draws) -> int:
+    """That are cheap for posteriors like this one. It is judged by how it was sampled, so that a seed repeats."""
+    posterior, method = draws.posterior, draws.attrs["method"]
+    width = posterior.space.size + (0 if draws.effects is None else draws.effects.shape[1])
+    is_likely_quick = method == "given" and draws.effects is None and posterior.space.size <= _FEW_PARAMETERS
+    if not (method == "independence" or is_likely_quick):
+        return USUAL_DRAWS
+    affordable = _MOST_ENTRIES // (posterior.cost.entries * draws.attrs.get("thinning", 1))
+    return int(np.clip(min(affordable, _MOST_VALUES // width), USUAL_DRAWS, _MOST_DRAWS))
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """``most`` is the count of draws that is cheap, and ``job`` has the generator."""
+
+    claim: Claim
+    job: Job
+    most: int = USUAL_DRAWS
+
+    @classmethod
+    def like(cls, claim: Claim, stated: Draws, rng: np.random.Generator) -> Self:
+        return cls(claim, Job(USUAL_DRAWS // CHAINS, CHAINS, rng, Progress("")), most_draws(stated))
+
+    @property
+    def plenty(self) -> int:
+        return min(_PLENTY, self.most)
+
+    @property
+    def scouting(self) -> int:
+        """For a first look. Dear samplers spend most of their time on getting ready, so fewer would save little."""
+        return _SCOUTING if self.most > USUAL_DRAWS else USUAL_DRAWS
+
+    def job_of(self, count: int) -> Job:
+        return replace(self.job, draws=-(-count // CHAINS))
+
+    def needed(self, count: int, error: float, tolerance: float) -> int:
+        """For an error within the tolerance, from that of so many draws; no more than that many if it is already."""
+        return count if error <= tolerance else int(min(_MARGIN * count * (error / tolerance) ** 2, self.most))
+
+    def tally(self, posterior: Posterior, search: Search | None, count: int) -> Tally:
+        return Tally.of(self.claim, sample(replace(posterior, definitions=Definitions()), search, self.job_of(count)))
+
+    def fresh(self, posterior: Posterior, count: int) -> Tally:
+        return self.tally(posterior, modes_if_any(posterior), count)
+
+    def precise(self, posterior: Posterior, search: Search | None, first: Tally | None = None) -> Tally:
+        """With more draws, while they are cheap, until the probability's error is small."""
+        found = first if first and len(first) >= self.plenty else self.tally(posterior, search, self.plenty)
+        while (count := self.needed(len(found), found.mcse, PROBABILITY_ERROR)) > len(found):
+            found = self.tally(posterior, search, count)
+        return found

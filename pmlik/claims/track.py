@@ -1,0 +1,101 @@
+"""The posteriors along one dial: by reweighting draws where that is reliable, and otherwise by sampling again."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pmlik.claims.chances import Tally
+from pmlik.claims.dials import Dial
+from pmlik.claims.sampler import Sampler, Under
+from pmlik.density.posterior import Posterior
+from pmlik.inference.sampling import weights
+from pmlik.influence.reference import log_ratios
+from pmlik.priors.prior import Prior
+
+# In positions. A prior that is not log-concave can raise a new mode where there are no draws, which no weight shows.
+_REACH_IF_NOT_CONCAVE = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    """Draws under the ``prior`` that a ``dial`` has at a ``position``."""
+
+    dial: Dial
+    position: float
+    prior: Prior
+    tally: Tally
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        draws = self.tally.draws
+        return draws.posterior.space.natural(draws.points)[self.dial.variable]
+
+    def _log_density(self, prior: Prior) -> np.ndarray:
+        return prior.log_density(self._values).reshape(len(self.tally), -1).sum(axis=1)
+
+    @cached_property
+    def _own(self) -> np.ndarray:
+        return self._log_density(self.prior)
+
+    def log_weights(self, prior: Prior, under: Under) -> np.ndarray | None:
+        """None if that prior allows values that this one does not."""
+        (low, high), (own_low, own_high) = prior.support, self.prior.support
+        if np.any(low < own_low) or np.any(high > own_high):
+            return None
+        if prior.joint or prior.centred:
+            return log_ratios(self.tally.draws, under({self.dial.variable: prior}))[self.dial.variable]
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self._log_density(prior) - self._own, nan=-np.inf, neginf=-np.inf)
+
+
+@dataclass
+class Track:
+    """``curve`` has the claim's probability at each position that has been tried, with the draws behind it."""
+
+    dial: Dial
+    sampler: Sampler
+    under: Under
+    stations: list[Station]
+    curve: dict[float, tuple[int, float]] = field(default_factory=dict)
+
+    @classmethod
+    def start(cls, dial: Dial, sampler: Sampler, under: Under, stated: Tally) -> "Track":
+        return cls(
+            dial, sampler, under, [Station(dial, 0.0, dial.prior, stated)], {0.0: (len(stated), stated.probability)}
+        )
+
+    @cached_property
+    def _reach(self) -> float:
+        stated: Posterior = self.stations[0].tally.draws.posterior
+        return np.inf if stated.top_level[self.dial.variable].log_concave else _REACH_IF_NOT_CONCAVE
+
+    def _noted(self, position: float, tally: Tally) -> Tally:
+        self.curve[position] = max(self.curve.get(position, (0, 0.0)), (len(tally), tally.probability))
+        return tally
+
+    def from_station(self, station: Station, position: float) -> Tally | None:
+        if position == station.position:
+            return station.tally
+        prior = self.dial.prior_at(position) if abs(position - station.position) <= self._reach else None
+        log_weights = None if prior is None else station.log_weights(prior, self.under)
+        if log_weights is None or not weights.can_reweight(log_weights):
+            return None
+        return self._noted(position, station.tally.under(weights.normalised(log_weights)))
+
+    def nearby(self, position: float, count: int = 0) -> tuple[Station, Tally] | None:
+        """The station with the most draws, if it has so many, of the two nearest that can stand in for a position."""
+        usable = [station for station in self.stations if len(station.tally) >= count]
+        nearest = sorted(usable, key=lambda station: abs(station.position - position))[:2]
+        for station in sorted(nearest, key=lambda station: -len(station.tally)):
+            if (tally := self.from_station(station, position)) is not None:
+                return station, tally
+        return None
+
+    def sampled(self, position: float, count: int) -> tuple[Station, Tally]:
+        """Raises `FitError` or `InputError` if there is no such posterior to be had."""
+        prior = self.dial.prior_at(position)
+        assert prior
+        tally = self._noted(position, self.sampler.fresh(self.under({self.dial.variable: prior}), count))
+        self.stations.append(Station(self.dial, position, prior, tally))
+        return self.stations[-1], tally
