@@ -74,10 +74,10 @@ def choose_dials(posterior: Posterior, claim: Claim, vary: str | Sequence[str] |
 def _reference(fits: Fits, stated: Tally, references: References, sampler: Sampler) -> tuple[Tally, list[str]]:
     reference = references.usable(lambda whole: whole, stated.draws, has_modes=fits.modes is not None)
     cut = cut_off(fits.posterior, reference, sampler.job.rng)
-    weighted = reference_draws(stated.draws, reference, cut, sampler.job_of(sampler.plenty))
+    weighted = reference_draws(stated.draws, reference, cut, sampler.job)
     is_reweighted = weighted.draws is stated.draws
     found = stated.under(weighted.weight) if is_reweighted else Tally.of(sampler.claim, weighted.draws)
-    if found.mcse > PROBABILITY_ERROR and sampler.most > len(found):
+    if found.mcse > PROBABILITY_ERROR and sampler.most > found.count:
         found = sampler.precise(reference.posterior, reference.search, None if is_reweighted else found)
     names = listing(sorted(reference.widened))
     widened = f"A flat prior on {names} leaves no usable posterior, so there the reference is {WIDENING} times as wide."
@@ -142,7 +142,7 @@ class Question:
         table, notes = self._table(fits, stated, references, sampler, progress)
         notes += [f"The prior on {listing(unturned)} has no plain numbers to vary."] * bool(unturned)
         # Far along a dial the quick samplers may fail. NUTS is worth its wait only if the model needs it anyway.
-        sampler = replace(sampler, job=replace(sampler.job, may_wait=stated.draws.attrs["method"] not in _QUICK))
+        sampler = replace(sampler, job=replace(sampler.job, may_wait=fits.draws.attrs["method"] not in _QUICK))
         tracks, rows = [Track.start(dial, sampler, under, stated) for dial in dials], {}
         for track in tracks:
             ends = []
@@ -155,7 +155,7 @@ class Question:
         tipping = pd.DataFrame(list(rows.values()), pd.Index(list(rows), dtype=str), _TIPPING, dtype=float)
         points = itertools.chain.from_iterable(map(_curve, tracks))
         curves = pd.DataFrame(list(points), columns=["argument", "value", "position", "probability"])
-        notes = [*stated.draws.problems, *notes]
+        notes = [*dict.fromkeys([*fits.draws.problems, *stated.draws.problems]), *notes]
         return Robustness(self.claim.text, self.prob, self.claim.quantity_text, table, tipping, curves, notes)
 
     @property

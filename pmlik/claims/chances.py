@@ -15,11 +15,12 @@ from pmlik.parallel import chunks
 from pmlik.parameters import labels_of
 
 INTERVAL = 0.95
-_VALUES_AT_ONCE = 4_000_000
+STRATIFIED = "stratified"  # the method of points that come in pairs, one pair from each stratum
+_VALUES_AT_ONCE, _SCORED = 4_000_000, 4000
 _ONE_SD_EACH_WAY = special.ndtr([-1, 0, 1])
 
 
-def _outcomes(claim: Claim, draws: Draws) -> Outcomes:
+def outcomes_of(claim: Claim, draws: Draws) -> Outcomes:
     """Only what the claim uses is computed, and a few draws at a time where that includes large Deterministics."""
     posterior = draws.posterior
     needs_derived = bool(claim.names - {variable.name for variable in posterior.space.variables})
@@ -42,22 +43,27 @@ def _outcomes(claim: Claim, draws: Draws) -> Outcomes:
 
 @dataclass(frozen=True)
 class Tally:
-    """What a claim comes to at each of some ``draws``, whose ``weight`` has a mean of 1."""
+    """What a claim comes to at each of some ``draws``, whose ``weight`` has a mean of 1.
+
+    They stand in for a ``count`` of ordinary draws.
+    """
 
     draws: Draws
     outcomes: Outcomes
     weight: np.ndarray
+    count: int
 
     @classmethod
     def of(cls, claim: Claim, draws: Draws) -> Self:
-        return cls(draws, _outcomes(claim, draws), np.ones(len(draws.points)))
+        return cls(draws, outcomes_of(claim, draws), np.ones(len(draws.points)), len(draws.points))
 
     @classmethod
     def of_weighted(cls, claim: Claim, weighted: Weighted) -> Self:
         return cls.of(claim, weighted.draws).under(weighted.weight)
 
     def under(self, weight: np.ndarray) -> Self:
-        return replace(self, weight=weight)
+        """With further weights."""
+        return replace(self, weight=self.weight * weight * (len(self) / (self.weight @ weight)))
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -73,6 +79,8 @@ class Tally:
         least = 1 / max(self.draws.efficiency * len(self), 1)
         if not np.ptp(self.outcomes.is_true.astype(int)):
             return least
+        if self.draws.attrs["method"] == STRATIFIED:
+            return max(np.linalg.norm(residuals[::2] - residuals[1::2]).item() / len(self), least)
         effective = float(weights.array_stats().ess(residuals.reshape(self.draws.chains, -1), method="mean"))
         return max(residuals.std() / np.sqrt(effective), least)
 
@@ -88,6 +96,7 @@ class Tally:
     @property
     def scores(self) -> np.ndarray:
         """For each comparison, its margin in posterior sds. Unlike the probability, it still moves near 0 and 1."""
-        low, middle, high = np.quantile(self.outcomes.margins, _ONE_SD_EACH_WAY, axis=0, method="inverted_cdf")
+        margins, weight = self.outcomes.margins[:: len(self) // _SCORED + 1], self.weight[:: len(self) // _SCORED + 1]
+        low, middle, high = np.quantile(margins, _ONE_SD_EACH_WAY, axis=0, weights=weight, method="inverted_cdf")
         with np.errstate(all="ignore"):
             return 2 * middle / (high - low)

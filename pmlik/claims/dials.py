@@ -16,7 +16,7 @@ from pmlik.priors.prior import Prior
 _SPREADS = {"sigma": 1.0, "b": 1.0, "beta": 1.0, "s": 1.0, "tau": -0.5, "lam": -0.5}  # each with its power in an sd
 _FIRST_MOVE = 0.3  # of a prior's sd, for a location's unit of position
 _FURTHEST_LOGIT = 12  # stands for a weight of 0 or 1
-_RELATIVE, _OF_THE_SPREAD, _OF_THE_WAY = 0.02, 0.03, 0.01  # the errors allowed in a tipping point
+_RELATIVE, _OF_THE_SPREAD, _OF_THE_WAY = 0.02, 0.03, 0.02  # the errors allowed in a tipping point
 _OF_A_PART = re.compile(r"(\w+)\[(\d+)\]")
 _FIXED_IN_FORM = ("cov", "chol", "scale")  # matrices, whose entries cannot move one by one
 

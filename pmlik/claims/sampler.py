@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmlik.claims.chances import Tally
+from pmlik.claims.chances import STRATIFIED, Tally
+from pmlik.claims.stratified import stratified
 from pmlik.density.posterior import Posterior
 from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
@@ -18,6 +19,7 @@ from pmlik.language import Claim, Definitions
 CHAINS, USUAL_DRAWS = 4, 4000
 PROBABILITY_ERROR = 0.002
 _PLENTY, _MOST_DRAWS, _SCOUTING = 20_000, 400_000, 1000
+_IN_THE_TAIL = 24  # draws on the rarer side of a claim that only just holds
 _MOST_ENTRIES, _MOST_VALUES = 400_000_000, 20_000_000  # scored in one run, which takes a few seconds; and kept
 _FEW_PARAMETERS = 12  # with more, or with effects, a posterior that was given may be one that is slow to sample
 _MARGIN = 1.25  # times the draws that an error suggests are needed, as that is itself an estimate
@@ -48,23 +50,27 @@ class Sampler:
     def like(cls, claim: Claim, stated: Draws, rng: np.random.Generator) -> Self:
         return cls(claim, Job(USUAL_DRAWS // CHAINS, CHAINS, rng, Progress("")), most_draws(stated))
 
-    @property
-    def plenty(self) -> int:
-        return min(_PLENTY, self.most)
-
-    @property
-    def scouting(self) -> int:
+    def scouting(self, prob: float) -> int:
         """For a first look. Dear samplers spend most of their time on getting ready, so fewer would save little."""
-        return _SCOUTING if self.most > USUAL_DRAWS else USUAL_DRAWS
+        least = _SCOUTING if self.most > USUAL_DRAWS else USUAL_DRAWS
+        return int(np.clip(_IN_THE_TAIL / min(prob, 1 - prob), least, min(_PLENTY, self.most)))
 
     def job_of(self, count: int) -> Job:
         return replace(self.job, draws=-(-count // CHAINS))
 
-    def needed(self, count: int, error: float, tolerance: float) -> int:
-        """For an error within the tolerance, from that of so many draws; no more than that many if it is already."""
-        return count if error <= tolerance else int(min(_MARGIN * count * (error / tolerance) ** 2, self.most))
+    def cheap_like(self, found: Tally) -> int:
+        return self.most if found.draws.attrs["method"] == STRATIFIED else min(self.most, most_draws(found.draws))
+
+    def needed(self, found: Tally, error: float, tolerance: float) -> int:
+        """The draws for an error within the tolerance, if they are cheap; no more than it has if it is there."""
+        most = self.cheap_like(found)
+        if found.count < _PLENTY:
+            return min(_PLENTY, most)
+        return found.count if error <= tolerance else int(min(_MARGIN * found.count * (error / tolerance) ** 2, most))
 
     def tally(self, posterior: Posterior, search: Search | None, count: int) -> Tally:
+        if found := stratified(self.claim, posterior, search, count, self.job.rng):
+            return found
         return Tally.of(self.claim, sample(replace(posterior, definitions=Definitions()), search, self.job_of(count)))
 
     def fresh(self, posterior: Posterior, count: int) -> Tally:
@@ -72,7 +78,7 @@ class Sampler:
 
     def precise(self, posterior: Posterior, search: Search | None, first: Tally | None = None) -> Tally:
         """With more draws, while they are cheap, until the probability's error is small."""
-        found = first if first and len(first) >= self.plenty else self.tally(posterior, search, self.plenty)
-        while (count := self.needed(len(found), found.mcse, PROBABILITY_ERROR)) > len(found):
+        found = first or self.tally(posterior, search, USUAL_DRAWS)
+        while (count := self.needed(found, found.mcse, PROBABILITY_ERROR)) > found.count:
             found = self.tally(posterior, search, count)
         return found

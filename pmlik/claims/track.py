@@ -8,7 +8,6 @@ import numpy as np
 from pmlik.claims.chances import Tally
 from pmlik.claims.dials import Dial
 from pmlik.claims.sampler import Sampler, Under
-from pmlik.density.posterior import Posterior
 from pmlik.inference.sampling import weights
 from pmlik.influence.reference import log_ratios
 from pmlik.priors.prior import Prior
@@ -62,32 +61,31 @@ class Track:
     @classmethod
     def start(cls, dial: Dial, sampler: Sampler, under: Under, stated: Tally) -> "Track":
         return cls(
-            dial, sampler, under, [Station(dial, 0.0, dial.prior, stated)], {0.0: (len(stated), stated.probability)}
+            dial, sampler, under, [Station(dial, 0.0, dial.prior, stated)], {0.0: (stated.count, stated.probability)}
         )
 
     @cached_property
-    def _reach(self) -> float:
-        stated: Posterior = self.stations[0].tally.draws.posterior
-        return np.inf if stated.top_level[self.dial.variable].log_concave else _REACH_IF_NOT_CONCAVE
+    def is_concave(self) -> bool:
+        return self.stations[0].tally.draws.posterior.top_level[self.dial.variable].log_concave
 
     def _noted(self, position: float, tally: Tally) -> Tally:
-        self.curve[position] = max(self.curve.get(position, (0, 0.0)), (len(tally), tally.probability))
+        self.curve[position] = max(self.curve.get(position, (0, 0.0)), (tally.count, tally.probability))
         return tally
 
     def from_station(self, station: Station, position: float) -> Tally | None:
         if position == station.position:
             return station.tally
-        prior = self.dial.prior_at(position) if abs(position - station.position) <= self._reach else None
+        is_in_reach = self.is_concave or abs(position - station.position) <= _REACH_IF_NOT_CONCAVE
+        prior = self.dial.prior_at(position) if is_in_reach else None
         log_weights = None if prior is None else station.log_weights(prior, self.under)
-        if log_weights is None or not weights.can_reweight(log_weights):
-            return None
-        return self._noted(position, station.tally.under(weights.normalised(log_weights)))
+        weight = None if log_weights is None else weights.reliable_weights(log_weights)
+        return None if weight is None else self._noted(position, station.tally.under(weight))
 
     def nearby(self, position: float, count: int = 0) -> tuple[Station, Tally] | None:
         """The station with the most draws, if it has so many, of the two nearest that can stand in for a position."""
-        usable = [station for station in self.stations if len(station.tally) >= count]
+        usable = [station for station in self.stations if station.tally.count >= count]
         nearest = sorted(usable, key=lambda station: abs(station.position - position))[:2]
-        for station in sorted(nearest, key=lambda station: -len(station.tally)):
+        for station in sorted(nearest, key=lambda station: -station.tally.count):
             if (tally := self.from_station(station, position)) is not None:
                 return station, tally
         return None
@@ -96,6 +94,8 @@ class Track:
         """Raises `FitError` or `InputError` if there is no such posterior to be had."""
         prior = self.dial.prior_at(position)
         assert prior
+        # Where this dial has led to a slow sampler, it is likely to again.
+        count = min([count, *(self.sampler.cheap_like(station.tally) for station in self.stations[-2:])])
         tally = self._noted(position, self.sampler.fresh(self.under({self.dial.variable: prior}), count))
         self.stations.append(Station(self.dial, position, prior, tally))
         return self.stations[-1], tally

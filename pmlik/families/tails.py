@@ -12,11 +12,13 @@ from pmlik.errors import InputError
 from pmlik.families.family import Family
 from pmlik.families.support import Support
 
-type Tail = Callable[[np.ndarray, bool], np.ndarray]  # from values, and whether it is the upper one, to chances
+# From values, and whether it is the upper one, to chances. None is wanted for a value of NaN.
+type Tail = Callable[[np.ndarray, bool], np.ndarray]
 
 _MOST_DOUBLINGS = 64
+_SMALL = 0.01  # for a larger chance, the upper tail serves too, and its formula is usually the cheaper
 _MOST_LOG = 750  # beyond any double's
-_PRECISION = {"xatol": 1e-14, "xrtol": 1e-14}  # a profile takes second differences of a quantile
+_PRECISION = {"xatol": 1e-14, "xrtol": 1e-14, "fatol": 1e-13}  # a profile takes second differences of a quantile
 
 
 def require_order(family: Family) -> None:
@@ -39,7 +41,8 @@ def _excess(tail: Tail, p: float, values: np.ndarray) -> np.ndarray:
     """It rises through 0 at the quantile. The smaller tail keeps its digits, and its log is nearly straight."""
     is_upper = p > 1 / 2
     with np.errstate(divide="ignore", invalid="ignore"):
-        gap = np.log(tail(values, is_upper) / (1 - p if is_upper else p)).clip(-_MOST_LOG)
+        chances = tail(values, is_upper) if is_upper or p < _SMALL else 1 - tail(values, True)
+        gap = np.log(chances.clip(0) / (1 - p if is_upper else p)).clip(-_MOST_LOG)
     return -gap if is_upper else gap
 
 
@@ -59,7 +62,7 @@ def _bracket(excess: Callable[[Any], np.ndarray], low: np.ndarray, high: np.ndar
         is_too_high, is_too_low = below >= 0, above < 0
         if not (is_too_high | is_too_low).any():
             break
-        trial, step = np.where(is_too_high, low - step, high + step), 2 * step
+        trial, step = np.select([is_too_high, is_too_low], [low - step, high + step], np.nan), 2 * step
         found = excess(trial)
         (low, high), (below, above) = (
             np.where(is_too_high, (new, first), np.where(is_too_low, (second, new), (first, second)))
@@ -77,9 +80,9 @@ def continuous_quantile(
 
     forward, back = _unbounded(support, np.mean(around), np.ptp(around))
     low, high = _bracket(lambda u: _excess(tail, p, back(u)), *(np.full(shape, forward(end)) for end in around))
-    trials = low.copy()
 
     def of_unfinished(u: np.ndarray, at: np.ndarray) -> np.ndarray:
+        trials = np.full(shape, np.nan)
         trials.flat[at] = u
         return _excess(tail, p, back(trials)).flat[at]
 

@@ -94,7 +94,7 @@ class FlatReference(CachesStayBehind):
         """With no mode to examine, an improper prior is at fault if the draws cannot be reweighted to it."""
         flat = on_data(self._with_widened(frozenset()))
         ratios, improper = log_ratios(draws, flat), set(improper_names(flat)).intersection(self.widener.names)
-        at_fault = frozenset(name for name in improper if not weights.can_reweight(ratios[name]))
+        at_fault = frozenset(name for name in improper if weights.reliable_weights(ratios[name]) is None)
         return Reference(on_data(self._with_widened(at_fault)), None, "flat", at_fault)
 
     def usable(self, on_data: OnData, draws: Draws, has_modes: bool) -> Reference:

@@ -103,8 +103,8 @@ def _noise(values: np.ndarray, chains: int) -> np.ndarray:
 def reference_draws(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Weighted:
     """The stated posterior's own, reweighted, where that is reliable. Then a tiny shift is not lost in noise."""
     log_weights = sum(log_ratios(draws, reference.posterior).values(), np.zeros(len(draws.points)))
-    if not cut and weights.can_reweight(log_weights, _LEAST_OVERLAP):
-        return Weighted(draws, weights.normalised(log_weights))
+    if not cut and (weight := weights.reliable_weights(log_weights, _LEAST_OVERLAP)) is not None:
+        return Weighted(draws, weight)
     other = _converged(reference, job)
     return Weighted(other, np.ones(len(other.points)))
 

@@ -187,7 +187,8 @@ class Forecaster:
             is_below, is_above = y < support.low if support.discrete else y <= support.low, y >= top
             inside = np.where(is_below | is_above, np.nan, y)
             found = self._averaged(lambda inputs, shape: evaluate(inputs | {"y": inside}, shape), over)
-            return np.where(is_below, upper, np.where(is_above, not upper, found))
+            is_outside = is_below | is_above
+            return np.where(is_outside, is_below == upper, found) if is_outside.any() else found
 
         return tail
 

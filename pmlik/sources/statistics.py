@@ -13,7 +13,7 @@ from pmlik.design.design import Design
 from pmlik.design.rows import take
 from pmlik.errors import InputError
 from pmlik.families import tails
-from pmlik.parallel import CHUNK, chunks, parallel_map
+from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 from pmlik.parameters import Values, batch_size, match
 from pmlik.sources.forecaster import Forecaster
 
@@ -96,7 +96,7 @@ class Average:
 
     def _total(self, values: Values, statistic: Callable[[Forecaster, slice], np.ndarray]) -> np.ndarray:
         """A few draws and rows at a time, so that the work stays in the cache."""
-        natural, parts = self._natural(values), chunks(batch_size(values), len(self._tiles[0]["weight"]), CHUNK)
+        natural, parts = self._natural(values), chunks(batch_size(values), len(self._tiles[0]["weight"]), THREAD_CHUNK)
 
         def of_tile(task: tuple[slice, Table]) -> np.ndarray:
             draws, table = task
@@ -118,7 +118,14 @@ class Average:
         return self._total(values, of_rows)
 
     def tail(self, values: Values) -> tails.Tail:
-        return lambda y, upper: self._total(values, lambda part, draws: part.tails("unnamed")(y[draws, None], upper))
+        def chances(y: np.ndarray, upper: bool) -> np.ndarray:
+            found, wanted = np.full(len(y), np.nan), np.flatnonzero(~np.isnan(y))
+            if len(wanted):
+                own, at = {name: value[wanted] for name, value in values.items()}, y[wanted, None]
+                found[wanted] = self._total(own, lambda part, draws: part.tails("unnamed")(at[draws], upper))
+            return found
+
+        return chances
 
     def survival(self, threshold: float, values: Values) -> np.ndarray:
         return self.tail(values)(np.full(batch_size(values), threshold), True)

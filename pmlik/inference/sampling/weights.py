@@ -28,8 +28,8 @@ def efficiency(log_weights: np.ndarray) -> float:
     return float(np.nan_to_num(1 / np.mean(normalised(log_weights) ** 2)))
 
 
-def _are_even(log_weights: np.ndarray) -> bool:
-    return bool(normalised(log_weights).max() < max(_HARMLESS * np.sqrt(len(log_weights)), _ALWAYS_HARMLESS))
+def _are_even(weights: np.ndarray) -> bool:
+    return bool(weights.max() < max(_HARMLESS * np.sqrt(len(weights)), _ALWAYS_HARMLESS))
 
 
 def pareto_k(log_weights: np.ndarray) -> float:
@@ -42,19 +42,20 @@ def pareto_k(log_weights: np.ndarray) -> float:
     except (ValueError, IndexError):
         k = np.nan
     if np.isnan(k):
-        return -np.inf if _are_even(log_weights) else np.inf
+        return -np.inf if _are_even(normalised(log_weights)) else np.inf
     return k
 
 
 def are_reliable(log_weights: np.ndarray, k: float) -> bool:
     """Pareto k has no scale, so it can be large for weights that hardly vary; those are safe regardless."""
-    return k < RELIABLE_K or _are_even(log_weights)
+    return k < RELIABLE_K or _are_even(normalised(log_weights))
 
 
-def can_reweight(log_weights: np.ndarray, least_overlap: float = _LEAST_OVERLAP) -> bool:
-    """Whether weighted draws would do nearly as well as fresh ones."""
-    has_overlap = efficiency(log_weights) > least_overlap
-    return has_overlap and (_are_even(log_weights) or pareto_k(log_weights) < _FINITE_VARIANCE_K)
+def reliable_weights(log_weights: np.ndarray, least_overlap: float = _LEAST_OVERLAP) -> np.ndarray | None:
+    """`normalised`, if weighted draws would do nearly as well as fresh ones."""
+    found = normalised(log_weights)
+    has_overlap = len(found) > least_overlap * (found @ found)
+    return found if has_overlap and (_are_even(found) or pareto_k(log_weights) < _FINITE_VARIANCE_K) else None
 
 
 def convergence(draws: np.ndarray, chains: int) -> tuple[np.ndarray, np.ndarray]:
