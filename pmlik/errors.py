@@ -38,10 +38,15 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + extra
 
 
-def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+def choices_for(name: object, valid: Iterable[object]) -> str:
+    """The nearest valid name, if any is near, and a list of them."""
     choices = [str(choice) for choice in valid]
     folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 30) or 'nothing'}.")
+    hint = f"Did you mean {folded[nearest[0]]!r}? " if nearest else ""
+    return f"{hint}Choose from: {listing(choices, 30) or 'nothing'}."
+
+
+def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
+    """The error for a name that does not exist."""
+    return InputError(f"Unknown {kind} {name!r}. {choices_for(name, valid)}")

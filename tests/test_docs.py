@@ -52,7 +52,7 @@ FACTS = {
     "tutorial.md": ("smaller", "conservatism", lambda _: voters_logit("vote ~ party + conservatism").params.iloc[-1]),
     "dask.md": ("model", "scale(age)", lambda _: voters_logit("vote ~ party + I(age / age.std())").params.iloc[-1]),
     "storage.md": ("model", "scale(age)", lambda _: voters_logit("vote ~ party + I(age / age.std())").params.iloc[-1]),
-    "quantities.md": ("model", "age", lambda _: voters_logit("vote ~ age").params["age"]),
+    "quantities.md": ("model", "arm[drug]", lambda _: np.log(33 / 307 * 290 / 60)),
     "multilevel.md": ("model", "sd(school)", lambda names: anova_sd(names["rows"])),
     "influence.md": ("model", "p", lambda _: 0.6),
     "plots.md": ("model", "x", lambda names: np.polyfit(names["data"]["x"], names["data"]["y"], 1)[0]),
@@ -63,6 +63,7 @@ FACTS = {
 PRINTS = {
     "families.md": r"sigma +1\.795",  # the root of the sum of squares over twice the events
     "influence.md": "is worth 10 observations",
+    "quantities.md": r"odds is 0\.64 .* narrower than sd 0\.2[012] or is centred above 0\.(29|3[01])",
     "report.md": r"The prior matters for p\.",
     "tutorial.md": r"Not identified: age, I\(12 \* age\) are collinear",
 }
@@ -85,7 +86,7 @@ def test_the_readmes_first_command(scratch):
     command = [sys.executable, "-c", "from pmlik.cli import main; raise SystemExit(main())", *arguments]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r"conservatism +0\.7597 ", printed)  # statsmodels' Logit gives 0.75972
-    assert "Did the prior drive this?" in (scratch / "report.html").read_text(encoding="utf-8")
+    assert "The claim odds &gt; 1.5 holds" in (scratch / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from pytest import approx
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -110,3 +111,38 @@ def test_wrap_your_own(example):
     table = example.comparison.table
     assert table.loc[["top", "half"], "mle"].tolist() == approx(best.tolist(), rel=1e-5)
     assert example.influence.table.loc["half", "shift"] > 0.5
+
+
+def test_trial(example):
+    deaths = [example.died[example.arm == arm].sum() for arm in ("control", "drug")]
+    base, effect = np.meshgrid(np.linspace(-2.5, -0.5, 200), (np.arange(-300, 150) + 0.5) / 200)
+    logs = sum(stats.binom.logpmf(k, 400, special.expit(base + x * effect)) for x, k in enumerate(deaths))
+
+    def chance(sd):
+        return special.softmax(logs - (effect / sd) ** 2 / 2 - base**2 / 200)[effect < 0].sum()
+
+    assert example.answer.table.loc["stated", "probability"] == approx(chance(0.354), abs=0.003)
+    tipping = optimize.brentq(lambda sd: chance(sd) - 0.975, 0.03, 0.354)
+    assert example.answer.tipping.loc["arm.sigma", "below"] == approx(tipping, rel=0.06)
+    assert example.printed.splitlines()[-1].startswith("odds_ratio is")
+
+
+def test_risk_difference(example):
+    voters = example.voters.assign(vote=(example.voters["vote"] == "Dole") * 1)
+    theirs = smf.logit("vote ~ party + conservatism + age", voters).fit(disp=False)
+    low, high = (theirs.predict(voters.assign(conservatism=at)).mean() for at in (3, 5))
+    assert example.fit.derived.loc["difference", "estimate"] == approx(high - low)
+    assert "stays above 0.95 unless" in example.printed
+
+
+def test_return_level(example):
+    theirs = stats.genextreme(*stats.genextreme.fit(example.levels, 0, loc=3, scale=0.4))
+    assert example.fit.derived.loc["flood", "estimate"] == approx(theirs.ppf(0.99), rel=1e-3)
+    assert "unless the prior on xi" in example.printed
+
+
+def test_b10_life(example):
+    theirs = stats.weibull_min.fit(stats.CensoredData.right_censored(example.hours, ~example.failed), floc=0)
+    found = example.model.find_MLE().derived["estimate"]
+    assert found.tolist() == approx([stats.weibull_min.ppf(0.1, *theirs), stats.weibull_min.sf(400, *theirs)], rel=1e-3)
+    assert "unless the prior on alpha" in example.printed

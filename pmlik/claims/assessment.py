@@ -27,6 +27,7 @@ from pmlik.language import Claim
 from pmlik.parameters import match
 
 _ALONG_A_WASHOUT = 10_000  # draws
+_APART, _APART_IF_ROUGHER = 0.05, 0.3  # in positions
 _COLUMNS = ["probability", "mcse", "holds", "mean", "low", "high"]
 _QUICK = ("independence", "hamiltonian")
 _TIPPING = ["stated", "below", "above", "below_mcse", "above_mcse", "lowest", "highest"]
@@ -89,7 +90,14 @@ def _tipping_row(dial: Dial, below: Tipping, above: Tipping) -> list[float]:
 
 
 def _curve(track: Track) -> Iterator[tuple[str, float, float, float]]:
-    for position, (_, probability) in sorted(track.curve.items()):
+    """Where points crowd, as they do at a tipping point, just the one from the most draws."""
+    kept: dict[float, tuple[int, float]] = {}
+    for position, (count, probability) in sorted(track.curve.items(), key=lambda item: (-item[1][0], abs(item[0]))):
+        if all(
+            abs(position - other) > (_APART if own == count else _APART_IF_ROUGHER) for other, (own, _) in kept.items()
+        ):
+            kept[position] = count, probability
+    for position, (_, probability) in sorted(kept.items()):
         yield track.dial.name, track.dial.value(position), position, probability
 
 

@@ -80,7 +80,7 @@ class Tally:
         if not np.ptp(self.outcomes.is_true.astype(int)):
             return least
         if self.draws.attrs["method"] == STRATIFIED:
-            return max(np.linalg.norm(residuals[::2] - residuals[1::2]).item() / len(self), least)
+            return max(np.linalg.norm(residuals[::2] - residuals[1::2]).item() / len(self), least / 2)
         effective = float(weights.array_stats().ess(residuals.reshape(self.draws.chains, -1), method="mean"))
         return max(residuals.std() / np.sqrt(effective), least)
 

@@ -107,6 +107,9 @@ class Dial:
 
     def tolerance(self, value: float) -> float:
         """The Monte Carlo error that a tipping point may have. Far off, that of a location is relative too."""
+        other_end = self._own[0].arguments.get({"lower": "upper", "upper": "lower"}.get(self._own[1], ""))
+        if other_end is not None:  # the spread moves with a bound
+            return _OF_THE_SPREAD * min(np.abs(other_end - value).min() / np.sqrt(12), self.spread)
         if self.scale is Scale.LOCATION:
             return max(_OF_THE_SPREAD * self.spread, _OF_THE_WAY * abs(value - self.stated))
         return _RELATIVE * value

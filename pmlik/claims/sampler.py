@@ -61,12 +61,15 @@ class Sampler:
     def cheap_like(self, found: Tally) -> int:
         return self.most if found.draws.attrs["method"] == STRATIFIED else min(self.most, most_draws(found.draws))
 
+    def plenty_like(self, found: Tally) -> int:
+        return min(_PLENTY, self.cheap_like(found))
+
     def needed(self, found: Tally, error: float, tolerance: float) -> int:
         """The draws for an error within the tolerance, if they are cheap; no more than it has if it is there."""
-        most = self.cheap_like(found)
         if found.count < _PLENTY:
-            return min(_PLENTY, most)
-        return found.count if error <= tolerance else int(min(_MARGIN * found.count * (error / tolerance) ** 2, most))
+            return self.plenty_like(found)
+        enough = _MARGIN * found.count * (error / tolerance) ** 2
+        return found.count if error <= tolerance else int(min(enough, self.cheap_like(found)))
 
     def tally(self, posterior: Posterior, search: Search | None, count: int) -> Tally:
         if found := stratified(self.claim, posterior, search, count, self.job.rng):

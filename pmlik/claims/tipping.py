@@ -25,7 +25,8 @@ _NEAREST_AN_EDGE, _MOST_FAILURES = 1e-7, 3
 _NOISE, _RECEDING = 0.25, 1.0
 _MOST_ROUNDS, _LEAST_SHARE = 14, 0.02  # of a bracket, which each round cuts off
 _FIRST_OFFSET, _LEAST_OFFSET = 0.02, 1e-9  # from a guess, in search of a crossing
-_SURE = 4  # Monte Carlo errors
+_SURE, _TOO_CLOSE = 4, 2.5  # Monte Carlo errors
+_CURVE_POINTS, _PAST_THE_CROSSING = 16, 1.3
 
 
 class Tipping(NamedTuple):
@@ -87,6 +88,14 @@ class _Search:
             self.failure = str(failure).split(". ")[0].rstrip(".")
             return None
 
+    def _scouted(self, distance: float) -> tuple[Station, Tally] | None:
+        """A first look, and a longer one where that is too close to call."""
+        if (found := self._sampled(distance, self._scouting)) is None:
+            return None
+        tally, count = found[1], self.track.sampler.plenty_like(found[1])
+        is_too_close = 0 <= self._gap(tally) < _TOO_CLOSE * tally.mcse and count > tally.count
+        return (is_too_close and self._sampled(distance, count)) or found
+
     def _approach(self, before: Tally, after: Tally) -> float:
         """By how many posterior sds the nearest of the claim's comparisons came towards changing the verdict."""
         with np.errstate(invalid="ignore"):
@@ -105,7 +114,7 @@ class _Search:
             is_due = not steps or distance - self.reached >= stride or self._value(steps[0]) == self._value(distance)
             if not is_due and len(skipped) < 2 * stride / _STEP:
                 skipped.append(distance)
-            elif found := self._sampled(distance, self._scouting):
+            elif found := self._scouted(distance):
                 for passed in skipped:
                     if (tally := self.track.from_station(found[0], self.side * passed)) is not None:
                         yield passed, tally
@@ -210,6 +219,13 @@ class _Search:
                 return found[0]
         return None
 
+    def _fill_in(self, crossing: float) -> None:
+        """The curve up to a crossing and a little past it, from the draws in hand."""
+        shares = np.linspace(0, _PAST_THE_CROSSING, _CURVE_POINTS)
+        is_location = self.track.dial.scale is Scale.LOCATION
+        for distance in np.arcsinh(shares * np.sinh(crossing)) if is_location else shares * crossing:
+            self.track.nearby(self.side * distance)
+
     def _is_sharp(self, bracket: list[_End]) -> bool:
         return all(abs(self._gap(end.tally)) > _SURE * end.tally.mcse for end in bracket)
 
@@ -220,6 +236,7 @@ class _Search:
             if not self._has_tipped(end.tally):
                 inner = end
             elif found := self.pin(bracket := [inner, end]):
+                self._fill_in(found.distance)
                 value = self._value(max(found.distance, 0))
                 return Tipping(value, self._mcse(found), value)
             elif self._gap(end.tally) < -_SURE * end.tally.mcse:  # it jumps, or there is no posterior to be had between

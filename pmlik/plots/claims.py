@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
+from scipy import special
 
 from pmlik.claims.robustness import REFERENCE, SIDES, STATED, Robustness
 from pmlik.errors import InputError
@@ -18,7 +19,8 @@ from pmlik.plots.selection import Names
 
 _MOST_PANELS = 6
 _LEAST_REACH, _PAST_A_TIPPING = 2.5, 0.9  # in a dial's positions
-_NEAR = 0.15  # likewise; points that are closer together came from pinning a crossing down
+_POINTS, _RARE, _MANY_DECADES = 200, 1e-5, 2000
+_DEEPEST = 6  # times the distance from 1 at which a claim holds
 _LEAST_DROP = 0.02
 
 
@@ -31,14 +33,22 @@ def _draw_level(axes: Axes, prob: float, lowest: float) -> None:
 
 
 def _shown(answer: Robustness, argument: str) -> pd.DataFrame:
-    """The part of the curve around the stated value and the tipping points, without the crowds of points at those."""
+    """The curve around the stated value and the tipping points, filled in on the probit scale."""
+    from scipy.interpolate import PchipInterpolator
+
     curve, row = answer.curves[answer.curves["argument"] == argument], answer.tipping.loc[argument]
+    if len(curve) < 2:
+        return curve
     tips = np.interp(row[list(SIDES)].dropna().to_numpy(), curve["value"], curve["position"])
     low, high = min([-_LEAST_REACH, *tips - _PAST_A_TIPPING]), max([_LEAST_REACH, *tips + _PAST_A_TIPPING])
-    cells = curve.groupby((curve["position"] / _NEAR).round())[["position", "value", "probability"]].mean()
-    inside = np.flatnonzero(cells["position"].between(low, high))
-    is_short = cells["position"].iloc[inside[[0, -1]]].abs().to_numpy() < 1 + np.abs(np.r_[tips, 0]).max() / 2
-    return cells.iloc[max(inside[0] - is_short[0], 0) : inside[-1] + 1 + is_short[1]]
+    positions = np.linspace(max(low, curve["position"].min()), min(high, curve["position"].max()), _POINTS)
+    is_ratio = row["stated"] > 0 and np.allclose(curve["value"], row["stated"] * np.exp(curve["position"]), atol=0)
+    along = curve["position"] if is_ratio else curve["value"]
+    places = positions if is_ratio else np.linspace(*np.interp(positions[[0, -1]], curve["position"], along), _POINTS)
+    is_new = np.diff(along, prepend=-np.inf) > 0
+    probits = PchipInterpolator(along[is_new], special.ndtri(curve["probability"].clip(_RARE, 1 - _RARE))[is_new])
+    values = row["stated"] * np.exp(places) if is_ratio else places
+    return pd.DataFrame({"value": values, "probability": special.ndtr(probits(places)), "is_ratio": is_ratio})
 
 
 def _draw_argument(axes: Axes, answer: Robustness, argument: str) -> None:
@@ -47,17 +57,17 @@ def _draw_argument(axes: Axes, answer: Robustness, argument: str) -> None:
     axes.plot(row["stated"], answer.table.loc[STATED, "probability"], "o", color=INK, mec="white", ms=8, label="stated")
     for side in (side for side in SIDES if np.isfinite(row[side])):
         axes.plot(row[side], answer.prob, "D", color=RED, mec="white", ms=7, label="tipping point")
-        place: Any = {"xytext": (0, -13), "textcoords": "offset points"}
+        place: Any = {"xytext": (7, -11), "textcoords": "offset points"}
+        if (side == "above") == answer.holds:  # the curve falls to the right, so the left is clear
+            place |= {"xytext": (-7, -11), "ha": "right"}
         axes.annotate(format_number(float(f"{row[side]:.3g}")), (row[side], answer.prob), color=RED, size=8, **place)
-    is_ratio = np.allclose(curve["value"], row["stated"] * np.exp(curve["position"]), rtol=_NEAR, atol=0)
-    if is_ratio and row["stated"] > 0:
+    if np.any(curve.get("is_ratio")):
         log_scale(axes.xaxis)
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if np.ptp(curve["position"]) < 3 * _LEAST_REACH else (1,)))
-    _draw_level(
-        axes,
-        answer.prob,
-        max(curve["probability"].min(), 1 - 8 * (1 - answer.prob)) if answer.holds else curve["probability"].min(),
-    )
+        is_narrow = curve["value"].max() < _MANY_DECADES * curve["value"].min()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_narrow else (1,)))
+    margin = 1 - answer.prob
+    lowest = max(curve["probability"].min(), 1 - _DEEPEST * margin) if answer.holds else curve["probability"].min()
+    _draw_level(axes, answer.prob, min(lowest, answer.prob - margin / 2))
     axes.set(title=literal(answer.claim), xlabel=literal(argument))
 
 

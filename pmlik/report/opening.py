@@ -52,11 +52,9 @@ def _tipping_blocks(answer: Robustness) -> list[Block]:
 def _claim_section(analysis: Analysis, answer: Robustness | Skipped) -> Section:
     if isinstance(answer, Skipped):
         return Section("claim", "The claim", [answer])
-    outcome = "holds" if answer.holds else "does not hold"
+    outcome = "holds: its probability is at least" if answer.holds else "does not hold: its probability is under"
     blocks: list[Block] = [
-        Headline(
-            f"The claim {answer.claim} {outcome} at a probability of {answer.prob:g}.", answer.verdict, answer.holds
-        ),
+        Headline(f"The claim {answer.claim} {outcome} {answer.prob:g}.", answer.verdict, answer.holds),
         _claim_table(analysis, answer),
         *_tipping_blocks(answer),
         Notes(answer.notes),

@@ -164,4 +164,27 @@ def washouts():
     yield against("washout, 8 sizes up to 6,000 × 5", ours, {"nutpie, `az.psense`": expert}, "10x")
 
 
-SECTIONS = (posteriors, new_processes, refits, large_fits, washouts)
+def claims():
+    frame, formula = data.regression("bernoulli", 3000, 5)
+    compiled = nutpie.compile_pymc_model(by_hand(frame, "bernoulli"))
+    fit = pmlik.regression(formula, frame, "bernoulli").find_MLE()
+    claim = f"x0 > {fit.params['x0'] - 3 * fit.se['x0']}"
+
+    def refits():
+        return [nutpie.sample(compiled, chains=4, seed=k, progress_bar=False, save_warmup=False) for k in range(8)]
+
+    def ours(priors):
+        return pmlik.regression(formula, frame, "bernoulli", priors=priors).robustness(claim, random_seed=1)
+
+    for what, priors in (("one prior", {"x0": "Normal(0, 1)"}), ("six priors", priors_for(frame, "bernoulli"))):
+        peers = {"8 runs of nutpie": refits}
+        yield against(f"all tipping points of {what}, 3,000 × 5", partial(ours, priors), peers, "10x")
+    model = pmlik.regression(formula, frame, "bernoulli").derive(gap="mean(x0=1) - mean(x0=0)")
+    draws = {name: array.values.ravel() for name, array in model.sample(random_seed=1)["posterior"].data_vars.items()}
+    peers = {"sampling": lambda: pmlik.regression(formula, frame, "bernoulli").sample(log_likelihood=False)}
+    yield against(
+        "a risk difference at 4,000 draws, 3,000 × 5", lambda: model.definitions.evaluate(draws, 4000), peers, "1x"
+    )
+
+
+SECTIONS = (posteriors, new_processes, refits, large_fits, washouts, claims)

@@ -176,7 +176,7 @@ def test_a_washout_does_not_wait_for_nuts_on_the_reference_of_a_few_groups():
     rows = {"g": np.repeat(np.arange(29), 6), "y": (np.arange(6) < np.array(successes)[:, None]).ravel()}
     washout = pmlik.regression("y ~ (1|g)", rows, "bernoulli").washout([5, 29], shuffle=False, random_seed=0)
     first, last = washout.points[0]
-    assert "NUTS would take minutes" in " ".join(first.reasons["sd(g)"])
+    assert "NUTS would take too long" in " ".join(first.reasons["sd(g)"])
     assert np.isfinite([first.columns["weight"], last.columns["shift"]]).all()
 
 

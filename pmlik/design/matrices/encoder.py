@@ -31,7 +31,7 @@ from pmlik.design.matrices.terms import (
     parse_terms,
     term_name,
 )
-from pmlik.errors import InputError
+from pmlik.errors import InputError, choices_for
 from pmlik.parallel import parallel_map
 
 _FUNCTIONS = {name: getattr(np, name) for name in ("cos", "log1p", "maximum", "minimum", "sin", "sqrt")}
@@ -137,7 +137,9 @@ class Encoder:
             use, known = inspect_factor(factor), self.levels.get(written(factor.expr))
             if known is not None and (is_column(factor) or use.levelled):
                 column = frame[(use.levelled or use.columns)[0]]
-                frames.refuse(column, ~column.isin(known).to_numpy(), "the model was built without this level")
+                if (is_new := ~column.isin(known).to_numpy()).any():
+                    hint = choices_for(column.iloc[is_new.argmax()], known).removesuffix(".")
+                    frames.refuse(column, is_new, f"the model was built without this level. {hint}")
 
     def _materialise(self, terms: Sequence[Any], frame: pd.DataFrame) -> tuple["Encoder", dict[Any, Any]]:
         factors = list(dict.fromkeys(factor for term in terms for factor in term.factors))
