@@ -33,7 +33,7 @@ class _Effort(NamedTuple):
 _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
 _IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
-_DEAR_THINNING, _DEAR_ENTRIES = 8, 500
+_DEAR_ENTRIES = 500
 
 
 def _has_flat_reference(whole: Measures) -> bool:
@@ -43,8 +43,7 @@ def _has_flat_reference(whole: Measures) -> bool:
 def _effort(whole: Measures) -> _Effort:
     """From how the whole data had to be sampled, and not from a clock, so that a seed repeats its result."""
     assert whole.draws
-    posterior, attrs = whole.draws.posterior, whole.draws.attrs
-    is_quick = attrs["method"] in ("independence", "given") and attrs.get("thinning", 1) < _DEAR_THINNING
+    posterior, is_quick = whole.draws.posterior, whole.draws.were_quick
     if posterior.traits.is_opaque:  # each mode takes a wide search, and a reference that fails takes two
         has_one_search = whole.search and not rule_of(posterior) and _has_flat_reference(whole)
         is_cheap = is_quick and has_one_search and posterior.cost.entries < _DEAR_ENTRIES

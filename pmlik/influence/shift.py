@@ -8,7 +8,7 @@ import numpy as np
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
 from pmlik.inference.intervals.central import tails
-from pmlik.inference.sampling import weights
+from pmlik.inference.sampling import nuts, weights
 from pmlik.inference.sampling.choice import sample
 from pmlik.inference.sampling.draws import Draws, Weighted
 from pmlik.inference.sampling.job import Job
@@ -84,8 +84,10 @@ def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
 
 
 def _converged(reference: Reference, job: Job) -> Draws:
+    settings = None
     for length in (1, _LONGER):
-        draws = sample(reference.posterior, reference.search, replace(job, draws=length * job.draws))
+        draws = sample(reference.posterior, reference.search, replace(job, draws=length * job.draws), settings)
+        settings = nuts.Settings() if draws.attrs["method"] == "nuts" else None  # the others have failed already
         effective = draws.efficiency * len(draws.points)
         if effective >= _LEAST_EFFECTIVE:
             return draws

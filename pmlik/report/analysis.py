@@ -11,7 +11,6 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pmlik.claims.robustness import Robustness
-from pmlik.density.graph.latent import LatentMarginal
 from pmlik.errors import FitError, InputError
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
@@ -23,8 +22,7 @@ from pmlik.priors.reading import read_prior
 from pmlik.report.page import Gallery, Picture, Skipped, Table
 
 MOST_PLOTTED = 4
-# Of a wrapped model with latent variables: its parameters times its coordinates, past which profiles take minutes.
-_MOST_PROFILED = 60
+_MOST_PROFILED = 60  # parameters times coordinates; past this, an awkward model's profiles take minutes
 MOST_LISTED = 300  # keeps the page small with thousands of parameters
 
 
@@ -142,12 +140,13 @@ class Analysis:
 
     @property
     def profiles_are_dear(self) -> bool:
-        """Each point of one would integrate latent variables out through the graph, once for each parameter."""
-        posterior = self.comparison.posterior.posterior
-        likelihood = posterior.likelihood
-        if not (self.fits and isinstance(likelihood, LatentMarginal)):
-            return False
-        return posterior.space.size * len(likelihood.joint.model.terms.start) > _MOST_PROFILED
+        """Of a wrapped model that is not small, and that has latent variables to integrate or an awkward shape."""
+        draws = self.comparison.posterior
+        posterior = draws.posterior
+        is_awkward = draws.effects is not None or not draws.were_quick
+        coordinates = posterior.space.size + (0 if draws.effects is None else draws.effects.shape[1])
+        is_large = posterior.space.size * coordinates > _MOST_PROFILED
+        return bool(self.fits) and posterior.traits.is_opaque and is_awkward and is_large
 
     @property
     def plotted_note(self) -> str:

@@ -84,7 +84,7 @@ def estimates_section(analysis: Analysis) -> Section:
 def likelihood_section(analysis: Analysis) -> Section:
     model, fits, title = analysis.model, analysis.fits, "What the data says alone"
     if analysis.profiles_are_dear:
-        why = "With this many latent effects they take minutes. plot_likelihood and plot_profile draw them."
+        why = "For this model they would take minutes. plot_likelihood and plot_profile draw them."
         return Section("likelihood", title, [Skipped("The likelihood and its profiles", why)])
     pictures = [picture("The likelihood", plots.plot_likelihood, model)]
     parameters = analysis.comparison.posterior.posterior.parameters.labels
@@ -122,6 +122,15 @@ def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
     ]
 
 
+def _estimates_along(analysis: Analysis, washout: Washout) -> list[Block]:
+    if analysis.profiles_are_dear:
+        return [Skipped("The likelihood at each size", "For this model it would take minutes. plot_washout draws it.")]
+    return [
+        analysis.gallery("The densities", plots.plot_washout, washout, most=2, kind="densities"),
+        analysis.gallery("The converging estimates", plots.plot_washout, washout, most=2, kind="estimates"),
+    ]
+
+
 def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
     needed = rounded(washout.forecast(), ["n", "low", "high"], 2)
     needed.loc[needed["reason"] != "forecast", ["low", "high"]] = np.nan
@@ -137,8 +146,7 @@ def _washout_blocks(analysis: Analysis, washout: Washout) -> list[Block]:
         analysis.gallery("The washout", plots.plot_washout, washout),
         analysis.table(needed, "Where the prior stops mattering. Low and high are a forecast's 90% range."),
         Heading("The posterior leaves the prior for the likelihood"),
-        analysis.gallery("The densities", plots.plot_washout, washout, most=2, kind="densities"),
-        analysis.gallery("The converging estimates", plots.plot_washout, washout, most=2, kind="estimates"),
+        *_estimates_along(analysis, washout),
     ]
 
 

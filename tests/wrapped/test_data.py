@@ -22,10 +22,11 @@ MEANS = {
     "curve": (lambda b, x, g: b[0] * pt.exp(-b[1] * x) + b[2], lambda b, x, g: b[0] * np.exp(-b[1] * x) + b[2], True),
     "indexed": (lambda b, x, g: b[g] * x, lambda b, x, g: b[g] * x, True),
     "standardised": (
-        lambda b, x, g: b[g] + (x - x.mean()) / x.std() + b[0] * x.max(),
-        lambda b, x, g: b[g] + stats.zscore(x) + b[0] * x.max(),
+        lambda b, x, g: b[g] + b[0] * (x - x.mean()) / x.std(),
+        lambda b, x, g: b[g] + b[0] * stats.zscore(x),
         True,
     ),
+    "scaled by a statistic": (lambda b, x, g: b[g] * x.max() + x, lambda b, x, g: b[g] * x.max() + x, True),
     "running total": (lambda b, x, g: (b[g] * x).cumsum() / 50, lambda b, x, g: (b[g] * x).cumsum() / 50, False),
     "centred": (lambda b, x, g: b[g] * x - (b[g] * x).mean(), lambda b, x, g: b[g] * x - (b[g] * x).mean(), False),
     "capped by a maximum that seldom binds": (

@@ -24,6 +24,7 @@ from pmlik.parallel import serial_blas
 
 _LEAST_DRAWS = 4  # for R-hat, which splits each chain
 _MOST_SEARCHED_BLIND = 60  # coordinates; past this, nutpie's own tuning is faster than a search with no guide
+_WORTH_COMPILING = 500  # entries of a graph; with more, a second run on NumPy takes longer than compiling NUTS
 _RIVAL_MASS = 0.005  # a mode with less would hardly move a 95% interval
 
 
@@ -78,7 +79,9 @@ def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: J
     with serial_blas(posterior.space.size):
         chains = independence.sample(proposer, job, is_unimodal=posterior.traits.modes is Modes.ONE)
         if chains is None and isinstance(joint.target, BatchTarget) and not _rival_modes(posterior, guide):
-            return hamiltonian.sample(joint.target, guide.best.basis, job)
+            is_nuts_quicker = posterior.traits.is_opaque and posterior.cost.entries > _WORTH_COMPILING
+            effort = hamiltonian.ONE_TRY if is_nuts_quicker else hamiltonian.PERSISTENT
+            return hamiltonian.sample(joint.target, guide.best.basis, job, effort)
     return chains
 
 

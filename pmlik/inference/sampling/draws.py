@@ -14,6 +14,8 @@ from pmlik.errors import InputError
 from pmlik.inference.datasets import dataset, described
 from pmlik.parameters import Values, Variable, flatten
 
+_HEAVY_THINNING = 8
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -49,6 +51,11 @@ class Draws:
         is_parameter = np.arange(len(self.labels)) < len(self.posterior.parameters.labels)
         with np.errstate(invalid="ignore"):
             return is_parameter | (np.isfinite(self.labelled).all(axis=0) & (np.ptp(self.labelled, axis=0) > 0))
+
+    @property
+    def were_quick(self) -> bool:
+        """Whether the posterior is much as its modes suggest, as far as the way that it was sampled shows."""
+        return self.attrs["method"] in ("independence", "given") and self.attrs.get("thinning", 1) < _HEAVY_THINNING
 
     @property
     def undefined(self) -> list[str]:

@@ -31,8 +31,17 @@ _SETTLING, _LEAST_LEARNING, _DRAWS_TO_LEARN_FROM = 10, 15, 600  # transitions tw
 _PRIOR_DRAWS = 10  # for each parameter: what the first metric counts as, beside the draws
 _STUCK = 0.25  # a lane that accepts less than this in its warm-up starts again from another's place
 
-_ACCEPTANCES = (0.82, 0.93, 0.97)  # to tune for; a run that diverges is repeated with the next
-_LEAST_EFFECTIVE_SHARE, _MOST_THINNING = 0.12, 3  # a run with less is made longer, and thinned
+_LEAST_EFFECTIVE_SHARE = 0.12
+
+
+class Effort(NamedTuple):
+    """A run that diverges is repeated at the next of the ``acceptances``. One that mixes slowly is made longer."""
+
+    acceptances: tuple[float, ...]
+    most_thinning: int
+
+
+PERSISTENT, ONE_TRY = Effort((0.82, 0.93, 0.97), 3), Effort((0.82,), 1)
 
 
 class Metric(NamedTuple):
@@ -187,10 +196,10 @@ class _TooSlow(Exception):
     """Smaller steps would mix no faster."""
 
 
-def _run(walk: Walk, job: Job) -> Chains | None:
+def _run(walk: Walk, job: Job, most_thinning: int) -> Chains | None:
     """None if it diverged."""
     lanes, stretches = len(walk.states.logp), list[list[np.ndarray]]()
-    for thin in range(1, _MOST_THINNING + 1):
+    for thin in range(1, most_thinning + 1):
         if (found := _stretch(walk, math.ceil(job.count / lanes), job)) is None:
             return None
         walk, stretches = found[0], [*stretches, found[1]]
@@ -206,12 +215,12 @@ def _run(walk: Walk, job: Job) -> Chains | None:
     raise _TooSlow
 
 
-def sample(target: BatchTarget, basis: np.ndarray, job: Job) -> Chains | None:
+def sample(target: BatchTarget, basis: np.ndarray, job: Job, effort: Effort = PERSISTENT) -> Chains | None:
     """``basis`` whitens the parameters, around the target's start. None if no run passes its checks."""
     walk = Walk.start(target, basis, job.chains * math.ceil(lanes_for(target) / job.chains), job.rng)
     with contextlib.suppress(_TooSlow):
-        for acceptance in _ACCEPTANCES:
+        for acceptance in effort.acceptances:
             walk = _warmed(walk, acceptance, job.rng)
-            if chains := _run(walk, job):
+            if chains := _run(walk, job, effort.most_thinning):
                 return chains
     return None

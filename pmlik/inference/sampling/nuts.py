@@ -16,7 +16,6 @@ _TUNE_IF_WHITENED, _TUNE = 400, 1000
 _TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE = 0.8, 0.97
 # Compiling takes some seconds, and under this many entries the run takes less. So it is made longer, and thinned.
 _CHEAP, _THINNING_IF_CHEAP = 2000, 4
-_MOST_FOR_LOW_RANK = 300  # coordinates; learning their correlations costs the cube of this
 _POLL = 0.2  # seconds between looks at the progress, and for Ctrl-C
 
 
@@ -102,19 +101,17 @@ def _trace(model: Any, job: Job, tune: int, **settings: Any) -> Any:
 def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled: Any = None) -> Chains:
     """``compiled`` is a nutpie model of z, if there is one. A run that diverges is repeated with smaller steps."""
     tune = int(settings.tune or 0) or (_TUNE if frame.basis is None else _TUNE_IF_WHITENED)
-    model, thin, options = compiled, 1, dict[str, Any]()
+    model, cores = compiled, None
+    is_cheap = compiled is not None and target.cost.entries < _CHEAP
+    thin = _THINNING_IF_CHEAP if is_cheap and job.is_for_keeps and settings == Settings() else 1
     if compiled is None:
         frame = Frame(frame.centre, target.basis if frame.basis is None else frame.basis)
-        model, options["cores"] = _python_model(target, frame), 1  # chains in Python would only queue for its lock
-    elif settings == Settings():
-        thin = _THINNING_IF_CHEAP if job.is_for_keeps and target.cost.entries < _CHEAP else 1
-        if frame.basis is None and len(frame.centre) <= _MOST_FOR_LOW_RANK:
-            options["adaptation"] = "low_rank"
+        model, cores = _python_model(target, frame), 1  # chains in Python would only queue for its lock
     for accept in (
         [settings.target_accept] if settings.target_accept else [_TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE]
     ):
         with serial_blas():
-            trace = _trace(model, replace(job, draws=thin * job.draws), tune, target_accept=accept, **options)
+            trace = _trace(model, replace(job, draws=thin * job.draws), tune, cores=cores, target_accept=accept)
         steps = {ours: trace["sample_stats"][theirs].values.reshape(-1, thin) for theirs, ours in _STATS.items()}
         if not steps["diverging"].any():
             break
