@@ -313,7 +313,7 @@ class Model(CachesStayBehind):
         if claim is None:
             named_posteriors(priors, self._workings.under)
         else:
-            choose_dials(self._workings.posterior, self._workings.question(claim, prob, priors).claim, None)
+            self._workings.question(claim, prob, priors)
 
     def side_by_side(self, priors: Mapping[str, Any], random_seed: Seed = None, *, fit: Given = None) -> Summary:
         """Each label's posterior ``mean``, ``low`` and ``high`` under the stated priors and under each named set.

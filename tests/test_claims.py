@@ -277,3 +277,10 @@ def test_a_censored_regression_is_drawn_as_survival_curves():
     assert fitted.get_ydata() == approx(np.exp(-fitted.get_xdata() * new["died"].sum() / new["t"].sum()))
     kaplan_meier = stats.ecdf(stats.CensoredData.right_censored(new["t"], ~new["died"])).sf
     assert steps.get_ydata() == approx(kaplan_meier.evaluate(steps.get_xdata()))
+
+
+def test_a_scan_does_not_wait_for_nuts_where_the_stated_priors_did_not(monkeypatch):
+    monkeypatch.setattr("nutpie.sample", lambda *_, **__: pytest.fail("NUTS was run"))
+    rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.25], [0.25, 1]], 150)
+    model = pmlik.iid(rows, "mv_normal").derive(r="cov[0,1] / sqrt(cov[0,0] * cov[1,1])")
+    assert model.robustness("r > 0", vary="mu.mu[0]", random_seed=0).tipping["lowest"].item() < -100

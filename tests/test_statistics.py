@@ -195,3 +195,20 @@ def test_laplace_is_exact_for_a_function_of_a_contrast():
     centre, sd = contrast @ np.linalg.lstsq(x, FRAME["y"])[0], np.sqrt(contrast @ np.linalg.inv(x.T @ x) @ contrast)
     found, exact = model.compare(random_seed=0).intervals["Laplace"], stats.lognorm(sd, scale=np.exp(centre))
     assert found.loc["q"].tolist() == approx([*exact.interval(0.95), exact.mean()])
+
+
+def test_functions_of_a_normal_scale_have_its_exact_interval():
+    y = np.random.default_rng(0).normal(3, 2, 12)
+    mle = pmlik.iid(y, "normal").derive(variance="sigma**2", precision="1/sigma**2").find_MLE()
+    variances = 11 * y.var(ddof=1) / stats.chi2(11).ppf([0.975, 0.025])
+    assert mle.interval("variance") == pytest.approx(variances)
+    assert mle.interval("precision") == pytest.approx(1 / variances[::-1])
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.99])
+def test_a_normal_quantile_has_nearly_the_noncentral_t_interval(share):
+    y = np.random.default_rng(0).normal(3, 2, 30)
+    exact = y.mean() + stats.sem(y) * stats.nct(29, stats.norm.ppf(share) * 30**0.5).ppf([0.025, 0.975])
+    mle = pmlik.iid(y, "normal").derive(q=f"quantile({share})").find_MLE()
+    adjusted, plain = (np.abs(mle.interval("q", adjust=adjust) - exact).max() for adjust in (True, False))
+    assert adjusted < min(plain, 0.05 * np.ptp(exact))

@@ -1,7 +1,7 @@
 """Scalar expressions that simplify themselves, into numerically stable forms, as they are built."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
@@ -143,14 +143,6 @@ def walk(outputs: Iterable[Expr]) -> list[Expr]:
         elif node not in order:
             stack += [(node, True), *((arg, False) for arg in node.args)]
     return list(order)
-
-
-def substitute(output: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
-    rebuilt = dict(replacements)
-    for node in walk([output]):
-        if node not in rebuilt:
-            rebuilt[node] = call(node.op, *(rebuilt[arg] for arg in node.args)) if node.args else node
-    return rebuilt[output]
 
 
 def _add(a: Expr, b: Expr) -> Expr | None:

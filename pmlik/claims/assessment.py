@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlik import limits
 from pmlik.claims.chances import Tally
 from pmlik.claims.dials import Dial, chosen_priors, dials_of
 from pmlik.claims.robustness import REFERENCE, SIDES, STATED, Robustness
 from pmlik.claims.sampler import PROBABILITY_ERROR, Sampler, Under
+from pmlik.claims.side import Side
 from pmlik.claims.tipping import Tipping, tipping_point
 from pmlik.claims.track import Track
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError, InputError, listing
 from pmlik.inference.progress import Progress
 from pmlik.inference.sampling.choice import modes_if_any
+from pmlik.inference.sampling.job import Patience
 from pmlik.influence.measures import Fits, Measures
 from pmlik.influence.reference import OnData, References
 from pmlik.influence.shift import cut_off, reference_draws
@@ -28,6 +29,7 @@ from pmlik.parameters import match
 
 _ALONG_A_WASHOUT = 10_000  # draws
 _APART, _APART_IF_ROUGHER = 0.05, 0.3  # in positions
+_MOST_VARIED = 60  # arguments, unless they are asked for; each takes some fits
 _COLUMNS = ["probability", "mcse", "holds", "mean", "low", "high"]
 _QUICK = ("independence", "hamiltonian")
 _TIPPING = ["stated", "below", "above", "below_mcse", "above_mcse", "lowest", "highest"]
@@ -53,23 +55,28 @@ def named_posteriors(priors: Any, under: Under) -> dict[str, Posterior]:
 
 
 class Varied(NamedTuple):
-    """``unturned`` names the priors that have no arguments to turn."""
+    """The ``notes`` say which priors are left as they are."""
 
     dials: list[Dial]
-    unturned: list[str]
+    notes: list[str]
 
 
 def choose_dials(posterior: Posterior, claim: Claim, vary: str | Sequence[str] | None) -> Varied:
     """``vary`` names priors or arguments."""
-    everything = {name: term.prior for name, term in posterior.top_level.items() if not term.flat}
-    priors = chosen_priors(posterior, claim) if vary is None else everything
-    dials = dials_of(priors)
     if vary is not None:
+        dials = dials_of({name: term.prior for name, term in posterior.top_level.items()})
         valid = dict.fromkeys([*(dial.variable for dial in dials), *(dial.name for dial in dials)])
         wanted = {match(name, valid, "prior or argument") for name in ([vary] if isinstance(vary, str) else vary)}
         return Varied([dial for dial in dials if wanted & {dial.variable, dial.name}], [])
-    limits.require(len(dials), limits.VARIED_ARGUMENTS, "arguments of priors to vary", "Choose some with vary=.")
-    return Varied(dials, [name for name in priors if all(dial.variable != name for dial in dials)])
+    priors = chosen_priors(posterior, claim)
+    dials = dials_of(priors)
+    unturned = listing(name for name in priors if all(dial.variable != name for dial in dials))
+    notes = [f"The prior on {unturned} has no plain numbers to vary."] * bool(unturned)
+    if len(dials) <= _MOST_VARIED:
+        return Varied(dials, notes)
+    own_first = sorted(dials, key=lambda dial: dial.variable not in claim.names)
+    notes.append(f"Only {_MOST_VARIED} of the priors' {len(dials):,} arguments were varied. Choose others with vary=.")
+    return Varied(own_first[:_MOST_VARIED], notes)
 
 
 def _reference(fits: Fits, stated: Tally, references: References, sampler: Sampler) -> tuple[Tally, list[str]]:
@@ -93,9 +100,8 @@ def _curve(track: Track) -> Iterator[tuple[str, float, float, float]]:
     """Where points crowd, as they do at a tipping point, just the one from the most draws."""
     kept: dict[float, tuple[int, float]] = {}
     for position, (count, probability) in sorted(track.curve.items(), key=lambda item: (-item[1][0], abs(item[0]))):
-        if all(
-            abs(position - other) > (_APART if own == count else _APART_IF_ROUGHER) for other, (own, _) in kept.items()
-        ):
+        gaps = ((abs(position - other), own == count) for other, (own, _) in kept.items())
+        if all(gap > (_APART if is_as_good else _APART_IF_ROUGHER) for gap, is_as_good in gaps):
             kept[position] = count, probability
     for position, (_, probability) in sorted(kept.items()):
         yield track.dial.name, track.dial.value(position), position, probability
@@ -142,20 +148,21 @@ class Question:
     ) -> Robustness:
         """``fits`` has draws. If they are the user's own, no more are taken under the stated priors."""
         assert fits.draws
-        dials, unturned = varied
+        dials = varied.dials
         progress.extend(1 + len(self.named) + len(SIDES) * len(dials))
         sampler, stated = Sampler.like(self.claim, fits.draws, rng), Tally.of(self.claim, fits.draws)
         if fits.draws.attrs["method"] != "given":
             stated = sampler.precise(fits.posterior, fits.modes, stated)
         table, notes = self._table(fits, stated, references, sampler, progress)
-        notes += [f"The prior on {listing(unturned)} has no plain numbers to vary."] * bool(unturned)
+        notes += varied.notes
         # Far along a dial the quick samplers may fail. NUTS is worth its wait only if the model needs it anyway.
-        sampler = replace(sampler, job=replace(sampler.job, may_wait=fits.draws.attrs["method"] not in _QUICK))
+        if fits.draws.attrs["method"] in _QUICK:
+            sampler = replace(sampler, job=replace(sampler.job, patience=Patience.NONE))
         tracks, rows = [Track.start(dial, sampler, under, stated) for dial in dials], {}
         for track in tracks:
             ends = []
-            for side, word in zip((-1, 1), SIDES, strict=True):
-                ends.append(end := tipping_point(track, side, self.prob))
+            for sign, word in zip((-1, 1), SIDES, strict=True):
+                ends.append(end := tipping_point(Side(track, sign, self.prob)))
                 stop = f"{track.dial.name} could not be followed {word} {end.searched:.3g}: {end.failure}."
                 notes += [stop] * bool(end.failure)
                 progress.advance()

@@ -18,7 +18,6 @@ _FIRST_MOVE = 0.3  # of a prior's sd, for a location's unit of position
 _FURTHEST_LOGIT = 12  # stands for a weight of 0 or 1
 _RELATIVE, _OF_THE_SPREAD, _OF_THE_WAY = 0.02, 0.03, 0.02  # the errors allowed in a tipping point
 _OF_A_PART = re.compile(r"(\w+)\[(\d+)\]")
-_FIXED_IN_FORM = ("cov", "chol", "scale")  # matrices, whose entries cannot move one by one
 
 
 class Scale(Enum):
@@ -117,12 +116,9 @@ class Dial:
 
 def _dials(variable: str, prior: Prior) -> Iterator[Dial]:
     for key, value in prior.arguments.items():
-        if not (prior.joint and (key in _FIXED_IN_FORM or np.ndim(value) > 1)):
-            yield from (
-                Dial(variable, prior, key, at)
-                for at in np.ndindex(np.shape(value))
-                if np.isfinite(value[at] if at else value)
-            )
+        is_matrix = prior.joint and np.ndim(value) > 1  # its entries cannot move one by one
+        places = () if is_matrix else np.ndindex(np.shape(value))
+        yield from (Dial(variable, prior, key, at) for at in places if np.isfinite(np.asarray(value)[at]))
 
 
 def chosen_priors(posterior: Posterior, claim: Claim) -> Mapping[str, Prior | None]:

@@ -126,6 +126,7 @@ class Robustness:
             self._on_tipping(),
             "This is a close call, within the Monte Carlo error." * is_close,
             self._on_others(),
+            "See the notes too." * bool(self.notes),
         ]
         return " ".join(filter(None, sentences))
 

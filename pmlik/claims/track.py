@@ -8,8 +8,10 @@ import numpy as np
 from pmlik.claims.chances import Tally
 from pmlik.claims.dials import Dial
 from pmlik.claims.sampler import Sampler, Under
+from pmlik.errors import FitError
 from pmlik.inference.sampling import weights
 from pmlik.influence.reference import log_ratios
+from pmlik.influence.shift import LEAST_EFFECTIVE
 from pmlik.priors.prior import Prior
 
 # In positions. A prior that is not log-concave can raise a new mode where there are no draws, which no weight shows.
@@ -96,6 +98,8 @@ class Track:
         assert prior
         # Where this dial has led to a slow sampler, it is likely to again.
         count = min([count, *(self.sampler.cheap_like(station.tally) for station in self.stations[-2:])])
-        tally = self._noted(position, self.sampler.fresh(self.under({self.dial.variable: prior}), count))
-        self.stations.append(Station(self.dial, position, prior, tally))
+        tally = self.sampler.fresh(self.under({self.dial.variable: prior}), count)
+        if tally.draws.efficiency * len(tally) < LEAST_EFFECTIVE:
+            raise FitError("its draws did not converge")
+        self.stations.append(Station(self.dial, position, prior, self._noted(position, tally)))
         return self.stations[-1], tally

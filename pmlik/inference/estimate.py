@@ -161,10 +161,9 @@ class Estimate:
         if len(labels) == len(table):
             return table
         others = pd.DataFrame({"estimate": self._reported.values, "se": self._reported.se}, labels).iloc[len(table) :]
-        others.loc[self.posterior.conditional_labels, "se"] = np.nan  # the effects' own error is missing from it
-        others.loc[others.index.isin(self.posterior.definitions.stepped) | ~np.isfinite(others["estimate"]), "se"] = (
-            np.nan
-        )
+        # Where a label depends on latent effects, their own error would be missing from its se.
+        has_no_error = others.index.isin([*self.posterior.conditional_labels, *self.posterior.definitions.stepped])
+        others.loc[has_no_error | ~np.isfinite(others["estimate"]), "se"] = np.nan
         return pd.concat([table, others])
 
     @cached_property
@@ -245,9 +244,10 @@ class Estimate:
         if quantities.labels[at] in self.posterior.definitions.stepped:
             return self._interval_in_steps(quantities.labels[at], prob, adjust)
         is_scale = adjustment.is_scale(quantities.uses[at])
-        if is_scale and isinstance(adjustment, Proportional) and adjustment.is_exact:
-            low, high = self.params.iloc[at] * adjustment.exact_ratios(prob)
-            return float(low), float(high)
+        is_of_scale_alone = is_scale and quantities.uses[at].sum() == 1
+        if is_of_scale_alone and isinstance(adjustment, Proportional) and adjustment.is_exact:
+            values = quantities(adjustment.across_exact_interval(self.mode.point, prob))[:, at]
+            return float(values.min()), float(values.max())
         degrees = adjustment.degrees(int(quantities.uses[at].argmax()))
         depth = degrees.depth_of_scale(prob) if is_scale else degrees.depth(prob)
         with self._profiles(label, depth) as profiles:
@@ -268,7 +268,8 @@ class Estimate:
     def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
         """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
         found, quantities = self._reported, self.posterior.reported
-        steps = np.nan_to_num(found.root / found.se[:, None]) @ self.mode_for_errors.basis.T * normal_quantile(prob)
+        errors = np.where(found.se > 0, found.se, np.nan)  # a quantity that moves in steps has no slope
+        steps = np.nan_to_num(found.root / errors[:, None]) @ self.mode_for_errors.basis.T * normal_quantile(prob)
         low, high = (quantities(self.mode.point + side * steps).diagonal() for side in (-1, 1))
         return pd.DataFrame({"low": low, "high": high}, quantities.labels).where(self.table["se"].notna(), axis=0)
 

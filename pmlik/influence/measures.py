@@ -15,7 +15,7 @@ from pmlik.inference.progress import Progress
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import sample
 from pmlik.inference.sampling.draws import Draws, Weighted
-from pmlik.inference.sampling.job import Job
+from pmlik.inference.sampling.job import Job, Patience
 from pmlik.influence.reference import FlatReference, OnData, Reference, References, totals
 from pmlik.influence.shift import Shift, cut_off, measure_shift, reference_draws
 from pmlik.influence.weight import constant_priors, measure_weight
@@ -183,7 +183,7 @@ def measure(fits: Fits, references: References, rng: np.random.Generator, on_dat
     posterior, job = fits.posterior, Job(DRAWS, CHAINS, rng, Progress(""))
     draws = fits.draws or sample(posterior, fits.modes, job)
     found = Measures(posterior.reported.labels, draws=draws, search=fits.modes, mle=fits.mle)
-    for_reference = replace(job, may_wait=on_data is None)  # a washout has many, each for one point
+    for_reference = job if on_data is None else replace(job, patience=Patience.SECONDS)  # a washout has many
     _add_weight(
         found, posterior, _compare(found, posterior, references, on_data or (lambda whole: whole), for_reference)
     )

@@ -15,7 +15,7 @@ from pmlik.inference.sampling.job import Job
 from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
 
-_LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
+LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
 _HOPELESS_DIVERGENCES = 0.02  # of the draws; a longer run would not mend what they show
 _LONGER = 5  # times the draws, for a second run where that would be enough
 # The weights' efficiency. A reference that is further off or wider may have a tail beyond the draws, which they hide.
@@ -89,9 +89,9 @@ def _converged(reference: Reference, job: Job) -> Draws:
         draws = sample(reference.posterior, reference.search, replace(job, draws=length * job.draws), settings)
         settings = nuts.Settings() if draws.attrs["method"] == "nuts" else None  # the others have failed already
         effective = draws.efficiency * len(draws.points)
-        if effective >= _LEAST_EFFECTIVE:
+        if effective >= LEAST_EFFECTIVE:
             return draws
-        if effective * _LONGER < _LEAST_EFFECTIVE or draws.stats["diverging"].mean() > _HOPELESS_DIVERGENCES:
+        if effective * _LONGER < LEAST_EFFECTIVE or draws.stats["diverging"].mean() > _HOPELESS_DIVERGENCES:
             break
     raise FitError("its draws did not converge")
 

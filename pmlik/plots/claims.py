@@ -41,10 +41,10 @@ def _shown(answer: Robustness, argument: str) -> pd.DataFrame:
         return curve
     tips = np.interp(row[list(SIDES)].dropna().to_numpy(), curve["value"], curve["position"])
     low, high = min([-_LEAST_REACH, *tips - _PAST_A_TIPPING]), max([_LEAST_REACH, *tips + _PAST_A_TIPPING])
-    positions = np.linspace(max(low, curve["position"].min()), min(high, curve["position"].max()), _POINTS)
     is_ratio = row["stated"] > 0 and np.allclose(curve["value"], row["stated"] * np.exp(curve["position"]), atol=0)
     along = curve["position"] if is_ratio else curve["value"]
-    places = positions if is_ratio else np.linspace(*np.interp(positions[[0, -1]], curve["position"], along), _POINTS)
+    first, last = np.interp([low, high], curve["position"], along)
+    places = np.linspace(first, last, _POINTS)
     is_new = np.diff(along, prepend=-np.inf) > 0
     probits = PchipInterpolator(along[is_new], special.ndtri(curve["probability"].clip(_RARE, 1 - _RARE))[is_new])
     values = row["stated"] * np.exp(places) if is_ratio else places

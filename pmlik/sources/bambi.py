@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 # For each intercept, the coefficients of the predictors that Bambi centred, and those predictors' means.
 type Centring = Mapping[str, tuple[list[str], np.ndarray]]
@@ -24,10 +23,6 @@ def unpacked(model: Any) -> tuple[Any, Centring]:
             names = [term.alias or term.name for term in (intercept, *terms)]
             centring[names[0]] = (names[1:], built.design_matrix_without_intercept.mean(axis=0))
     return model.backend.model, centring
-
-
-def is_from_bambi(draws: xr.Dataset) -> bool:
-    return draws.attrs.get("modeling_interface") == "bambi"
 
 
 def recentred(values: dict[str, np.ndarray], centring: Centring) -> dict[str, np.ndarray]:

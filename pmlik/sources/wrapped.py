@@ -28,7 +28,7 @@ from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import tails
 from pmlik.inference.maximiser import Maximiser
-from pmlik.inference.sampling.given import posterior_values
+from pmlik.inference.sampling.given import is_from_bambi, posterior_values
 from pmlik.internals import default_transform, get_transformed_name, model_free_rv, toposort_replace
 from pmlik.language import Functional
 from pmlik.marks import mark, marks_of
@@ -225,7 +225,7 @@ class Wrapped(CachesStayBehind):
         return product / terms.derive(points)[terms.deterministics.index(scaled)]
 
     def _free_values(self, draws: xr.Dataset) -> Values:
-        terms, is_bambis = self._terms, bambi.is_from_bambi(draws)
+        terms, is_bambis = self._terms, is_from_bambi(draws)
         left_out = [name for name in terms.variables if is_bambis and name not in draws and name.endswith("_offset")]
         values = posterior_values(draws, [v for name, v in terms.variables.items() if name not in left_out])
         values = bambi.recentred(values, self.centring) if is_bambis else values

@@ -140,10 +140,8 @@ class CompiledModel:
         data = arrays | ({} if basis is None else {"basis": basis})
         data |= {f"weights {at}": each for at, each in enumerate(weights)}
         # One array, as nutpie compiles the unpacking of each anew in every process.
-        packed, ends = (
-            np.concatenate([np.ravel(each) for each in data.values()]),
-            np.cumsum([*map(np.size, data.values())]),
-        )
+        packed = np.concatenate([np.ravel(each) for each in data.values()])
+        ends = np.cumsum([each.size for each in data.values()])
 
         def compile_model() -> Any:
             with pm.Model(model=None) as model:

@@ -68,7 +68,8 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         rows = self._exact.rows
         size = min(subsample_size(rows or 0, self.cost.entries) or 0, _MOST_SUBSAMPLED)
         shapes = self.model.terms.shapes.values()
-        if not (size and rows and size < rows and all(shape[:1] == (rows,) for shape in shapes)) or self.weights:
+        are_rows_first = all(shape[:1] == (rows,) for shape in shapes)
+        if self.weights or not (rows and are_rows_first and 0 < size < rows):
             return None
         counts = np.zeros(rows)
         counts[np.random.default_rng(0).choice(rows, size, replace=False)] = rows / size

@@ -21,6 +21,7 @@ from pmlik.inference.modes.mode import Mode
 # From simulated Student-t regressions of 10 to 40 rows, with 1, 2 and 4 degrees of freedom.
 _PER_INVERSE_TAIL_INDEX = 2.0
 _LEAST_SHARE, _USUAL_PROB = 0.6, 0.95  # the least adjustment is about this share of a normal model's
+_POINTS_ACROSS = 201  # a function of the scale may turn inside its interval
 _STEP = 0.3  # in sds of the scales, or in their logs if that is less
 
 
@@ -114,10 +115,11 @@ class Proportional:
     def is_exact(self) -> bool:
         return self.dispersion.is_exact and all(term.flat for term in self.posterior.top_level.values())
 
-    def exact_ratios(self, prob: float) -> np.ndarray:
-        """The ends of a normal linear model's interval for its scale, over the MLE."""
+    def across_exact_interval(self, mle: np.ndarray, prob: float) -> np.ndarray:
+        """Points from end to end of a normal linear model's interval for its scale."""
         n, residual, _ = self.of_location
-        return np.sqrt(n / special.chdtri(residual, tails(prob)))
+        low, high = np.log(n / special.chdtri(residual, tails(prob))) / 2
+        return mle + np.outer(np.linspace(low, high, _POINTS_ACROSS), np.eye(len(mle))[self.dispersion.scale])
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import hamiltonian, independence, nuts
 from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.sampling.job import Chains, Job
+from pmlik.inference.sampling.job import Chains, Job, Patience
 from pmlik.inference.sampling.proposer import Proposer, masses
 from pmlik.inference.sampling.propriety import improper_names, is_verified, posterior_modes
 from pmlik.parallel import serial_blas
@@ -125,7 +125,8 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     rivals = _rival_modes(posterior, search)
     if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
-    if (rule_of(posterior) or posterior.traits.is_opaque) and not job.may_wait:
+    is_slow = rule_of(posterior) or posterior.traits.is_opaque
+    if job.patience < (Patience.MINUTES if is_slow else Patience.SECONDS):
         raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take too long")
     if written := as_written(posterior):
         draws = _in_own_coordinates(posterior, written, job, settings)

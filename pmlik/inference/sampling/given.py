@@ -43,6 +43,10 @@ def _is_reordering(array: xr.DataArray, dim: str, along: Any) -> bool:
     return theirs != list(along) and len(set(theirs)) == len(theirs) and set(theirs) == set(along)
 
 
+def is_from_bambi(draws: xr.Dataset) -> bool:
+    return draws.attrs.get("modeling_interface") == "bambi"
+
+
 def _stranger(why: str) -> InputError:
     return InputError(f"These draws are not from this model: {why}.")
 
@@ -130,5 +134,5 @@ def given_draws(posterior: Posterior, tree: Any, read: Reader) -> Draws:
     )
     _require_same_data(posterior, tree)
     _require_same_priors(draws, tree)
-    _require_same_density(draws, _FOR_BAMBI if group.attrs.get("modeling_interface") == "bambi" else _TO_CHECK)
+    _require_same_density(draws, _FOR_BAMBI if is_from_bambi(group) else _TO_CHECK)
     return diagnosed(draws)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,23 @@ import numpy as np
 from pmlik.inference.progress import Progress
 
 
+class Patience(IntEnum):
+    """How long a job may wait for NUTS, once the quick samplers have failed."""
+
+    NONE = auto()
+    SECONDS = auto()
+    MINUTES = auto()  # through a compiler, or on group effects
+
+
 @dataclass(frozen=True)
 class Job:
-    """Unless it ``may_wait``, it fails rather than run NUTS through a compiler, or on group effects.
-
-    Draws that are ``is_for_keeps`` go to the user, and are worth making better than they need be.
-    """
+    """Draws that are ``is_for_keeps`` go to the user, and are worth making better than they need be."""
 
     draws: int
     chains: int
     rng: np.random.Generator
     progress: Progress
-    may_wait: bool = True
+    patience: Patience = Patience.MINUTES
     is_for_keeps: bool = False
 
     @property
