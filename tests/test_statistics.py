@@ -212,3 +212,14 @@ def test_a_normal_quantile_has_nearly_the_noncentral_t_interval(share):
     mle = pmlik.iid(y, "normal").derive(q=f"quantile({share})").find_MLE()
     adjusted, plain = (np.abs(mle.interval("q", adjust=adjust) - exact).max() for adjust in (True, False))
     assert adjusted < min(plain, 0.05 * np.ptp(exact))
+
+
+def test_a_quantity_that_the_supports_edges_hold_has_no_error():
+    mle = pmlik.iid(np.linspace(2, 5, 40), "uniform").derive(q="quantile(0.9)").find_MLE()
+    assert mle.table.loc["q"].tolist() == pytest.approx([4.7, np.nan], nan_ok=True)
+
+
+def test_a_washout_plot_says_where_a_quantity_is_undefined():
+    model = pmlik.iid(np.linspace(-1, 1.1, 20), "normal").derive(q="log(mu)")
+    figure = model.washout([10, 20], 1, random_seed=0).plot("q", kind="densities")
+    assert [text.get_text() for axes in figure.axes for text in axes.texts] == ["undefined on some draws"] * 2

@@ -163,7 +163,8 @@ class Estimate:
         others = pd.DataFrame({"estimate": self._reported.values, "se": self._reported.se}, labels).iloc[len(table) :]
         # Where a label depends on latent effects, their own error would be missing from its se.
         has_no_error = others.index.isin([*self.posterior.conditional_labels, *self.posterior.definitions.stepped])
-        others.loc[has_no_error | ~np.isfinite(others["estimate"]), "se"] = np.nan
+        is_held_by_an_edge = (others["se"] == 0) & (not self.mode.interior)
+        others.loc[has_no_error | is_held_by_an_edge | ~np.isfinite(others["estimate"]), "se"] = np.nan
         return pd.concat([table, others])
 
     @cached_property

@@ -107,7 +107,8 @@ def _estimates(washout: Washout, labels: list[str]) -> Figure:
             axes.plot(n, found[kind.lower()], f"{MARKERS[kind]}-", color=COLOURS[kind], lw=1, ms=4, label=kind)
         # A handful of rows can put the MLE anywhere, which must not flatten the rest.
         reach = 2 * np.fmax(high - low, abs(found["mle"].values[-1] - found["mean"].values[-1]))
-        axes.set(ylim=np.clip(axes.get_ylim(), low - reach, high + reach))
+        if found["mean"].notnull().any():
+            axes.set(ylim=np.clip(axes.get_ylim(), low - reach, high + reach))
         log_scale(axes.xaxis)
         axes.set(title=literal(label), xlabel=washout.unit)
         axes.set_xticks(n[:: -(-len(n) // 8)])
@@ -116,6 +117,10 @@ def _estimates(washout: Washout, labels: list[str]) -> Figure:
 
 
 def _draw_densities(axes: Axes, curves: pd.DataFrame) -> None:
+    if curves.index.hasnans:
+        axes.text(0.5, 0.5, "undefined on some draws", ha="center", transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[])
+        return
     for name, curve in curves.dropna(axis=1, how="all").items():
         colour = COLOURS[str(name)]
         axes.plot(curve, "--" if name == "prior" else "-", color=colour, lw=1.3, label=name)

@@ -42,7 +42,7 @@ def mean_response(family: Family, levels: int) -> Callable[..., Any]:
     if family.support == "category":
         return lambda **own: pt.exp(pt.stack([family.log_density(pt.constant(float(k)), **own) for k in range(levels)]))
     if family.mean is None:
-        raise InputError(f"The {family.name} family declares no mean. Use kind='response'.")
+        raise InputError(f"The {family.name} family declares no mean. Use a quantile, or kind='response' in predict.")
     return family.mean
 
 
