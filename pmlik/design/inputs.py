@@ -15,6 +15,7 @@ from pmlik.errors import InputError, listing, unknown
 
 _PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
 _OPTIONS = ("trials", "weights", "event", "offset", *_PAIRS)
+PREDICTIVE_OPTIONS = ("trials", "offset")
 _NEEDS_TRIALS = "needs the number of trials, as trials=. For a response of 0 and 1, use the family 'bernoulli'"
 _TAKES_NO_TRIALS = "takes no trials. For successes in a number of trials, use the family 'binomial'"
 

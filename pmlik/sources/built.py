@@ -32,6 +32,7 @@ from pmlik.priors.prior import Prior
 from pmlik.priors.reading import resolve
 from pmlik.sources import describe, export, functionals, prediction
 from pmlik.sources.data import Data
+from pmlik.sources.export.parameters import draw_correlations, proper_form
 from pmlik.sources.forecaster import Forecaster
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.population import draw_effects
@@ -52,7 +53,7 @@ class Built(CachesStayBehind):
     data: Data
     stated: Mapping[str, Prior] = field(default_factory=dict)
     stated_centres: Mapping[str, np.ndarray] = field(default_factory=dict)
-    predict_options = ("trials", "offset")
+    predict_options = inputs.PREDICTIVE_OPTIONS
 
     @classmethod
     def build(cls, design: Design, data: Any, priors: Any, **options: Any) -> Self:
@@ -175,9 +176,9 @@ class Built(CachesStayBehind):
     def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
         layout, shear, draws = self.design.layout, self._terms.shear, {}
         for variable in layout.variables:
-            prior, shape = export.proper_form(variable, self.priors[variable.name]), (count, *variable.shape)
+            prior, shape = proper_form(variable, self.priors[variable.name]), (count, *variable.shape)
             if prior.name == "LKJCorr":
-                draws[variable.name] = export.draw_correlations(float(prior.arguments["eta"]), shape, rng)
+                draws[variable.name] = draw_correlations(float(prior.arguments["eta"]), shape, rng)
             else:
                 draws[variable.name] = np.full(shape, np.nan) if prior.flat else prior.draw(shape, rng)
             if isinstance(variable.domain, Ordered):

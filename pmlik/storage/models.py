@@ -12,12 +12,11 @@ from pmlik.errors import InputError
 from pmlik.families import find_family
 from pmlik.families.mixture import mixture_of
 from pmlik.model import Model
-from pmlik.priors.prior import Prior
-from pmlik.priors.reading import parse
 from pmlik.sources.built import Built
 from pmlik.sources.data import Data
 from pmlik.storage import migration, statement
 from pmlik.storage.formulas import require_documented
+from pmlik.storage.priors import describe_priors, require_text, with_stored_priors
 from pmlik.storage.tables import Description, describe_table, restore_table
 
 
@@ -32,11 +31,7 @@ def require_storable(model: Model) -> Built:
         raise InputError(f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}")
     if is_dask(built.data.frame):
         raise InputError("A model of Dask data cannot be stored, since the file holds the rows. Use data.compute().")
-    for name, prior in built.priors.items():
-        if prior.opaque is not None:
-            raise InputError(
-                f"The prior for {name}, {prior.name}, cannot be stored. Give one that can be written as text."
-            )
+    require_text(built.priors)
     require_documented(built.design)
     return built
 
@@ -54,7 +49,7 @@ def describe_model(model: Model) -> Description:
         "predictors": [_describe_predictor(predictor) for predictor in design.predictors],
         "options": design.roles,
         "fixed": {name: value.tolist() for name, value in design.fixed.items()},
-        "priors": {name: _describe_prior(p, built.centres.get(name), data) for name, p in built.priors.items()},
+        "priors": describe_priors(built),
         "quantities": [list(pair) for pair in model.quantities.items()],
         "data": describe_table(data.frame),
         "rows_given": data.given,
@@ -67,27 +62,7 @@ def restore_model(stored: Description) -> Model:
     require_documented(design)  # up to here, formulas have only been parsed
     data = Data.read(design, restore_table(stored["data"]))
     data = replace(data, given=stored["rows_given"], dropped=stored["rows_dropped"])
-    priors = {name: stored["priors"][name] for name in data.design.layout.index}
-    centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
-    built = Built(data, {name: _restore_prior(prior, data) for name, prior in priors.items()}, centres)
-    return Model(built).derive(**dict(stored.get("quantities", ())))
-
-
-def _describe_prior(prior: Prior, centre: np.ndarray | None, data: Data) -> Description:
-    return {
-        "text": prior.text(),
-        "default": prior.default,
-        "from_these_rows": prior.scaled_from is data.rows.token,
-        "truncation": list(prior.truncation),
-        "centred": prior.centred,
-        "centre": None if centre is None else centre.tolist(),
-    }
-
-
-def _restore_prior(stored: Description, data: Data) -> Prior:
-    low, high = map(float, stored["truncation"])
-    prior = replace(parse(stored["text"]), default=stored["default"], centred=stored["centred"], truncation=(low, high))
-    return replace(prior, scaled_from=data.rows.token) if stored.get("from_these_rows") else prior
+    return Model(with_stored_priors(data, stored["priors"])).derive(**dict(stored.get("quantities", ())))
 
 
 def _describe_encoding(encoder: Encoder) -> Description:

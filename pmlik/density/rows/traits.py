@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from pmlik.density.rows.data import RowData
+from pmlik.density.rows.dispersion import dispersion_of
 from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.propriety import collinearity, propriety_of, unanimity
 from pmlik.density.rows.starts import Starts, cannot_conflict
-from pmlik.density.traits import Dispersion, Flaw, Kinks, Modes, Plateaus, Traits
+from pmlik.density.traits import Flaw, Kinks, Modes, Plateaus, Traits
 from pmlik.parameters import Values
 
 _LOG_CONCAVE_LINKS = ("probit", "cloglog")  # besides each family's usual one
@@ -40,7 +38,7 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         support_edges=data.support_edges,
         has_moving_support=has_moving_support,
         propriety=propriety_of(guess, priors, has_one_peak),
-        dispersion=_dispersion(data),
+        dispersion=dispersion_of(data),
     )
 
 
@@ -71,21 +69,3 @@ def _why_spurious(data: RowData, natural: Values) -> Flaw | None:
     sample = data.sample_of(data.reduced.thinned(_MOST_ROWS_FOR_SPIKES))
     found = data.design.family.why_spurious(sample, natural, data.design.fixed)
     return found and Flaw(*found)
-
-
-def _dispersion(data: RowData) -> Dispersion | None:
-    design, family = data.design, data.design.family
-    index, location = design.layout.index, family.location or "mu"
-    names = [v.name for v in design.predictors[0].coefficients] if design.predictors else [location]
-    coefficients = np.array([at for name in names for at in np.ravel(index.get(name, []))], dtype=int)
-    with_formula = [predictor.parameter for predictor in design.predictors[1:]]
-    free = [name for name in family.dispersions if name in index or name in with_formula]
-    if not (free or design.groups):
-        return None
-    power = family.dispersions[free[0]] if free else None
-    if power is None or design.groups or with_formula or family.multivariate:
-        return Dispersion(coefficients) if len(coefficients) else None
-    is_exact = family.quadratic and data.rows.patterns == {()} and all(p.link.is_identity for p in design.predictors)
-    tail: Any = family.tail_index or np.inf
-    tail = float(design.fixed[tail]) if tail in design.fixed else tail
-    return Dispersion(coefficients, int(index[free[0]]), power, is_exact, tail)
