@@ -14,6 +14,12 @@ from pmlik.families.support import SUPPORTS
 
 type Table = dict[str, np.ndarray]  # rows run along the last axis
 
+_OTHER_WEIGHTS = (
+    ", as they count how often each row occurred. For a variance of sigma**2 / w use precision=; for known standard "
+    "errors, se=; for time or area at risk, exposure=; and for the size behind a proportion, trials=. Survey or "
+    "sampling weights do not give a likelihood"
+)
+
 
 def _codes(family: Family, column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
     if levels:
@@ -30,7 +36,9 @@ def _zeros_and_ones(column: pd.Series) -> np.ndarray:
 
 def counts(column: pd.Series, what: str) -> np.ndarray:
     values = frames.numbers(column)
-    refuse(column, ~SUPPORTS["count"].contains(values), f"{what} are whole numbers of 0 or more")
+    rule = f"{what} are whole numbers of 0 or more"
+    refuse(column, ~SUPPORTS["nonnegative"].contains(values), rule)
+    refuse(column, values != np.floor(values), rule + _OTHER_WEIGHTS * (what == "weights"))
     return values
 
 
