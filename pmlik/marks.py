@@ -11,11 +11,12 @@ _ATTRIBUTE = "pmlik_marks"
 
 @dataclass(frozen=True)
 class Marks:
-    """By name: the ``latent`` variables, each parameter's ``start``, and the priors that are ``defaults``."""
+    """By name: the ``latent`` variables, each ``start``, the priors that are ``defaults``, each Potential's role."""
 
     latent: frozenset[str] = frozenset()
     start: Mapping[str, np.ndarray] = field(default_factory=dict)
     defaults: frozenset[str] = frozenset()
+    potentials: Mapping[str, str] = field(default_factory=dict)
 
 
 def mark(model: Any, marks: Marks) -> Any:

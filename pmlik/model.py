@@ -21,6 +21,7 @@ from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
 from pmlik.inference.estimate import Estimate
+from pmlik.inference.evidence import Evidence
 from pmlik.inference.intervals.central import check_probability
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.progress import Progress
@@ -93,9 +94,9 @@ class Model(CachesStayBehind):
         return Model(self.source.with_data(data, **options)).derive(**self.quantities)
 
     def with_priors(self, priors: Any = None, **more: Any) -> "Model":
-        """A copy with some priors replaced, or with ``"flat"`` for all."""
+        """A copy with some priors replaced, or with ``"flat"`` or ``"jeffreys"`` for all."""
         priors = {**(priors or {}), **more} if more or priors is None else priors
-        return Model(self.source.with_priors(priors), self.quantities)
+        return Model(self.source.with_priors(priors)).derive(**self.quantities)
 
     def derive(self, /, **quantities: str) -> "Model":
         """A copy that also reports these functions of the parameters. The text is parsed, and never run.
@@ -105,7 +106,7 @@ class Model(CachesStayBehind):
         >>> model.derive(odds_ratio="exp(smoke[yes])", risk_difference="mean(smoke='yes') - mean(smoke='no')")
         """
         posterior = self.source.mle.posterior
-        variables = [*posterior.space.variables, *posterior.likelihood.derived] if quantities else []
+        variables = [*self._parameters, *posterior.likelihood.derived] if quantities else []
         taken = {*SAMPLE_DIMENSIONS, *(word for v in variables for word in (v.name, *v.coords))}
         for name in quantities:
             if name in taken or not name.isidentifier():
@@ -119,6 +120,10 @@ class Model(CachesStayBehind):
         """The text of each quantity from `derive`."""
         return dict(self._quantities)
 
+    @property
+    def _parameters(self) -> list[Variable]:
+        return [*self.source.mle.posterior.space.variables, *self.source.hyperparameters]
+
     @cached_property
     def definitions(self) -> Definitions:
         if not self._quantities:
@@ -127,13 +132,13 @@ class Model(CachesStayBehind):
         deterministics = [
             Variable(label) for label, is_conditional in flat.likelihood.shown.items() if not is_conditional
         ]
-        return Definitions.parse(self._quantities, [*flat.space.variables, *deterministics], self.source.functionals)
+        return Definitions.parse(self._quantities, [*self._parameters, *deterministics], self.source.functionals)
 
     @property
     def variable_names(self) -> list[str]:
         """Those of a posterior, less any that are there only for PyMC's tools."""
         flat = self.source.mle.posterior
-        return [v.name for v in (*flat.space.variables, *self.definitions.variables, *flat.likelihood.derived)]
+        return [v.name for v in (*self._parameters, *self.definitions.variables, *flat.likelihood.derived)]
 
     @cached_property
     def _workings(self) -> Workings:
@@ -225,6 +230,17 @@ class Model(CachesStayBehind):
         for_nuts = nuts.Settings(**kwargs) if kwargs or method == "nuts" else None
         result = self._workings.sample(draws, chains, generator(random_seed), progressbar, for_nuts)
         return _with_warnings(result.tree(log_likelihood), [*result.problems, *result.undefined])
+
+    def evidence(self, random_seed: Seed = None, progressbar: bool = True) -> Evidence:
+        """The marginal likelihood, by bridge sampling. The ratio of two models' is their Bayes factor.
+
+        This is the one answer in which a prior never fades, so every prior must be stated and proper.
+
+        Examples
+        --------
+        >>> iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(1, 1)"}).evidence(random_seed=0).log  # log(1 / 20)
+        """
+        return _with_warnings(*self._workings.evidence(generator(random_seed), progressbar))
 
     def compare(
         self,

@@ -11,8 +11,11 @@ from scipy import special
 from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.families import find_family
+from pmlik.inference.evidence import require_stated_priors
 from pmlik.model import Model, Seed, generator
 from pmlik.parallel import run_all
+
+_OF_THE_MLE = ("log_likelihood", "n_params", "aic", "bic")
 
 
 def _check_comparable(models: Mapping[str, Model]) -> None:
@@ -30,7 +33,7 @@ def _check_comparable(models: Mapping[str, Model]) -> None:
             )
 
 
-def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
+def _score(model: Model, loo: bool, evidence: bool, rng: np.random.Generator) -> dict[str, Any]:
     try:
         fit = model.source.mle.find()
         row: dict[str, Any] = {
@@ -47,7 +50,24 @@ def _score(model: Model, loo: bool, rng: np.random.Generator) -> dict[str, Any]:
 
         found = az.loo(model.sample(random_seed=rng, log_likelihood=True, progressbar=False), pointwise=True)
         row |= {"elpd_loo": found.elpd, "elpd_se": found.se, "p_loo": found.p, "pareto_k": float(found.pareto_k.max())}
+    if evidence:
+        marginal = model.evidence(rng, progressbar=False)
+        row |= {"log_evidence": marginal.log, "evidence_mcse": marginal.mcse}
     return row
+
+
+def _with_bayes_factors(table: pd.DataFrame) -> pd.DataFrame:
+    """Each against the best model, and the probabilities if all are as likely beforehand."""
+    logs = table["log_evidence"]
+    return table.assign(bayes_factor=np.exp(logs - logs.max()), probability=special.softmax(logs.to_numpy()))
+
+
+def _require_stated_priors(models: Mapping[str, Model]) -> None:
+    for name, model in models.items():
+        try:
+            require_stated_priors(model.source.posterior)
+        except InputError as error:
+            raise InputError(f"In the model {name!r}: {error}") from None
 
 
 def rank(
@@ -55,16 +75,19 @@ def rank(
     families: Iterable[Any] | None = None,
     *,
     loo: bool = False,
+    evidence: bool = False,
     random_seed: Seed = None,
     executor: Any = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Models of the same observations, best first by AIC, or by ArviZ's LOO if it is asked for.
+    """Models of the same observations, best first by AIC, or by ArviZ's LOO or the evidence if that is asked for.
 
     Parameters
     ----------
     models
         A dict of named models; or, with ``families``, one sample, with ``options`` as for `iid`.
+    evidence
+        Add each model's `Model.evidence`, its Bayes factor against the best, and its posterior probability.
     executor
         Anything with ``submit``, such as a Dask client, to run the fits on.
 
@@ -78,14 +101,20 @@ def rank(
     if not isinstance(models, Mapping) or not models or not all(isinstance(m, Model) for m in models.values()):
         raise InputError("rank takes a dict of named models, or a sample and a list of families.")
     _check_comparable(models)
-    tasks = zip(models.values(), [loo] * len(models), generator(random_seed).spawn(len(models)), strict=True)
+    if evidence:
+        _require_stated_priors(models)
+    seeds = generator(random_seed).spawn(len(models))
+    tasks = [(model, loo, evidence, seed) for model, seed in zip(models.values(), seeds, strict=True)]
     table = pd.DataFrame(list(run_all(_score, tasks, executor)), list(models))
-    if "aic" not in table:
+    if "aic" not in table and not (loo or evidence):
         raise FitError(f"None of the models has an MLE. {table['note'].iloc[0]}")
+    table = table.reindex(columns=list(dict.fromkeys([*_OF_THE_MLE, *table.columns])))
     if len(failed := table.index[table["aic"].isna()]):
         warn(f"No MLE was found for {listing(failed)}; the table's note says why.")
     table = table.assign(delta_aic=table["aic"] - table["aic"].min(), delta_bic=table["bic"] - table["bic"].min())
-    table = table.sort_values("elpd_loo", ascending=False) if loo else table.sort_values("aic")
+    table = _with_bayes_factors(table) if evidence else table
+    criterion = "log_evidence" if evidence else "elpd_loo" if loo else "aic"
+    table = table.sort_values(criterion, ascending=criterion == "aic")
     return table[[*table.columns.drop("note"), "note"]]
 
 

@@ -1,6 +1,7 @@
 """What a `Model` works out once and then keeps: its densities, their modes and its priors' marginals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -12,6 +13,7 @@ import xarray as xr
 from pmlik.claims.assessment import Question, named_posteriors
 from pmlik.density.posterior import Posterior
 from pmlik.errors import InputError
+from pmlik.inference.evidence import Evidence, Share, evidence, ordered_share, require_stated_priors
 from pmlik.inference.integration import laplace_is_a_fair_guide
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import Search
@@ -31,6 +33,7 @@ from pmlik.sources.source import Source
 from pmlik.sources.wrapped import Wrapped
 
 _MOST_CLAIMED_ENTRIES = 10_000  # of a group term or a Deterministic, for a claim to name one of them
+_EVIDENCE_DRAWS, _CHAINS = 2000, 4
 
 type Given = xr.DataTree | Draws | None
 
@@ -42,7 +45,7 @@ class Workings:
 
     @cached_property
     def mle(self) -> Maximiser:
-        return self.source.mle.defining(self.definitions)
+        return self.source.mle.defining(self.definitions.without([v.name for v in self.source.hyperparameters]))
 
     @cached_property
     def map(self) -> Maximiser:
@@ -83,6 +86,14 @@ class Workings:
         with Progress("Sampling", progressbar) as progress:
             return choice.sample(posterior, modes, Job(draws, chains, rng, progress, is_for_keeps=True), settings)
 
+    def evidence(self, rng: np.random.Generator, progressbar: bool) -> tuple[Evidence, Sequence[str]]:
+        require_stated_priors(self.source.posterior)
+        source = self.source.normalised()
+        posterior, modes = (self if source is self.source else Workings(source, self.definitions))._for_sampling
+        share = ordered_share(posterior, draws) if (draws := source.unordered_draws(rng)) else Share()
+        with Progress("Evidence", progressbar) as progress:
+            return evidence(posterior, modes, share, Job(_EVIDENCE_DRAWS, _CHAINS, rng, progress))
+
     def given(self, fit: Given) -> Draws | None:
         if fit is None or isinstance(fit, Draws):
             return fit
@@ -103,16 +114,24 @@ class Workings:
     def references(self, reference: Any) -> References:
         if reference is None or (isinstance(reference, str) and reference.lower() == "flat"):
             return FlatReference(self.posterior, self._widener())
-        return GivenReference(self.under(reference))
+        given = self.under(reference)
+        if given.parameters.labels != self.posterior.parameters.labels:
+            raise InputError("A reference must have the same hyperparameters. To compare others, use side_by_side.")
+        return GivenReference(given)
 
     def question(self, claim: Any, prob: float, priors: Any) -> Question:
         if isinstance(prob, bool) or not isinstance(prob, Real) or not 0 < prob < 1:
             raise InputError(f"prob is the probability at which a claim holds, between 0 and 1, not {prob!r}.")
         flat = self.source.mle.posterior
         derived = [each for each in flat.likelihood.derived if math.prod(each.shape) <= _MOST_CLAIMED_ENTRIES]
-        variables = [*flat.space.variables, *derived]
+        variables = [*flat.space.variables, *self.source.hyperparameters, *derived]
         parsed = Claim.parse(claim, variables, self.definitions, self.source.functionals)
-        return Question(parsed, float(prob), named_posteriors(priors, self.under))
+        named = named_posteriors(priors, self.under)
+        for name, other in named.items():
+            kept = {variable.name for variable in other.space.variables}
+            for lost in parsed.names & {v.name for v in self.source.hyperparameters} - kept:
+                raise InputError(f"The claim uses {lost}, which the priors named {name!r} do not have.")
+        return Question(parsed, float(prob), named)
 
     def _widener(self) -> Widener:
         if isinstance(self.source, Wrapped):
@@ -120,4 +139,6 @@ class Workings:
         return ByPriors(self.posterior, self.under, self.marginals)
 
     def under(self, priors: Any) -> Posterior:
-        return Workings(self.source.with_priors(priors), self.definitions).posterior
+        other = self.source.with_priors(priors)
+        lost = {v.name for v in self.source.hyperparameters} - {v.name for v in other.hyperparameters}
+        return Workings(other, self.definitions.without(lost)).posterior

@@ -66,8 +66,8 @@ def test_a_strong_correlation():
 def test_the_posterior_follows_heavily_censored_data():
     life = np.random.default_rng(3).lognormal(10, 1.5, 2000)
     model = pmlik.iid(np.minimum(life, 1000), "lognormal", event=life < 1000)
-    flat = model.with_priors("flat").sample(random_seed=0)["posterior"]["mu"].values
-    assert float(model.sample(random_seed=0)["posterior"]["mu"].mean()) == pytest.approx(
+    flat = model.with_priors("flat").sample(20_000, random_seed=0)["posterior"]["mu"].values
+    assert float(model.sample(20_000, random_seed=0)["posterior"]["mu"].mean()) == pytest.approx(
         flat.mean(), abs=0.25 * flat.std()
     )
 

@@ -188,11 +188,22 @@ def translate(build: Callable[..., Any], arguments: Mapping[str, Any], interior:
     return _expressions(_evaluate([output], given, interior)[0])
 
 
+_IN_PYTENSOR: dict[str, Callable[..., Any]] = {
+    "div": pt.true_div,
+    "log_erfc": lambda x: pt.switch(x > 0, pt.log(pt.erfcx(x)) - x**2, pt.log(pt.erfc(pt.minimum(x, 0)))),
+    "erfc_hazard": lambda x: 2 / np.sqrt(np.pi) / pt.erfcx(x),
+    "absolute": pt.abs,
+    "and": pt.and_,
+    "or": pt.or_,
+    "not": pt.invert,
+}
+
+
 def to_pytensor(outputs: Sequence[Expr], inputs: Mapping[Expr, Any]) -> list[Any]:
     """The other direction, for formulas that PyMC needs and that are written once, here."""
     known = dict(inputs)
     for node in walk(outputs):
         if node not in known:
-            operation = node.args and getattr(pt, {"div": "true_div"}.get(node.op, node.op))
+            operation = node.args and (_IN_PYTENSOR.get(node.op) or getattr(pt, node.op))
             known[node] = operation(*map(known.get, node.args)) if operation else pt.constant(np.float64(node.value))
     return [known[output] for output in outputs]

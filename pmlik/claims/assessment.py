@@ -26,6 +26,7 @@ from pmlik.influence.shift import cut_off, reference_draws
 from pmlik.influence.widening import WIDENING
 from pmlik.language import Claim
 from pmlik.parameters import match
+from pmlik.priors.text import for_all
 
 _ALONG_A_WASHOUT = 10_000  # draws
 _APART, _APART_IF_ROUGHER = 0.05, 0.3  # in positions
@@ -42,8 +43,7 @@ def named_posteriors(priors: Any, under: Under) -> dict[str, Posterior]:
         raise InputError(f"{usage}, not {priors!r}.")
     found = {}
     for name, own in (priors or {}).items():
-        is_flat = isinstance(own, str) and own.strip().lower() == "flat"
-        if not (isinstance(name, str) and (isinstance(own, Mapping) or is_flat)):
+        if not (isinstance(name, str) and (isinstance(own, Mapping) or for_all(own))):
             raise InputError(f"{usage}. The entry for {name!r} is {own!r}.")
         if name in (STATED, REFERENCE):
             raise InputError(f"The row {name!r} is always there, so give those priors another name.")
@@ -64,7 +64,7 @@ class Varied(NamedTuple):
 def choose_dials(posterior: Posterior, claim: Claim, vary: str | Sequence[str] | None) -> Varied:
     """``vary`` names priors or arguments."""
     if vary is not None:
-        dials = dials_of({name: term.prior for name, term in posterior.top_level.items()})
+        dials = dials_of({key: prior for key, (_, prior) in posterior.stated.items()})
         valid = dict.fromkeys([*(dial.variable for dial in dials), *(dial.name for dial in dials)])
         wanted = {match(name, valid, "prior or argument") for name in ([vary] if isinstance(vary, str) else vary)}
         return Varied([dial for dial in dials if wanted & {dial.variable, dial.name}], [])

@@ -11,9 +11,8 @@ from scipy import special
 
 from pmlik.density.posterior import Posterior
 from pmlik.language import Claim
-from pmlik.priors.prior import Prior
+from pmlik.priors.prior import SPREADS, Prior
 
-_SPREADS = {"sigma": 1.0, "b": 1.0, "beta": 1.0, "s": 1.0, "tau": -0.5, "lam": -0.5}  # each with its power in an sd
 _FIRST_MOVE = 0.3  # of a prior's sd, for a location's unit of position
 _FURTHEST_LOGIT = 12  # stands for a weight of 0 or 1
 _RELATIVE, _OF_THE_SPREAD, _OF_THE_WAY = 0.02, 0.03, 0.02  # the errors allowed in a tipping point
@@ -40,9 +39,7 @@ class Dial:
 
     @property
     def argument(self) -> str:
-        return (
-            f"{self.key}[{', '.join(map(str, self.at))}]" if np.size(self.prior.arguments[self.key]) > 1 else self.key
-        )
+        return f"{self.key}[{', '.join(map(str, self.at))}]" if np.size(self.prior.numbers[self.key]) > 1 else self.key
 
     @property
     def name(self) -> str:
@@ -50,7 +47,7 @@ class Dial:
 
     @property
     def stated(self) -> float:
-        return float(np.asarray(self.prior.arguments[self.key])[self.at])
+        return float(np.asarray(self.prior.numbers[self.key])[self.at])
 
     @cached_property
     def _own(self) -> tuple[Prior, str]:
@@ -67,19 +64,19 @@ class Dial:
             return Scale.LOCATION
         if prior.joint:
             return Scale.LOCATION if key == "mu" else Scale.LOG
-        may_be_negative = replace(prior, arguments={**prior.arguments, key: -prior.arguments[key]}).is_valid
-        is_a_spread = key in _SPREADS or key in ("nu", "kappa")
+        may_be_negative = prior.with_number(key, -prior.numbers[key]).is_valid
+        is_a_spread = key in SPREADS or key in ("nu", "kappa")
         return Scale.LOCATION if may_be_negative and not is_a_spread else Scale.LOG
 
     @cached_property
     def spread(self) -> float:
         """About the prior's sd, on the scale of a location."""
-        arguments = self._own[0].arguments
-        spreads = [np.asarray(arguments[key]) ** power for key, power in _SPREADS.items() if key in arguments]
+        arguments = self._own[0].numbers
+        spreads = [np.asarray(arguments[key]) ** power for key, power in SPREADS.items() if key in arguments]
         if "lower" in arguments and "upper" in arguments:
             spreads.append(np.subtract(arguments["upper"], arguments["lower"]) / np.sqrt(12))
         own = [
-            each[self.at] if each.shape == np.shape(self.prior.arguments[self.key]) else each.mean() for each in spreads
+            each[self.at] if each.shape == np.shape(self.prior.numbers[self.key]) else each.mean() for each in spreads
         ]
         return float(min(own, default=max(abs(self.stated), 1)))
 
@@ -99,14 +96,14 @@ class Dial:
             others = np.where(is_own, 0, prior.weights if self.stated < 1 else 1)
             weights = np.where(is_own, value, (1 - value) * others / others.sum())
             return replace(prior, arguments={**prior.arguments, **{f"w[{at}]": w for at, w in enumerate(weights)}})
-        changed = np.array(prior.arguments[self.key], dtype=float)
+        changed = np.array(prior.numbers[self.key], dtype=float)
         changed[self.at] = value
-        moved = replace(prior, arguments={**prior.arguments, self.key: changed[()]})
+        moved = prior.with_number(self.key, changed[()])
         return moved if moved.joint or moved.is_valid else None
 
     def tolerance(self, value: float) -> float:
         """The Monte Carlo error that a tipping point may have. Far off, that of a location is relative too."""
-        other_end = self._own[0].arguments.get({"lower": "upper", "upper": "lower"}.get(self._own[1], ""))
+        other_end = self._own[0].numbers.get({"lower": "upper", "upper": "lower"}.get(self._own[1], ""))
         if other_end is not None:  # the spread moves with a bound
             return _OF_THE_SPREAD * min(np.abs(other_end - value).min() / np.sqrt(12), self.spread)
         if self.scale is Scale.LOCATION:
@@ -115,7 +112,7 @@ class Dial:
 
 
 def _dials(variable: str, prior: Prior) -> Iterator[Dial]:
-    for key, value in prior.arguments.items():
+    for key, value in prior.numbers.items():
         is_matrix = prior.joint and np.ndim(value) > 1  # its entries cannot move one by one
         places = () if is_matrix else np.ndindex(np.shape(value))
         yield from (Dial(variable, prior, key, at) for at in places if np.isfinite(np.asarray(value)[at]))
@@ -123,10 +120,10 @@ def _dials(variable: str, prior: Prior) -> Iterator[Dial]:
 
 def chosen_priors(posterior: Posterior, claim: Claim) -> Mapping[str, Prior | None]:
     """The top-level priors that the user stated, or if there are none, those of the claim's own parameters."""
-    terms = {name: term for name, term in posterior.top_level.items() if not term.flat}
-    stated = {name: term.prior for name, term in terms.items() if not term.default}
+    priors = {key: (name, prior) for key, (name, prior) in posterior.stated.items() if not (prior and prior.flat)}
+    stated = {key: prior for key, (_, prior) in priors.items() if key not in posterior.default_keys}
     has_own = not claim.uses_statistics and claim.names <= posterior.top_level.keys()
-    return stated or {name: term.prior for name, term in terms.items() if name in claim.names or not has_own}
+    return stated or {key: prior for key, (name, prior) in priors.items() if name in claim.names or not has_own}
 
 
 def dials_of(priors: Mapping[str, Prior | None]) -> list[Dial]:

@@ -12,6 +12,7 @@ from pmlik.errors import FitError
 from pmlik.inference.sampling import weights
 from pmlik.influence.reference import log_ratios
 from pmlik.influence.shift import LEAST_EFFECTIVE
+from pmlik.priors.labelled import ByLabel
 from pmlik.priors.prior import Prior
 
 # In positions. A prior that is not log-concave can raise a new mode where there are no draws, which no weight shows.
@@ -44,8 +45,10 @@ class Station:
         (low, high), (own_low, own_high) = prior.support, self.prior.support
         if np.any(low < own_low) or np.any(high > own_high):
             return None
-        if prior.joint or prior.centred:
-            return log_ratios(self.tally.draws, under({self.dial.variable: prior}))[self.dial.variable]
+        draws = self.tally.draws
+        name = draws.posterior.stated[self.dial.variable][0]
+        if prior.joint or prior.centred or prior.parents or isinstance(draws.posterior.top_level[name].prior, ByLabel):
+            return log_ratios(draws, under({self.dial.variable: prior}))[name]
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(self._log_density(prior) - self._own, nan=-np.inf, neginf=-np.inf)
 
@@ -68,7 +71,8 @@ class Track:
 
     @cached_property
     def is_concave(self) -> bool:
-        return self.stations[0].tally.draws.posterior.top_level[self.dial.variable].log_concave
+        posterior = self.stations[0].tally.draws.posterior
+        return posterior.top_level[posterior.stated[self.dial.variable][0]].log_concave
 
     def _noted(self, position: float, tally: Tally) -> Tally:
         self.curve[position] = max(self.curve.get(position, (0, 0.0)), (tally.count, tally.probability))

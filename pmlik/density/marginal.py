@@ -54,11 +54,14 @@ class Expanded(NamedTuple):
     """A ``target`` of the parameters' coordinates and then the effects', and the ``effects`` at its points.
 
     The effects' coordinates are close to independent standard normals, so the marginal's modes serve for
-    the target too.
+    the target too. ``points`` takes the target's to some that start with the posterior's own.
+    The target lacks a ``log_constant``, with which its integral would be the posterior's.
     """
 
     target: Target
     effects: Callable[[np.ndarray], np.ndarray | None] = lambda points: None
+    points: Callable[[np.ndarray], np.ndarray] = lambda points: points
+    log_constant: float = 0.0
 
 
 class Block(Protocol):
@@ -217,6 +220,8 @@ def with_rule(posterior: Posterior, rule: Rule | None) -> Posterior:
 
 def expand(posterior: Posterior, anchor: np.ndarray) -> Expanded:
     """What a sampler explores: the parameters, and after them any latent effects."""
+    if posterior.traits.expansion:
+        return posterior.traits.expansion(posterior, anchor)
     if isinstance(posterior.likelihood, Marginal):
         return posterior.likelihood.block.expand(posterior, anchor)
     return Expanded(posterior)

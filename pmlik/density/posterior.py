@@ -16,6 +16,8 @@ from pmlik.density.traits import Flaw, Traits
 from pmlik.language import Definitions
 from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
+from pmlik.priors.labelled import as_stated
+from pmlik.priors.prior import Prior
 
 _NO_DEFINITIONS = Definitions()
 
@@ -47,7 +49,7 @@ class Posterior(CachesStayBehind):
 
     def on(self, likelihood: Likelihood) -> Self:
         """The same priors on other data."""
-        return self._with_parts(likelihood, self.priors)
+        return self._with_parts(likelihood, self.priors.on(likelihood))
 
     def flat(self, names: Collection[str] | None = None) -> Self:
         """With the named priors, or all of them, flat over their domains."""
@@ -63,6 +65,21 @@ class Posterior(CachesStayBehind):
     @cached_property
     def top_level(self) -> dict[str, PriorTerm]:
         return {name: term for name, term in self.priors.terms.items() if term.top_level}
+
+    @cached_property
+    def stated(self) -> dict[str, tuple[str, Prior | None]]:
+        """The top-level priors by the names and labels that they were given under, each after its variable's name."""
+        found: dict[str, tuple[str, Prior | None]] = {}
+        for name, term in self.top_level.items():
+            parts = as_stated(name, term.prior) if term.prior else {name: None}
+            found |= {key: (name, prior) for key, prior in parts.items() if key not in term.lower_parts}
+        return found
+
+    @property
+    def default_keys(self) -> list[str]:
+        """Those of `stated` that the user did not state."""
+        terms = self.top_level
+        return [key for key, (name, prior) in self.stated.items() if terms[name].default or (prior and prior.default)]
 
     @cached_property
     def parameters(self) -> Quantities:
@@ -139,6 +156,11 @@ class Posterior(CachesStayBehind):
             return self.plus_prior(point, 0.0, np.zeros(len(point)))
         value, gradient = self.likelihood.gradient(self.space.box.inward(point), self.smoothing)
         return self.plus_prior(point, self.power * value, self.power * gradient)
+
+    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`gradient` at a batch, where the priors take one."""
+        values, gradients = self.likelihood.gradients(self.space.box.inward(points), self.smoothing)
+        return self.plus_prior(points, self.power * values, self.power * gradients)
 
     def plus_prior(self, point: np.ndarray, value: Any, inner_gradient: np.ndarray) -> tuple[Any, np.ndarray]:
         """Add the log prior to a term's value and its gradient in the inner coordinates."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -18,7 +18,8 @@ class PriorTerm:
     """Any function of the point. ``prior`` describes it by name and numbers, where that can be done.
 
     Influence is measured for the ``top_level`` terms. The others are a hierarchy's lower levels, which
-    are part of the model. A default that has been through ``model.pymc`` is known only by a mark.
+    are part of the model, as are the priors of any labels among a top-level term's ``lower_parts``.
+    A default that has been through ``model.pymc`` is known only by a mark.
     """
 
     prior: Prior | None
@@ -26,6 +27,7 @@ class PriorTerm:
     top_level: bool = True
     domain: Domain = REAL
     is_marked_default: bool = False
+    lower_parts: Collection[str] = ()
 
     @property
     def flat(self) -> bool:
@@ -37,7 +39,10 @@ class PriorTerm:
 
     @property
     def proper(self) -> bool:
-        return not self.flat or math.isfinite(self.domain.high - self.domain.low)
+        """Jeffreys' prior may be, but is not known to be."""
+        pieces = self.prior.pieces if self.prior else []
+        is_bounded = math.isfinite(self.domain.high - self.domain.low)
+        return is_bounded or not any(piece.flat or piece.is_jeffreys for piece in pieces)
 
     @property
     def log_concave(self) -> bool:
@@ -52,6 +57,9 @@ class PriorTerms(Protocol):
 
     def flattened(self, names: Collection[str] | None) -> Self:
         """With the named terms flat over their domains; with None, all but those of latent effects."""
+
+    def on(self, likelihood: Any) -> Self:
+        """For other data. Few priors depend on that."""
 
     def value(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray: ...
 

@@ -149,6 +149,8 @@ class Traits:
         Why its latent effects cannot be integrated out, so that it can only be sampled.
     own_sampler
         Where no other applies: from the posterior, draws, chains and a seed, to the points and which diverged.
+    expansion
+        For a density that is only a guide to its modes, as one with hyperparameters is: `marginal.expand`.
     symmetries_known
         `Space.canonical` removes them all, so two maxima of one height are two answers.
     support_edges
@@ -170,6 +172,7 @@ class Traits:
     no_estimate: Flaw | None = None
     no_marginal: Flaw | None = None
     own_sampler: Callable[[Any, int, int, int], tuple[np.ndarray, np.ndarray]] | None = None
+    expansion: Callable[[Any, np.ndarray], Any] | None = None
     symmetries_known: bool = False
     support_edges: Sequence[float] = ()
     has_moving_support: bool = False
@@ -180,6 +183,10 @@ class Traits:
     def is_opaque(self) -> bool:
         """Whether it is only a graph, of which nothing is known but what can be measured."""
         return self.propriety is None
+
+    @property
+    def has_hyperparameters(self) -> bool:
+        return self.expansion is not None
 
     @property
     def levelling(self) -> Sequence[str]:

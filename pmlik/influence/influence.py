@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmlik.density.posterior import Posterior
+from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.errors import FitError
 from pmlik.inference.summary import Summary
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import verdict, with_notes_once
 from pmlik.influence.weight import constant_priors
+from pmlik.priors.labelled import ByLabel
 
 MEASURES = ["worth", "weight", "shift", "width", "sensitivity", "contraction", "conflict_p"]
 _DETAILS = ["shift_mcse", "sensitivity_mcse", "contraction_mcse", "pareto_k"]
@@ -26,13 +29,24 @@ def add_contraction(found: Measures, marginals: Sequence[MarginalPrior | None]) 
     found.columns["contraction_mcse"] = squares.std(axis=0) / np.sqrt(max(found.draws.efficiency * len(squares), 1))
 
 
+def _left_to_defaults(posterior: Posterior) -> list[str]:
+    """The labels that keep a default, beside others of their array that have their own priors."""
+    priors = [term.prior for term in posterior.top_level.values() if isinstance(term.prior, ByLabel)]
+    return [label for p in priors if p.rest.default for label in p.variable.labels if label not in p.own]
+
+
 def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> None:
     assert found.draws and found.mle
     posterior = found.draws.posterior
     labels = np.array(posterior.parameters.labels)
     found.undefined("conflict_p", found.labels[len(labels) :], "it has no prior of its own")
     defaults = posterior.parameters.under(name for name, term in posterior.top_level.items() if term.default)
+    defaults += _left_to_defaults(posterior)
     found.undefined("conflict_p", defaults, "a default prior has already seen the data")
+    if isinstance(posterior.priors, Hierarchy):
+        in_hierarchy = [*posterior.priors.hyperparameters, *posterior.parameters.depending_on(posterior.priors.places)]
+        found.undefined("conflict_p", in_hierarchy, "it is part of a hierarchy, which the MLE does not have")
+        defaults += in_hierarchy
     improper = [label for label, m in zip(labels, marginals, strict=False) if m is None and label not in defaults]
     found.undefined("conflict_p", improper, "the prior is improper")
     others = [name for name in posterior.top_level if name not in constant_priors(posterior)]
@@ -50,7 +64,9 @@ def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> 
         marginal = marginals[at]
         assert marginal
         found.columns["conflict_p"][at] = marginal.conflict(mle.params.iloc[at], mle.se.iloc[at])
-    found.undefined("conflict_p", labels[wanted & mle.se.isna().to_numpy()], "the MLE is on an edge or at a kink")
+    found.undefined(
+        "conflict_p", labels[wanted & mle.se.reindex(labels).isna().to_numpy()], "the MLE is on an edge or at a kink"
+    )
 
 
 def tabulate(found: Measures) -> pd.DataFrame:

@@ -1,14 +1,14 @@
 """Each label's marginal prior, for its variance and for its conflict with the data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from pmlik.density.posterior import Posterior
 from pmlik.domains import REAL, Circle, Domain
-from pmlik.parameters import Values, Variable
+from pmlik.parameters import Values
 from pmlik.priors.prior import Prior
 
 _CELLS = 300
@@ -62,20 +62,19 @@ class MarginalPrior:
         return float(max(mass[cells].sum() for cells in rarer) / mass.sum())
 
 
-def _from_density(prior: Prior, variable: Variable, at: int, domain: Domain) -> MarginalPrior:
+def _from_density(single: Prior, domain: Domain) -> MarginalPrior | None:
     """Quadrature: first on a grid that spans every scale, and then where that found the mass."""
-
-    def entry(values: object) -> float:
-        return np.broadcast_to(np.asarray(values), variable.shape).flat[at]
-
-    single = replace(prior, arguments={name: entry(value) for name, value in prior.arguments.items()})
+    if single.flat and np.isinf(domain.high - domain.low):
+        return None
     support = Domain(max(float(single.support[0]), domain.low), min(float(single.support[1]), domain.high))
     with np.errstate(all="ignore"):
         centre = np.nan_to_num(support.unconstrain(single.centre), posinf=0, neginf=0)
 
         def masses_of(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             middles = (edges[1:] + edges[:-1]) / 2
-            logs = support.log_jacobian(middles) + (0 if prior.flat else single.log_density(support.constrain(middles)))
+            logs = support.log_jacobian(middles) + (
+                0 if single.flat else single.log_density(support.constrain(middles))
+            )
             masses = np.exp(np.nan_to_num(logs, nan=-np.inf, posinf=-np.inf)) * np.diff(edges)
             return support.constrain(middles), masses / masses.sum()
 
@@ -113,11 +112,12 @@ def marginal_priors(posterior: Posterior, draw: Callable[[], Values]) -> list[Ma
         prior = term.prior if term else None
         domain = Domain() if isinstance(own, Circle) else Domain(own.low, own.high)
         count = len(variable.labels)
+        has_parents = prior and any(piece.parents for piece in prior.pieces)
         if prior and prior.flat and np.isinf(domain.high - domain.low):
             found += [None] * count
-        elif prior and not (prior.joint or prior.centred or own.joint):
-            alike = all(np.ndim(value) == 0 for value in prior.arguments.values())
-            each = [_from_density(prior, variable, at, domain) for at in range(1 if alike else count)]
+        elif prior and not (prior.joint or prior.centred or own.joint or has_parents):
+            alike = len(prior.pieces) == 1 and all(np.ndim(value) == 0 for value in prior.arguments.values())
+            each = [_from_density(prior.entry(variable.shape, at), domain) for at in range(1 if alike else count)]
             found += each * count if alike else each
         else:
             draws = draw() if draws is None else draws

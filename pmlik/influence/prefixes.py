@@ -48,7 +48,7 @@ def _effort(whole: Measures) -> _Effort:
         has_one_search = whole.search and not rule_of(posterior) and _has_flat_reference(whole)
         is_cheap = is_quick and has_one_search and posterior.cost.entries < _DEAR_ENTRIES
         return _WITH_EFFECTS if is_cheap else _IF_OPAQUE_AND_DEAR
-    if not is_quick:
+    if not is_quick or posterior.traits.has_hyperparameters:
         return _IF_DEAR
     return _WITH_EFFECTS if rule_of(posterior) or posterior.traits.always_unbounded else _FULL
 
@@ -79,7 +79,10 @@ def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
 
 @dataclass(frozen=True)
 class _Growth:
+    """``flat`` is the density that the MLE maximises."""
+
     posterior: Posterior
+    flat: Posterior
     references: References
     marginals: Sequence[MarginalPrior | None]
     by: str | None
@@ -99,8 +102,9 @@ class _Growth:
         """A prefix that cannot be fitted gives its reason, and never stops the run."""
         try:
             subset = self.posterior.on(self.posterior.likelihood.units(self.by, self.dim).subset(counts))
-            fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", subset))
             on_data = functools.partial(self._on_subset, counts, subset.likelihood)
+            plain = on_data(self.flat) if subset.traits.has_hyperparameters else subset
+            fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", plain))
             found = measure(fits, self.references, rng, on_data)
             self.finished(found, on_data, rng)
         except FitError as failure:
@@ -137,7 +141,7 @@ def run_washout(
     if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
         raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
     posterior, units = fits.posterior, fits.posterior.likelihood.units(by, dim)
-    growth = _Growth(posterior, references, marginals, by, dim, watched)
+    growth = _Growth(posterior, fits.mle.posterior, references, marginals, by, dim, watched)
     unit, frequencies = units.name, units.frequencies.astype(int)
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
@@ -161,7 +165,7 @@ def run_washout(
             progress.advance()
     last = [whole] * int(sizes[-1] == total)
     points = [[*found[at * len(partial) : (at + 1) * len(partial)], *last] for at in range(count)]
-    grow = growth.grown if units.saturates else None
+    grow = growth.grown if units.saturates or posterior.traits.has_hyperparameters else None
     seed = int(rng.integers(2**31))
     outlook = (
         Forecast(posterior, whole.reference or posterior.flat(list(posterior.top_level)), whole.search.best, grow, seed)

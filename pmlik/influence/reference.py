@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.errors import FitError, ParameterError
 from pmlik.inference.modes.mode import NoMaximum
 from pmlik.inference.modes.search import Search
@@ -43,12 +44,20 @@ def totals(log_priors: Values) -> Values:
     return {name: value.reshape(len(value), -1).sum(axis=1) for name, value in log_priors.items()}
 
 
+def _lower_levels(posterior: Posterior) -> list[tuple[int, str]]:
+    priors = posterior.priors
+    return [(member.at, member.prior.text()) for member in priors.members] if isinstance(priors, Hierarchy) else []
+
+
 def log_ratios(draws: Draws, reference: Posterior) -> Values:
-    """log(reference / prior) at each draw, prior by prior."""
+    """log(reference / prior) at each draw, prior by prior. It is -inf where a hierarchy is another one."""
+    ours = totals(draws.log_priors)
+    if _lower_levels(reference) != _lower_levels(draws.posterior):
+        return dict.fromkeys(ours, np.full(len(draws.points), -np.inf))
     points = reference.space.unconstrain(draws.posterior.space.natural(draws.points))
     theirs = totals(reference.log_priors(points, draws.effects))
     with np.errstate(invalid="ignore"):
-        ratios = {name: theirs.get(name, 0) - own for name, own in totals(draws.log_priors).items()}
+        ratios = {name: theirs.get(name, 0) - ours.get(name, 0) for name in ours | theirs}
     return {name: np.where(np.isnan(ratio), -np.inf, ratio) for name, ratio in ratios.items()}
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.inference.modes.mode import Mode
 
 
@@ -27,6 +28,8 @@ def constant_priors(posterior: Posterior) -> list[str]:
 def prior_precision(posterior: Posterior, point: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """On the unconstrained scale. A flat prior curves there by its Jacobian, but holds nothing, so is left out."""
     prior = posterior.prior_alone
+    if isinstance(posterior.priors, Hierarchy):
+        prior = replace(prior, priors=posterior.priors.top_level)
     precision, places = prior.curvature(point, basis).precision, posterior.space.index
     flat = [at for name in constant_priors(posterior) for at in np.ravel(places.get(name, []))]
     own = basis * (np.isin(np.arange(len(point)), flat) & posterior.unitless)[:, None]

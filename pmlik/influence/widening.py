@@ -32,7 +32,7 @@ class Widener(Protocol):
 def _widened(prior: Prior | None, variable: Variable, marginals: Sequence[MarginalPrior | None]) -> Prior | None:
     """A Gaussian on the unconstrained scale, with the prior's median there and a multiple of its spread."""
     gaussian = ("LogNormal", "Normal") if variable.domain.low == -np.inf else ("LogNormal",)
-    if prior and prior.name in gaussian and prior.arguments.keys() == {"mu", "sigma"}:
+    if prior and prior.name in gaussian and prior.numbers.keys() == {"mu", "sigma"}:
         return replace(prior, arguments={**prior.arguments, "sigma": WIDENING * prior.arguments["sigma"]})
     known = [marginal for marginal in marginals if marginal]
     if len(known) < len(marginals) or known[0].domain not in (REAL, POSITIVE):
@@ -69,9 +69,12 @@ class ByPriors(CachesStayBehind):
         return found
 
     def __call__(self, names: frozenset[str]) -> Posterior:
-        return self.with_priors(
-            {name: self.names[name] if name in names else FLAT for name in self.posterior.top_level}
-        )
+        variables, priors = {variable.name: variable for variable in self.posterior.space.variables}, {}
+        for key, (name, _) in self.posterior.stated.items():
+            priors[key] = self.names[name] if name in names else FLAT
+            if key != name and name in names:
+                priors[key] = priors[key].entry(variables[name].shape, variables[name].labels.index(key))
+        return self.with_priors(priors)
 
 
 @dataclass(frozen=True, eq=False)

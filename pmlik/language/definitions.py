@@ -1,6 +1,6 @@
 """A model's named quantities."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +42,14 @@ class Definitions:
     def needed_by(self, expressions: Sequence[Expression]) -> "Definitions":
         used = {leaf.name for each in expressions for leaf in self.all_leaves(each) if isinstance(leaf, Label)}
         return Definitions([pair for pair in self.expressions if pair[0] in used])
+
+    def without(self, names: Collection[str]) -> "Definitions":
+        """Less those that use any of the variables."""
+
+        def uses_one(expression: Expression) -> bool:
+            return any(isinstance(leaf, Label) and leaf.name in names for leaf in self.all_leaves(expression))
+
+        return Definitions([pair for pair in self.expressions if not uses_one(pair[1])]) if names else self
 
     @cached_property
     def stepped(self) -> list[str]:

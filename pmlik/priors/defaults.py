@@ -8,7 +8,7 @@ import numpy as np
 from pmlik.domains import Correlations, Domain, Simplex
 from pmlik.parameters import Variable
 from pmlik.priors.prior import Prior
-from pmlik.priors.reading import parse
+from pmlik.priors.text import parse
 
 WIDTH = 2.5
 

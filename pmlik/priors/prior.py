@@ -3,21 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 
-from pmlik.algebra.calculus import gradient, split_support
-from pmlik.algebra.expression import symbol
-from pmlik.algebra.program import Program, compile_program
-from pmlik.algebra.translate import translate
 from pmlik.domains import REAL, Domain
-from pmlik.internals import default_transform, rvs_in_graph, support_point
+from pmlik.internals import rvs_in_graph, support_point
 from pmlik.pickling import ByValue
+from pmlik.priors import form as forms
+from pmlik.priors.form import WHOLE_LINE, Form, overlap, resized, support_of
 
 # The priors of a whole vector, each with the arguments under which it is log-concave.
 _JOINT: dict[str, Callable[..., bool]] = {
@@ -31,17 +28,8 @@ _OFFSETS = np.outer([-1, 1], np.geomspace(1e-15, 1e15, 91)).ravel()
 _BESIDE_AN_END = (1e-5, 1e-15)  # shares of the way from it to the centre
 # The priors that are constant when these arguments are 1.
 _CONSTANT_WHEN = {"Uniform": (), "Beta": ("alpha", "beta"), "Dirichlet": ("a",), "LKJCorr": ("eta",)}
-_WHOLE_LINE = (-math.inf, math.inf)
-
-
-def support_of(dist: Any) -> tuple[Any, Any]:
-    """The ends of a PyMC distribution's support, which its default transform knows."""
-    transform = default_transform(dist)
-    if hasattr(transform, "args_fn"):
-        low, high = transform.args_fn(*dist.owner.inputs)
-        return -math.inf if low is None else low, math.inf if high is None else high
-    known = {"log": (0, math.inf), "logodds": (0, 1), "simplex": (0, 1), "circular": (-math.pi, math.pi)}
-    return known.get(getattr(transform, "name", ""), _WHOLE_LINE)
+ENDS = ("lower", "upper")
+SPREADS = {"sigma": 1.0, "b": 1.0, "beta": 1.0, "s": 1.0, "tau": -0.5, "lam": -0.5}  # each with its power in an sd
 
 
 def _centres_of_parts(dist: Any) -> Iterator[float]:
@@ -51,84 +39,26 @@ def _centres_of_parts(dist: Any) -> Iterator[float]:
         yield from _centres_of_parts(part)
 
 
-def resized(dist: Any, shape: tuple[int, ...]) -> Any:
-    return change_dist_size(dist, shape[: len(shape) - dist.owner.op.ndim_supp])
-
-
-@dataclass(frozen=True)
-class Form:
-    """A prior without its numbers. Priors of one form share their compiled code."""
-
-    name: str
-    keywords: tuple[str, ...]
-    truncation: tuple[float, float] = _WHOLE_LINE
-    opaque: Any = None
-    parts: tuple["Form", ...] = ()
-
-    @property
-    def flat(self) -> bool:
-        return self.name in ("Flat", "HalfFlat")
-
-    def own(self, arguments: Mapping[str, Any], at: int) -> dict[str, Any]:
-        """Its arguments, from those of the mixture that has it as part ``at``."""
-        return {key: arguments[f"{key}[{at}]"] for key in self.keywords}
-
-    def distribution(self, **arguments: Any) -> Any:
-        if self.parts:
-            weights = pt.stack([arguments[f"w[{at}]"] for at in range(len(self.parts))])
-            dists = [part.distribution(**part.own(arguments, at)) for at, part in enumerate(self.parts)]
-            dist = pm.Mixture.dist(weights / weights.sum(), dists)
-        else:
-            dist = getattr(pm, self.name).dist(**arguments) if self.opaque is None else self.opaque.owner.clone().out
-        if self.truncation == _WHOLE_LINE:
-            return dist
-        return pm.Truncated.dist(dist, *(end if math.isfinite(end) else None for end in self.truncation))
-
-    def express(self, build: Callable[..., Any], given: Mapping[str, Any], interior: bool = True) -> np.ndarray:
-        """Translate ``build(dist, **rest)``. Arguments that are not given become symbols."""
-
-        def graph(**variables: Any) -> Any:
-            return build(self.distribution(**{key: variables.pop(key) for key in self.keywords}), **variables)
-
-        return translate(graph, {key: symbol(key) for key in self.keywords} | dict(given), interior)
-
-
-@cache
-def _landmarks(form: Form) -> Program:
-    builds = [lambda dist: support_of(dist)[0], lambda dist: support_of(dist)[1], support_point]
-    return compile_program([form.express(build, {}, interior=False).flat[0] for build in builds])
-
-
-@cache
-def _log_density(form: Form) -> Program:
-    return compile_program([form.express(pm.logp, {"value": symbol("value")}, interior=False).item()])
-
-
-@cache
-def _second_derivative(form: Form, domain: Domain) -> tuple[Program, bool]:
-    """Of the log density in the domain's coordinate, and whether it changes with that."""
-    coordinate = symbol("coordinate", varies=True)
-    logp = split_support(form.express(pm.logp, {"value": domain.constrain(coordinate)}).item())[0]
-    [second] = gradient(gradient(logp, [coordinate])[0], [coordinate])
-    return compile_program([second]), second.varies
-
-
 @dataclass(frozen=True, eq=False)
 class Prior:
     """One parameter's prior.
 
     ``opaque`` holds a PyMC distribution that has no description by name and numbers. A ``centred``
     prior is on the linear predictor at the covariate means, rather than on the intercept itself.
-    A default's ``scaled_from`` stands for the rows that set its numbers.
+    A default's ``scaled_from`` stands for the rows that set its numbers. ``limits`` names the ends of the
+    ``truncation`` that were stated; any other is the domain's. ``parents`` maps an argument to the parameter
+    that supplies it, and its number here only stands in for that.
     """
 
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     default: bool = False
     centred: bool = False
-    truncation: tuple[float, float] = _WHOLE_LINE
+    truncation: tuple[float, float] = WHOLE_LINE
     opaque: Any = None
     scaled_from: object = None
+    limits: tuple[str, ...] = ()
+    parents: Mapping[str, str] = field(default_factory=dict)
     part_forms: tuple[Form, ...] = ()
 
     @classmethod
@@ -136,11 +66,53 @@ class Prior:
         """Its arguments are named for their parts, as ``w[0]`` and ``sigma[1]``."""
         arguments = {f"w[{at}]": np.float64(weight) for at, weight in enumerate(weights)}
         arguments |= {f"{key}[{at}]": value for at, part in enumerate(parts) for key, value in part.arguments.items()}
-        return cls("Mixture", arguments, part_forms=tuple(part.form for part in parts))
+        parents = {f"{key}[{at}]": name for at, part in enumerate(parts) for key, name in part.parents.items()}
+        return cls("Mixture", arguments, parents=parents, part_forms=tuple(part.form for part in parts))
 
     @cached_property
     def parts(self) -> list["Prior"]:
-        return [Prior(form.name, form.own(self.arguments, at)) for at, form in enumerate(self.part_forms)]
+        def part(at: int, form: Form) -> Prior:
+            parents = {key: name for key in form.keywords if (name := self.parents.get(f"{key}[{at}]"))}
+            return Prior(form.name, form.own(self.arguments, at), parents=parents).truncated(*form.truncation)
+
+        return [part(at, form) for at, form in enumerate(self.part_forms)]
+
+    def truncated(self, low: float, high: float) -> "Prior":
+        """As a user states it."""
+        limits = tuple(
+            name for name, end in zip(ENDS, (low, high), strict=True) if math.isfinite(end) or name in self.limits
+        )
+        return replace(self, truncation=overlap(self.truncation, (low, high)), limits=limits)
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """All that were stated: the arguments that have no parent, and the limits."""
+        limits = {name: np.float64(self.truncation[ENDS.index(name)]) for name in self.limits}
+        return {key: value for key, value in self.arguments.items() if key not in self.parents} | limits
+
+    def with_number(self, key: str, value: Any) -> "Prior":
+        if key not in self.limits:
+            return replace(self, arguments={**self.arguments, key: value})
+        low, high = (float(value) if name == key else end for name, end in zip(ENDS, self.truncation, strict=True))
+        return replace(self, truncation=(low, high))
+
+    def given(self, values: Mapping[str, Any]) -> "Prior":
+        """With these values for its parents."""
+        own = {key: values[name] for key, name in self.parents.items()}
+        return replace(self, arguments={**self.arguments, **own}, parents={}) if own else self
+
+    def entry(self, shape: tuple[int, ...], at: int) -> "Prior":
+        """The prior of one label, where the entries are independent."""
+        return replace(self, arguments={k: np.broadcast_to(v, shape).flat[at] for k, v in self.arguments.items()})
+
+    @property
+    def pieces(self) -> list["Prior"]:
+        """Itself, or the priors of its labels if those differ in more than their numbers."""
+        return [self]
+
+    @property
+    def is_jeffreys(self) -> bool:
+        return self.name == JEFFREYS.name
 
     @property
     def weights(self) -> list[Any]:
@@ -161,13 +133,14 @@ class Prior:
     @property
     def may_narrow(self) -> bool:
         """Whether its support may be less than its parameter's domain. A default's is, only if it is cut."""
-        return self.name != "Flat" and (not self.default or self.truncation != _WHOLE_LINE)
+        return self.name != "Flat" and not self.is_jeffreys and (not self.default or self.truncation != WHOLE_LINE)
 
     def is_log_concave(self, domain: Domain) -> bool:
         """Whether it is so in the value, or in the value's coordinate in its domain."""
         if self.flat:
             return True
-        if self.opaque is not None or self.parts:  # it may have parts narrower than any grid
+        may_have_narrow_parts = self.opaque is not None or self.parts  # narrower than any grid
+        if may_have_narrow_parts or self.parents or self.is_jeffreys:
             return False
         if self.joint:
             return _JOINT[self.name](**self.arguments)
@@ -175,7 +148,7 @@ class Prior:
         return any(map(self._is_concave_in, scales))
 
     def _is_concave_in(self, domain: Domain) -> bool:
-        second_derivative, varies = _second_derivative(self.form, domain)
+        second_derivative, varies = forms.second_derivative(self.form, domain)
         grid: Any = 0.0
         with np.errstate(all="ignore"):
             if varies:
@@ -189,7 +162,7 @@ class Prior:
         """Whether it is a density of a whole vector, rather than of each entry."""
         if self.opaque is not None:
             return self.opaque.ndim > 0
-        return self.name in _JOINT
+        return self.name in _JOINT or self.is_jeffreys
 
     @cached_property
     def _marks(self) -> list[Any]:
@@ -202,7 +175,7 @@ class Prior:
             marks = [*support_of(self.opaque), support_point(self.opaque)]
             return [np.float64(pt.as_tensor(mark).eval(mode="FAST_COMPILE")) for mark in marks]
         with np.errstate(all="ignore"):
-            return _landmarks(replace(self.form, truncation=_WHOLE_LINE))(self.arguments)
+            return forms.landmarks(replace(self.form, truncation=WHOLE_LINE))(self.arguments)
 
     @property
     def support(self) -> tuple[Any, Any]:
@@ -230,7 +203,7 @@ class Prior:
 
     def is_constant_on(self, domain: Domain) -> bool:
         """Whether it is a flat prior by another name."""
-        if self.flat or self.name not in _CONSTANT_WHEN:
+        if self.flat or self.name not in _CONSTANT_WHEN or self.parents:
             return self.flat
         spans = self.joint or (np.all(self.support[0] <= domain.low) and np.all(self.support[1] >= domain.high))
         return bool(spans and all(np.all(self.arguments.get(name) == 1) for name in _CONSTANT_WHEN[self.name]))
@@ -243,13 +216,13 @@ class Prior:
 
     def log_density(self, value: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return _log_density(self.form)({**self.arguments, "value": value})[0]
+            return forms.log_density(self.form)({**self.arguments, "value": value})[0]
 
     def distribution(self) -> Any:
         return self.form.distribution(**self.arguments)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        if self.name == "Normal" and self.truncation == _WHOLE_LINE and self.arguments.keys() == {"mu", "sigma"}:
+        if self.name == "Normal" and self.truncation == WHOLE_LINE and self.arguments.keys() == {"mu", "sigma"}:
             return rng.normal(self.arguments["mu"], self.arguments["sigma"], shape)  # saves a compilation
         return pm.draw(resized(self.distribution(), shape), random_seed=rng, mode="FAST_COMPILE")
 
@@ -260,7 +233,10 @@ class Prior:
             domain.low if np.any(low < domain.low) else -math.inf,
             domain.high if np.any(high > domain.high) else math.inf,
         )
-        return self if self.flat or self.joint or cut == _WHOLE_LINE else replace(self, truncation=cut)
+        if self.flat or self.joint or cut == WHOLE_LINE:
+            return self
+        limits = tuple(name for name, end in zip(ENDS, cut, strict=True) if name in self.limits and math.isinf(end))
+        return replace(self, truncation=overlap(self.truncation, cut), limits=limits)
 
     def text(self, number: Callable[[float], str] = repr) -> str:
         """The text that states this prior; exact by default."""
@@ -269,12 +245,17 @@ class Prior:
             return f"[{', '.join(map(show, value))}]" if np.ndim(value) else number(float(value))
 
         if self.parts:
-            return f"Mixture({show(self.weights)}, [{', '.join(part.text(number) for part in self.parts)}])"
-        return f"{self.name}({', '.join(f'{key}={show(value)}' for key, value in self.arguments.items())})"
+            plain = f"Mixture({show(self.weights)}, [{', '.join(part.text(number) for part in self.parts)}])"
+        else:
+            shown = (f"{key}={self.parents.get(key) or show(value)}" for key, value in self.arguments.items())
+            plain = f"{self.name}({', '.join(shown)})"
+        limits = (f"{name}={show(self.numbers[name])}" for name in self.limits)
+        return f"Truncated({plain}, {', '.join(limits)})" if self.limits else plain
 
     def __repr__(self) -> str:
+        is_cut_to_domain = np.isfinite(self.truncation).sum() > len(self.limits)
         notes = [
-            *([f"truncated to {Domain(*self.truncation)}"] if self.truncation != _WHOLE_LINE else []),
+            *([f"truncated to {Domain(*self.truncation)}"] if is_cut_to_domain else []),
             *(["at the covariate means"] if self.centred else []),
             *(["[default]"] if self.default else []),
         ]
@@ -287,3 +268,4 @@ def _short(value: float) -> str:
 
 
 FLAT = Prior("Flat")
+JEFFREYS = Prior("Jeffreys")  # each parameter's share of a prior that only the likelihood can work out

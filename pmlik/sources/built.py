@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmlik.density.groups.marginal import marginal_likelihood
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.hierarchy import Hierarchy
+from pmlik.density.rows.hyperparameters import with_hyperparameters
+from pmlik.density.rows.jeffreys import Jeffreys
+from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import RowPriors, row_priors
 from pmlik.density.rows.starts import cannot_conflict
 from pmlik.density.target import defined
@@ -17,6 +22,7 @@ from pmlik.density.traits import Kinks, Modes
 from pmlik.design import inputs
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
+from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
 from pmlik.domains import Ordered
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.datasets import dataset
@@ -26,21 +32,22 @@ from pmlik.inference.modes.search import guided
 from pmlik.inference.sampling.given import posterior_values
 from pmlik.language import Functional
 from pmlik.parallel import chunks
-from pmlik.parameters import Values, batch_size, flatten, read_point
+from pmlik.parameters import Values, Variable, batch_size, flatten, read_point
 from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import Prior
-from pmlik.priors.reading import resolve
+from pmlik.priors.statement import Addressees
 from pmlik.sources import describe, export, functionals, prediction
 from pmlik.sources.data import Data
-from pmlik.sources.export.parameters import draw_correlations, proper_form
 from pmlik.sources.forecaster import Forecaster
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.population import draw_effects
+from pmlik.sources.prior_draws import draw_priors, proper_form
 from pmlik.sources.request import Request
 from pmlik.sources.source import Fit, Source, tally
 
 _FURTHEST_UNITLESS = 300  # stands for an edge of the domain, where only coordinates can be taken
 _ENTRIES_AT_ONCE = 1_000_000
+_ORDER_DRAWS = 400_000  # from the priors, to find the share that is in order
 
 
 @dataclass(frozen=True)
@@ -81,11 +88,33 @@ class Built(CachesStayBehind):
 
     @property
     def _defaults(self) -> Mapping[str, Prior]:
-        return {} if self.stated.keys() == self.design.layout.index.keys() else self.data.defaults
+        return {} if self.stated.keys() >= self.design.layout.index.keys() else self.data.defaults
+
+    @cached_property
+    def _addressees(self) -> Addressees:
+        design = self.design
+        scalars = [variable.name for variable in design.family_variables if not variable.shape]
+        coefficients = [variable for predictor in design.predictors for variable in predictor.terms]
+        others = [*self.data.variables, *coefficients, *self.data.likelihood.derived]
+        taken = {design.name, "row", *SAMPLE_DIMENSIONS, *(word for v in others for word in (v.name, *v.coords))}
+        return Addressees(design.layout.variables, scalars, design.fixed.keys(), taken)
+
+    @cached_property
+    def hyperparameters(self) -> list[Variable]:
+        return self._addressees.hyperparameters(self.stated)
+
+    @property
+    def _variables(self) -> list[Variable]:
+        return [*self.data.variables, *self.hyperparameters]
 
     @cached_property
     def priors(self) -> Mapping[str, Prior]:
-        return {name: self.stated.get(name) or self._defaults[name] for name in self.design.layout.index}
+        """Each variable's, followed by those of any of its labels."""
+        found = {}
+        for variable in (*self.design.layout.variables, *self.hyperparameters):
+            found[variable.name] = self.stated.get(variable.name) or self._defaults[variable.name]
+            found |= {label: self.stated[label] for label in variable.labels if label in self.stated}
+        return found
 
     @property
     def centres(self) -> Mapping[str, np.ndarray]:
@@ -93,12 +122,23 @@ class Built(CachesStayBehind):
         return {**(self.data.from_moments.centres if needs_own else {}), **self.stated_centres}
 
     @cached_property
+    def _rows(self) -> RowLikelihood:
+        """The likelihood given any group effects, with a coordinate for each hyperparameter."""
+        if not self.hyperparameters:
+            return self.data.given_effects
+        return RowLikelihood(with_hyperparameters(self.data.rows, self.hyperparameters))
+
+    @cached_property
     def _terms(self) -> RowPriors:
-        return row_priors(self.data.rows, self.priors, self.centres)
+        terms = row_priors(self._rows.data, self.priors, self.centres)
+        return Jeffreys.of(terms, self._rows) if any(prior.is_jeffreys for prior in self.stated.values()) else terms
 
     @cached_property
     def posterior(self) -> Posterior:
         """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
+        if self.hyperparameters:
+            likelihood = marginal_likelihood(self._rows)
+            return Posterior.of(likelihood, Hierarchy.of(self._terms, likelihood, self._rows.guess.basis))
         posterior = Posterior.of(self.data.likelihood, self._terms)
         if not self._defaults or isinstance(mle := self.mle.rough(), FitError):
             return posterior
@@ -113,7 +153,7 @@ class Built(CachesStayBehind):
         return functionals.functionals_of(self.data)
 
     def pymc(self) -> Any:
-        return export.export(self.data.rows, self._terms, self.posterior)
+        return export.export(self._rows.data, self._terms, self.posterior)
 
     def with_data(self, data: Any, **options: Any) -> Self:
         changed = type(self)(Data.read(*inputs.gather(self.design, data, options)), self.priors, self.centres)
@@ -121,13 +161,18 @@ class Built(CachesStayBehind):
         return changed
 
     def with_priors(self, priors: Any) -> Self:
-        for name in self.design.fixed.keys() & set(priors if isinstance(priors, Mapping) else ()):
-            raise InputError(f"{name} is fixed, so it cannot have a prior.")
-        return replace(self, stated={**self.stated, **resolve(priors, self.design.layout.variables)})
+        changed = replace(self, stated=self._addressees.restated(self.stated, priors))
+        has_labels = changed.stated.keys() - {variable.name for variable in changed._variables}
+        if has_labels or any(prior.is_jeffreys for prior in changed.stated.values()):
+            _ = changed._terms  # so that one which does not suit the model is refused here
+        return changed
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool) -> Any:
         flat, rows, likelihood = self.mle.posterior, self.data.rows, self.data.given_effects
-        values, batch = read_point(point, flat.space.variables)
+        hyperparameters = [variable.name for variable in self.hyperparameters]
+        values, batch = read_point(
+            {k: v for k, v in dict(point).items() if k not in hyperparameters}, flat.space.variables
+        )
         with np.errstate(all="ignore"):
             natural = flat.space.unreport(values)
         if pointwise and self.design.groups:
@@ -151,7 +196,7 @@ class Built(CachesStayBehind):
         return np.concatenate(totals).reshape(batch)[()]
 
     def points_of(self, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
-        values, space = posterior_values(draws, self.data.variables), self.posterior.space
+        values, space = posterior_values(draws, self._variables), self.posterior.space
         effects = self.data.likelihood.derived
         return space.unconstrain(space.unreport(values)), flatten(effects, values) if effects else None
 
@@ -174,13 +219,8 @@ class Built(CachesStayBehind):
         return boundary_parameters(self.data.rows, null.data.rows) if isinstance(null, Built) else None
 
     def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
-        layout, shear, draws = self.design.layout, self._terms.shear, {}
+        layout, shear, draws = self._terms.layout, self._terms.shear, draw_priors(self._terms, count, rng)
         for variable in layout.variables:
-            prior, shape = proper_form(variable, self.priors[variable.name]), (count, *variable.shape)
-            if prior.name == "LKJCorr":
-                draws[variable.name] = draw_correlations(float(prior.arguments["eta"]), shape, rng)
-            else:
-                draws[variable.name] = np.full(shape, np.nan) if prior.flat else prior.draw(shape, rng)
             if isinstance(variable.domain, Ordered):
                 draws[variable.name].sort(axis=-1)
         if shear is not None:
@@ -191,6 +231,17 @@ class Built(CachesStayBehind):
                 points[:, at] -= points[:, slopes] @ shear[at, slopes]
             draws |= {name: value for name, value in layout.constrain(points).items() if name in centred}
         return {name: value for name, value in self.design.family.report(draws).items() if not np.isnan(value).all()}
+
+    def normalised(self) -> Self:
+        """A flat prior on a bounded domain is 1 there, so it gives way to the uniform one."""
+        variables = {key: v for v in self._terms.layout.variables for key in (v.name, *v.labels)}
+        flat = {key: proper_form(variables[key], prior) for key, prior in self.priors.items() if prior.flat}
+        return self.with_priors(flat) if flat else self
+
+    def unordered_draws(self, rng: np.random.Generator) -> Values | None:
+        has_order = any(isinstance(variable.domain, Ordered) for variable in self.design.layout.variables)
+        is_exchangeable = self.design.family.is_exchangeable(self.design.fixed)
+        return draw_priors(self._terms, _ORDER_DRAWS, rng) if has_order or is_exchangeable else None
 
     def predict(
         self, fit: Fit, data: Any, request: Request, rng: np.random.Generator, **options: Any
@@ -209,7 +260,7 @@ class Built(CachesStayBehind):
         for group in self.design.groups:
             effects = draw_effects(self.design, group, values, len(group.levels), rng)
             values[group.variable.name] = effects.reshape(count, *group.variable.shape)
-        return dataset(self.data.variables, values, 1)
+        return dataset(self._variables, values, 1)
 
     def replicate(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
         parts = Forecaster.on_training_rows(self.data.rows, posterior_values(draws, self.data.variables)).parts()

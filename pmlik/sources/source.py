@@ -1,6 +1,6 @@
 """What `Model` asks of either kind of model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from pmlik.density.posterior import Posterior
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
 from pmlik.language import Functional
-from pmlik.parameters import Values
+from pmlik.parameters import Values, Variable
 from pmlik.sources.request import Request
 
 type Fit = Estimate | xr.DataTree
@@ -38,6 +38,10 @@ class Source(Protocol):
 
     @property
     def priors(self) -> Mapping[str, Any]: ...
+
+    @property
+    def hyperparameters(self) -> Sequence[Variable]:
+        """Those of `posterior` that the MLE does not have."""
 
     @property
     def functionals(self) -> Mapping[str, Functional]:
@@ -69,6 +73,14 @@ class Source(Protocol):
 
     def prior_draws(self, rng: np.random.Generator) -> Values:
         """Draws of each parameter whose prior is proper."""
+        ...
+
+    def normalised(self) -> Self:
+        """With proper priors that integrate to 1, but for any order. Raises `InputError` if that cannot be known."""
+        ...
+
+    def unordered_draws(self, rng: np.random.Generator) -> Values | None:
+        """Natural values from the priors, if some parameters are held in an order that those know nothing of."""
         ...
 
     def predict(

@@ -34,7 +34,7 @@ from pmlik.language import Functional
 from pmlik.marks import mark, marks_of
 from pmlik.parameters import Values, flatten, match, read_point
 from pmlik.pickling import CachesStayBehind
-from pmlik.priors.prior import resized
+from pmlik.priors.form import resized
 from pmlik.priors.reading import read_prior
 from pmlik.sources import bambi
 from pmlik.sources.prediction import estimate_values
@@ -42,6 +42,7 @@ from pmlik.sources.request import Request
 from pmlik.sources.simulation import IN_PYTHON, on_its_parameters_rows, predicted, simulate
 from pmlik.sources.source import Fit, Source, tally
 
+_UNNORMALISED = ("FlatRV", "HalfFlatRV", "ICARRV", "CARRV")  # PyMC leaves constants out of the last two
 _PRIOR_DRAWS = 4000
 
 
@@ -52,6 +53,7 @@ class Wrapped(CachesStayBehind):
     compiled: CompiledModel
     flat: frozenset[str] = frozenset()
     centring: bambi.Centring = field(default_factory=dict)
+    hyperparameters = ()
     predict_options = ("coords", "var_name")
 
     @classmethod
@@ -63,7 +65,7 @@ class Wrapped(CachesStayBehind):
         for name, value in marks.start.items():
             if model.rvs_to_initial_values.get(model[name]) is None:
                 model.set_initval(model[name], value)
-        return cls(CompiledModel(model, Options(latent, potentials, marks)), centring=centring)
+        return cls(CompiledModel(model, Options(latent, {**marks.potentials, **potentials}, marks)), centring=centring)
 
     @property
     def _model(self) -> Any:
@@ -135,6 +137,8 @@ class Wrapped(CachesStayBehind):
         names = list(self.posterior.top_level)
         given = dict.fromkeys(names, priors) if isinstance(priors, str) else priors
         read = {match(name, names): read_prior(prior, name) for name, prior in given.items()}
+        for name in (name for name, prior in read.items() if prior.parents or prior.is_jeffreys):
+            raise InputError(f"In a wrapped model, write the prior {read[name]} for {name} in PyMC itself.")
         flat = (self.flat - read.keys()) | {name for name, prior in read.items() if prior.flat}
         proper = {name: prior for name, prior in read.items() if not prior.flat}
         if not proper:
@@ -215,6 +219,24 @@ class Wrapped(CachesStayBehind):
         except NotImplementedError:  # a density that has no sampler
             return {}
         return {rv.name: each for rv, each in zip(proper, draws, strict=True)}
+
+    def normalised(self) -> Self:
+        model, terms = self._model, self._terms
+        cut = [rv.name for rv in model.free_RVs if type(model.rvs_to_transforms[rv]) is not type(default_transform(rv))]
+        potentials = [name for name, role in terms.roles.items() if role == "prior"]
+        improper = [*self.flat, *(rv.name for rv in model.free_RVs if type(rv.owner.op).__name__ in _UNNORMALISED)]
+        causes = {
+            f"the discrete {listing(terms.discrete)}": terms.discrete,
+            f"the Potential {listing(potentials)}, whose integral is not known": potentials,
+            f"a transform of its own on {listing(cut)}, which may cut off part of the prior": cut,
+            f"a prior on {listing(improper)} that does not integrate to 1": improper,
+        }
+        for cause in (cause for cause, holds in causes.items() if holds):
+            raise InputError(f"The evidence cannot be found for a model with {cause}. Compare models by LOO.")
+        return self
+
+    def unordered_draws(self, rng: np.random.Generator) -> None:
+        return None
 
     def _unscaled(self, name: str, values: Values, draws: xr.Dataset) -> np.ndarray:
         """Bambi leaves out each offset, and keeps its product with an sd."""

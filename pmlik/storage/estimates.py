@@ -31,7 +31,8 @@ def _maximiser(model: Model, stored: Description) -> Maximiser:
     mle, kind = model.source.mle, stored["method"]
     rule = MAXIMUM if stored.get("rule") == "maximum" else Rule(stored.get("nodes") or 1)
     posterior = with_rule(mle.posterior if kind == "MLE" else model.source.posterior, rule)
-    posterior = replace(posterior, definitions=model.definitions)
+    lacking = [variable.name for variable in model.source.hyperparameters] if kind == "MLE" else []
+    posterior = replace(posterior, definitions=model.definitions.without(lacking))
     return Maximiser(kind, restricted(posterior) if stored.get("reml") else posterior, mle.critic)
 
 

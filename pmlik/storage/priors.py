@@ -7,7 +7,7 @@ import numpy as np
 
 from pmlik.errors import InputError
 from pmlik.priors.prior import Prior
-from pmlik.priors.reading import parse
+from pmlik.priors.text import parse
 from pmlik.sources.built import Built
 from pmlik.sources.data import Data
 from pmlik.storage.tables import Description
@@ -26,9 +26,8 @@ def describe_priors(built: Built) -> Description:
 
 
 def with_stored_priors(data: Data, stored: Description) -> Built:
-    priors = {name: stored[name] for name in data.design.layout.index}
-    centres = {name: np.array(p["centre"]) for name, p in priors.items() if p["centre"] is not None}
-    return Built(data, {name: _restore_prior(prior, data) for name, prior in priors.items()}, centres)
+    centres = {name: np.array(p["centre"]) for name, p in stored.items() if p["centre"] is not None}
+    return Built(data, {name: _restore_prior(prior, data) for name, prior in stored.items()}, centres)
 
 
 def _describe_prior(prior: Prior, centre: np.ndarray | None, data: Data) -> Description:

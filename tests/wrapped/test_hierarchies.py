@@ -143,7 +143,7 @@ def test_a_report_shows_deterministics_and_leaves_out_profiles_that_would_take_m
         return pm.Deterministic("level", mu + tau * pm.Normal("z", shape=10))[G] + slopes[G] * X[:, 0]
 
     page = wrap(varying_slopes).report(tmp_path / "page.html", washout=False).read_text(encoding="utf-8")
-    assert "level[9]" in page and "they take minutes" in page
+    assert "level[9]" in page and "they would take minutes" in page
 
 
 @pytest.mark.parametrize("size", [2, 4])

@@ -180,7 +180,8 @@ class LatentVariables:
         entries = parts[0][1] + parts[1][1]
         prior, rows = (Pull.of(steps, modes, slopes, own[:, diagonal], entries[0, diagonal]) for slopes, own in parts)
         joint = StandardisedLatents(self.as_written(posterior), anchor, (prior, rows), self._mixing(entries[0]))
-        return Expanded(joint, joint.effects)
+        log_det = 0.0 if joint.mixing is None else np.linalg.slogdet(joint.mixing)[1]
+        return Expanded(joint, joint.effects, log_constant=log_det)
 
 
 @dataclass(frozen=True)

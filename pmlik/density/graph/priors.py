@@ -48,6 +48,9 @@ class GraphPriors(CachesStayBehind):
     def terms(self) -> dict[str, PriorTerm]:
         return {name: self._term(name) for name in self.model.terms.priors if name in self.names}
 
+    def on(self, likelihood: Any) -> Self:
+        return self
+
     def flattened(self, names: Collection[str] | None) -> Self:
         latent = {rv.name for rv in self.model.terms.latent}
         names = self.names - latent if names is None else names

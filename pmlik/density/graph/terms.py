@@ -23,8 +23,8 @@ from pmlik.domains import POSITIVE, REAL, UNIT, Domain
 from pmlik.errors import InputError, listing
 from pmlik.marks import Marks
 from pmlik.parameters import Variable, match
+from pmlik.priors.foreign import from_pymc
 from pmlik.priors.prior import Prior
-from pmlik.priors.reading import from_pymc
 
 _UNITLESS = ("log", "logodds", "interval", "simplex", "log_exp_m1", "cholesky-corr", "correlations", SdsAndAngles.name)
 _PROBES, _PROBE_SPREAD = 3, 0.3  # points around the start, at which each function is checked against PyTensor's

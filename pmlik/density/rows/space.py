@@ -8,9 +8,11 @@ import numpy as np
 
 from pmlik.density.box import Box
 from pmlik.density.rows.guess import Guess
+from pmlik.density.rows.hyperparameters import hyperparameters_of, started
 from pmlik.density.space import Space
 from pmlik.domains import Circle
-from pmlik.parameters import Values
+from pmlik.parameters import Values, labels_of
+from pmlik.priors.labelled import ByLabel
 from pmlik.priors.prior import Prior
 
 
@@ -21,11 +23,12 @@ class RowSpace(Space):
         self.variables, self.index = self._family.reported(self._layout.variables), self._layout.index
         self.box = Box(self._layout, self._bounds())
         bounded = self.box.index
-        self.unitless, self.basis = self._layout.unitless.copy(), guess.basis.copy()
+        start, self.basis = started(self._design, priors, guess.start, guess.basis)
+        self.unitless = self._layout.unitless.copy()
         self.unitless[bounded] = True
         self.basis[bounded] = self.basis[:, bounded] = 0
         self.basis[bounded, bounded] = guess.data.rows.n**-0.5
-        self.start = self.inside(guess.start)
+        self.start = self.inside(start)
         self._is_exchangeable = self._family.is_exchangeable(self._design.fixed)
 
     def _bounds(self) -> dict[str, tuple[Any, Any]]:
@@ -49,7 +52,9 @@ class RowSpace(Space):
     def identity(self) -> str:
         links = [predictor.link_name for predictor in self._design.predictors]
         fixed = [f"{name}={value}" for name, value in self._design.fixed.items()]
-        return " ".join([self._family.name, *links, super().identity, *fixed])
+        hyperparameters = hyperparameters_of(self._design)
+        own = labels_of(variable for variable in self.variables if variable.name not in hyperparameters)
+        return " ".join([self._family.name, *links, *own, *fixed])
 
     def natural(self, points: np.ndarray) -> Values:
         return self.box.snap(self._layout.constrain(self.box.inward(points)), points)
@@ -91,6 +96,8 @@ class RowSpace(Space):
         """Whether a prior differs along the axis that an exchangeable family would permute."""
         for variable in self._layout.variables if self._is_exchangeable else ():
             prior = self._priors[variable.name]
+            if isinstance(prior, ByLabel):
+                return True
             is_of_each_part = prior.joint and len(variable.shape) > 1
             for argument in () if is_of_each_part else prior.arguments.values():
                 if np.ndim(argument) >= len(variable.shape) and (argument != argument[0]).any():

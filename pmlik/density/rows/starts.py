@@ -80,14 +80,22 @@ class Starts:
 
     def _of_priors(self, posterior: Posterior, peak: np.ndarray) -> list[np.ndarray]:
         """All priors that may conflict with the data, at their centres."""
-        layout, centres = self.guess.data.design.layout, self.guess.start.copy()
+        layout, start = self.guess.data.design.layout, self.guess.start
+        if posterior.traits.has_hyperparameters:
+            start = posterior.space.box.inward(posterior.start)
+        centres = start.copy()
         for variable in layout.variables:
-            term = posterior.top_level[variable.name]
-            if term.prior and not (cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint):
+            term = posterior.priors.terms[variable.name]
+            if (
+                term.top_level
+                and term.prior
+                and not (cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint)
+            ):
                 with np.errstate(all="ignore"):
                     centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
-                centres[layout.index[variable.name]] = centre
-        if (centres == self.guess.start).all():
+                index = layout.index[variable.name]
+                centres[index] = np.where(np.isnan(centre), centres[index], centre)
+        if (centres == start).all():
             return []
         priors, inner = posterior.priors, np.array([centres, posterior.space.box.inward(peak)])
         is_content = np.subtract(*priors.value(inner, False, 0.0)) < _NO_CONFLICT

@@ -1,11 +1,14 @@
 """What a family, a design and their priors say about the posterior's shape."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from pmlik.density.rows.data import RowData
+from pmlik.density.rows.decentred import decentred
 from pmlik.density.rows.dispersion import dispersion_of
 from pmlik.density.rows.guess import Guess
+from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.propriety import collinearity, propriety_of, unanimity
@@ -26,7 +29,7 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         modes = Modes.AT_STARTS if has_one_peak or family.has_own_starts else Modes.NEAR_STARTS
     # Where the family states its bounds, the coordinates keep inside them.
     has_moving_support = not family.bounds and any(kernel.has_moving_support for kernel in kernels)
-    return Traits(
+    traits = Traits(
         Plateaus.exact(),
         modes,
         _kinks(kernels, priors, has_moving_support),
@@ -40,6 +43,9 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         propriety=propriety_of(guess, priors, has_one_peak),
         dispersion=dispersion_of(data),
     )
+    if isinstance(priors, Hierarchy):
+        return replace(traits, no_estimate=priors.obstacle, expansion=decentred, dispersion=None)
+    return traits
 
 
 def _keeps_the_familys_shape(data: RowData) -> bool:
@@ -60,7 +66,9 @@ def _priors_add_no_mode(data: RowData, priors: RowPriors) -> bool:
 
 
 def _kinks(kernels: Sequence[Kernel], priors: RowPriors, has_moving_support: bool) -> Kinks:
-    if any(term.kinked for term in priors.terms.values()) or any(kernel.kinked for kernel in kernels):
+    if any(term.kinked and term.top_level for term in priors.terms.values()) or any(
+        kernel.kinked for kernel in kernels
+    ):
         return Kinks.LIKELY
     return Kinks.POSSIBLE if has_moving_support else Kinks.NONE
 

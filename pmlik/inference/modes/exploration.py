@@ -151,7 +151,7 @@ def _from_subset(posterior: Posterior, hints: Sequence[np.ndarray]) -> Explorati
     is_quick = traits.modes is Modes.ONE and posterior.cost.entries < _WORTH_A_SUBSET
     if is_quick or (fewer := posterior.likelihood.subsample) is None:
         return None
-    rough = _explore(replace(posterior, likelihood=fewer), hints)
+    rough = _explore(replace(posterior, likelihood=fewer, priors=posterior.priors.on(fewer)), hints)
     peaks = [run for run in rough.runs if run.converged and not posterior.why_spurious(run.point)]
     found = Exploration(posterior, starts=rough.starts)
     for peak in sorted(peaks, key=lambda run: -run.value)[:_PEAKS_FINISHED]:

@@ -1,8 +1,9 @@
 """Choosing a sampler for a posterior."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,7 +86,16 @@ def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: J
     return chains
 
 
-def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, problems: list[str]) -> Draws:
+class Run(NamedTuple):
+    """The ``chains`` are in the coordinates of the ``joint``."""
+
+    joint: Expanded
+    chains: Chains
+    problems: Sequence[str] = ()
+
+
+def as_draws(posterior: Posterior, run: Run, job: Job) -> Draws:
+    joint, chains, problems = run
     if posterior.traits.is_opaque and (flat := improper_names(posterior)):
         problems = [
             *problems,
@@ -93,30 +103,35 @@ def _as_draws(posterior: Posterior, joint: Expanded, chains: Chains, job: Job, p
             "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question.",
         ]
     attrs = {**chains.attrs, "propriety": "verified" if is_verified(posterior) else "not verified"}
-    points = posterior.space.canonical(chains.points[:, : posterior.space.size])
+    points = posterior.space.canonical(joint.points(chains.points)[:, : posterior.space.size])
     draws = Draws(posterior, points, job.chains, joint.effects(chains.points), chains.stats, attrs, tuple(problems))
     return diagnosed(replace(draws, efficiency=chains.efficiency))
 
 
-def _in_own_coordinates(posterior: Posterior, written: Posterior, job: Job, settings: nuts.Settings | None) -> Draws:
+def _in_own_coordinates(posterior: Posterior, written: Posterior, job: Job, settings: nuts.Settings | None) -> Run:
     """A hierarchy as the user wrote it. Its joint mode, if any, is no guide to its mass."""
     joint, sampler = Expanded(written, lambda points: points[:, posterior.space.size :]), posterior.traits.own_sampler
     if sampler is None:
-        return _as_draws(posterior, joint, _by_nuts(written, joint, None, job, settings or nuts.Settings()), job, [])
+        return Run(joint, _by_nuts(written, joint, None, job, settings or nuts.Settings()))
     if settings:
         raise InputError("NUTS cannot sample discrete variables. Leave out its settings, or use method='pymc'.")
     points, diverging = sampler(posterior, job.draws, job.chains, int(job.rng.integers(2**31)))
-    return _as_draws(posterior, joint, Chains(points, {"diverging": diverging}, {"method": "pymc"}), job, [])
+    return Run(joint, Chains(points, {"diverging": diverging}, {"method": "pymc"}))
 
 
 def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Draws:
     """Sample a posterior, Jacobian included, whose modes are `modes_if_any`. ``settings`` ask for NUTS."""
-    joint = expand(posterior, search.best.point) if search else Expanded(posterior)
+    return as_draws(posterior, run_sampler(posterior, search, job, settings), job)
+
+
+def run_sampler(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Run:
+    is_expanded = search or posterior.traits.has_hyperparameters
+    joint = expand(posterior, search.best.point if search else posterior.start) if is_expanded else Expanded(posterior)
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
     may_hide_mass = search and search.set_aside and not posterior.traits.always_unbounded
     guide = None if may_hide_mass else search
     if guide and not settings and (chains := _near_the_modes(posterior, joint, guide, job)):
-        return _as_draws(posterior, joint, chains, job, [])
+        return Run(joint, chains)
     if posterior.cost.streamed:
         raise FitError(
             "This posterior is too far from Gaussian for the independence sampler, and NUTS would need "
@@ -128,8 +143,7 @@ def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts
     is_slow = rule_of(posterior) or posterior.traits.is_opaque
     if job.patience < (Patience.MINUTES if is_slow else Patience.SECONDS):
         raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take too long")
+    problems = [rivals] if rivals else []
     if written := as_written(posterior):
-        draws = _in_own_coordinates(posterior, written, job, settings)
-        return replace(draws, problems=(*draws.problems, rivals)) if rivals else draws
-    chains = _by_nuts(posterior, joint, guide, job, settings or nuts.Settings())
-    return _as_draws(posterior, joint, chains, job, [rivals] if rivals else [])
+        return _in_own_coordinates(posterior, written, job, settings)._replace(problems=problems)
+    return Run(joint, _by_nuts(posterior, joint, guide, job, settings or nuts.Settings()), problems)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from pmlik.density.marginal import as_written
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.decentred import joint_of
 from pmlik.errors import InputError, listing
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.diagnostics import diagnosed
@@ -75,7 +76,7 @@ def _require_same_priors(draws: Draws, tree: xr.DataTree) -> None:
 
 def _scores(draws: Draws, chosen: np.ndarray) -> np.ndarray:
     """The gradient in the parameters: given each draw's effects in a wrapped model, and otherwise of the marginal."""
-    posterior, points = draws.posterior, draws.points[chosen]
+    posterior, points = joint_of(draws.posterior), draws.points[chosen]
     if (written := as_written(posterior)) and draws.effects is not None:
         posterior, points = written, np.hstack([points, draws.effects[chosen]])
     with np.errstate(all="ignore"):

@@ -94,7 +94,8 @@ def _require_no_spike(posterior: Posterior, mode: Mode | None) -> None:
 def posterior_modes(posterior: Posterior) -> Search:
     """The modes on the unconstrained scale. Raises `FitError` if the posterior is found to be improper."""
     improper = improper_names(posterior)
-    if levelling := [name for name in improper if name in posterior.traits.levelling]:
+    is_jeffreys = any(term.prior and term.prior.is_jeffreys for term in posterior.top_level.values())
+    if levelling := [name for name in improper if name in posterior.traits.levelling and not is_jeffreys]:
         raise _improper(levelling, levelling, "its likelihood levels off, so a flat prior has infinite mass at every n")
     try:
         search = find_modes(posterior, sharp=False)

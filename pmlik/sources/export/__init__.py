@@ -6,8 +6,11 @@ import pymc as pm
 
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.data import RowData
+from pmlik.density.rows.jeffreys import Jeffreys
 from pmlik.density.rows.priors import RowPriors
 from pmlik.marks import Marks, mark
+from pmlik.priors.prior import JEFFREYS
+from pmlik.sources.export.jeffreys import log_jeffreys
 from pmlik.sources.export.parameters import Parameters
 from pmlik.sources.export.response import Response
 
@@ -20,6 +23,10 @@ def export(data: RowData, priors: RowPriors, posterior: Posterior) -> Any:
         parameters = Parameters(data.design, priors, posterior, model)
         parameters.add()
         Response(data, parameters.values, posterior, model).add()
+        potentials = {JEFFREYS.name: "prior"} if isinstance(priors, Jeffreys) else {}
+        for name in potentials:
+            pm.Potential(name, log_jeffreys(data, parameters.values))
     latent = frozenset(group.offsets.name for group in data.design.groups)
+    latent |= {name for name, prior in priors.stated.items() if any(map(priors.is_lower, prior.pieces))}
     defaults = frozenset(name for name, prior in priors.stated.items() if prior.default)
-    return mark(model, Marks(latent, parameters.start, defaults))
+    return mark(model, Marks(latent, parameters.start, defaults, potentials))

@@ -13,10 +13,15 @@ from pmlik.algebra.translate import to_pytensor
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.priors import RowPriors
 from pmlik.design.design import Design
-from pmlik.domains import Correlations, Ordered, Simplex
+from pmlik.domains import Correlations, Ordered
 from pmlik.families.multivariate import covariance
 from pmlik.parameters import Variable
-from pmlik.priors.prior import Prior, resized
+from pmlik.priors.form import resized
+from pmlik.priors.hyperparameters import ancestry
+from pmlik.priors.labelled import ByLabel
+from pmlik.priors.prior import Prior
+from pmlik.sources.export.labelled import labelled_distribution
+from pmlik.sources.prior_draws import draw_correlations, proper_form
 
 
 class _CorrelationTransform(Transform):
@@ -49,11 +54,6 @@ class _OrderedFromAnyStart(pm.distributions.transforms.Ordered):
         return pt.concatenate([value[..., :1], pt.log(pt.switch(gaps > 0, gaps, 1))], axis=-1)
 
 
-def draw_correlations(eta: float, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    shapes = Correlations().lkj_shapes(np.empty(shape[-1]), eta)
-    return Correlations().constrain(np.arctanh(2 * rng.beta(shapes, shapes, shape) - 1))
-
-
 def _correlations(variable: Variable, eta: float) -> Any:
     domain, pairs = Correlations(), variable.shape[-1]
     transform = _CorrelationTransform(pairs)
@@ -70,20 +70,6 @@ def _correlations(variable: Variable, eta: float) -> Any:
     )
 
 
-def proper_form(variable: Variable, prior: Prior) -> Prior:
-    """PyMC's name for a prior that is flat over the variable's domain."""
-    if not prior.flat:
-        return prior
-    low, high = max(variable.domain.low, prior.support[0]), variable.domain.high
-    if isinstance(variable.domain, Simplex):
-        return Prior("Dirichlet", {"a": np.ones(variable.shape[-1])})
-    if isinstance(variable.domain, Correlations):
-        return Prior("LKJCorr", {"eta": 1.0})
-    if np.isfinite([low, high]).all():
-        return Prior("Uniform", {"lower": low, "upper": high})
-    return Prior("HalfFlat" if low == 0 else "Flat")
-
-
 class Parameters:
     def __init__(self, design: Design, priors: RowPriors, posterior: Posterior, model: Any) -> None:
         self.design, self.priors, self.posterior, self.model = design, priors, posterior, model
@@ -91,9 +77,9 @@ class Parameters:
         self.start = {name: value[0] for name, value in posterior.space.natural(posterior.start[None]).items()}
 
     def add(self) -> None:
-        """Centred priors come last, as they depend on the slopes."""
+        """Parents come first, and centred priors last, as they depend on the slopes."""
         priors, variables = self.priors.stated, self.design.layout.variables
-        for variable in sorted(variables, key=lambda variable: priors[variable.name].centred):
+        for variable in sorted(variables, key=lambda v: (priors[v.name].centred, ancestry(priors[v.name], priors))):
             self.values[variable.name] = self._parameter(variable, proper_form(variable, priors[variable.name]))
         for variable in self.posterior.space.variables:
             if variable.name not in self.values:
@@ -104,7 +90,8 @@ class Parameters:
     def _parameter(self, variable: Variable, prior: Prior) -> Any:
         if prior.name == "LKJCorr":
             return _correlations(variable, float(prior.arguments["eta"]))
-        arguments, options = dict(prior.arguments), dict[str, Any]()
+        prior = (prior.merged() or prior) if isinstance(prior, ByLabel) else prior
+        arguments, options = dict(prior.given(self.values).arguments), dict[str, Any]()
         if prior.centred:
             arguments["mu"] = arguments["mu"] - self._centre(variable)
         # Several of PyMC's tools refuse initial values, so there are none unless its own start is impossible.
@@ -112,7 +99,10 @@ class Parameters:
             options["initval"] = self.start[variable.name]
         if isinstance(variable.domain, Ordered):
             options["default_transform"] = _OrderedFromAnyStart()
-        dist = resized(prior.form.distribution(**arguments), variable.shape)
+        if isinstance(prior, ByLabel):
+            dist, options["default_transform"] = labelled_distribution(prior, self.values)
+        else:
+            dist = resized(prior.form.distribution(**arguments), variable.shape)
         return self.model.register_rv(dist, variable.name, dims=list(variable.coords) or None, **options)
 
     def _centre(self, variable: Variable) -> Any:
