@@ -60,7 +60,7 @@ def _refuse_posterior(*arguments: Any) -> None:
 def generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"random_seed must be a whole number of 0 or more, or a Generator, not {seed!r}.") from None
 
 
@@ -89,16 +89,16 @@ class Model(CachesStayBehind):
         """The number of observations, counting a weighted row as its frequency."""
         return self.source.mle.posterior.likelihood.n
 
-    def with_data(self, data: Any, **options: Any) -> "Model":
+    def with_data(self, data: Any, **options: Any) -> Model:
         """The same model and priors on other data. Options that were arrays must be given again."""
         return Model(self.source.with_data(data, **options)).derive(**self.quantities)
 
-    def with_priors(self, priors: Any = None, **more: Any) -> "Model":
+    def with_priors(self, priors: Any = None, **more: Any) -> Model:
         """A copy with some priors replaced, or with ``"flat"`` or ``"jeffreys"`` for all."""
         priors = {**(priors or {}), **more} if more or priors is None else priors
         return Model(self.source.with_priors(priors)).derive(**self.quantities)
 
-    def derive(self, /, **quantities: str) -> "Model":
+    def derive(self, /, **quantities: str) -> Model:
         """A copy that also reports these functions of the parameters. The text is parsed, and never run.
 
         Examples

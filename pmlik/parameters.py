@@ -83,7 +83,7 @@ def read_point(
         try:
             array = np.asarray(given, dtype=float)
             array = np.broadcast_to(array, np.broadcast_shapes(array.shape, variable.shape))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{name} needs numbers of shape {variable.shape}, not {given!r}.") from None
         flat = array.reshape(*array.shape[: array.ndim - len(variable.shape)], -1)
         cells |= zip(variable.labels, np.moveaxis(flat, -1, 0), strict=True)

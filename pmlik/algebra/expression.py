@@ -11,8 +11,8 @@ import numpy as np
 from pmlik.algebra.operations import LOGICAL, function
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    def method(self: "Expr", other: Any) -> "Expr":
+def _operator(op: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]:
+    def method(self: Expr, other: Any) -> Expr:
         if isinstance(other, np.ndarray):
             return NotImplemented
         return call(op, other, self) if reflected else call(op, self, other)
@@ -28,7 +28,7 @@ class Expr:
 
     __slots__ = ("__weakref__", "args", "inputs", "op", "positive", "value", "varies")
     op: str
-    args: tuple["Expr", ...]
+    args: tuple[Expr, ...]
     value: Any
     inputs: frozenset[str]
     varies: bool
@@ -40,7 +40,7 @@ class Expr:
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
     __pow__ = _operator("power")
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> Expr:
         return call("neg", self)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -64,7 +64,7 @@ class Track:
     curve: dict[float, tuple[int, float]] = field(default_factory=dict)
 
     @classmethod
-    def start(cls, dial: Dial, sampler: Sampler, under: Under, stated: Tally) -> "Track":
+    def start(cls, dial: Dial, sampler: Sampler, under: Under, stated: Tally) -> Track:
         return cls(
             dial, sampler, under, [Station(dial, 0.0, dial.prior, stated)], {0.0: (stated.count, stated.probability)}
         )

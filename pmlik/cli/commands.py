@@ -245,4 +245,4 @@ def families(json: Json = False) -> None:
     rows = [("Family", "Values", "Links, the default first")]
     rows += [(repr(FAMILIES[k]), v["values"], ", ".join(v["links"]) or "no regression") for k, v in fields.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    output.show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    output.show("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))

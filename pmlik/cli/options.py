@@ -141,7 +141,7 @@ def _literal(name: str, text: str) -> Any:
     problem = InputError(f"{name} must be fixed at a number or a list in [brackets], not at {text!r}.")
     try:
         value = ast.literal_eval(text)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise problem from None
     if isinstance(value, tuple):  # 1,5 is more likely a decimal comma than a pair
         raise problem

@@ -31,7 +31,7 @@ class Units:
 
     name: str
     frequencies: np.ndarray
-    subset: Callable[[np.ndarray], "Likelihood"]
+    subset: Callable[[np.ndarray], Likelihood]
     saturates: bool = False
 
 
@@ -109,12 +109,12 @@ class Likelihood(ABC):
         """The coordinates of the posterior under this source's `PriorTerms`, and what is known of it."""
 
     @property
-    def subsample(self) -> "Likelihood | None":
+    def subsample(self) -> Likelihood | None:
         """A cheap approximation on a subset of the rows, where there are many."""
         return None
 
     @property
-    def without_effects(self) -> "tuple[Likelihood, np.ndarray] | None":
+    def without_effects(self) -> tuple[Likelihood, np.ndarray] | None:
         """The likelihood with any group effects at 0, and the coordinates for which its maximum is a good start."""
         return None
 

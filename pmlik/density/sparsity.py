@@ -101,7 +101,7 @@ class Sparsity:
     blocks: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, columns: np.ndarray, size: int) -> "Sparsity":
+    def of(cls, rows: np.ndarray, columns: np.ndarray, size: int) -> Sparsity:
         """Its blocks are the effects with fewer links than any that they are linked to, with ties broken at random."""
         off = rows != columns
         ends, others = np.r_[rows[off], columns[off]], np.r_[columns[off], rows[off]]
@@ -142,7 +142,7 @@ class Sparsity:
         return half + half.T
 
     @cached_property
-    def _elimination(self) -> "_Elimination":
+    def _elimination(self) -> _Elimination:
         return _Elimination(self)
 
     @property

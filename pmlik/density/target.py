@@ -12,7 +12,7 @@ class Local(NamedTuple):
     gradient: np.ndarray
     precision: np.ndarray
 
-    def plus(self, other: "Local", power: float) -> "Local":
+    def plus(self, other: Local, power: float) -> Local:
         return Local(
             self.value + power * other.value,
             self.gradient + power * other.gradient,

@@ -38,12 +38,12 @@ class Plateaus:
     widest_sd: float
 
     @classmethod
-    def exact(cls) -> "Plateaus":
+    def exact(cls) -> Plateaus:
         """For pmlik's families, which are written to reach their limits smoothly."""
         return cls(noise=0.0, widest_sd=1e3)
 
     @classmethod
-    def noisy(cls, n: int) -> "Plateaus":
+    def noisy(cls, n: int) -> Plateaus:
         """PyMC's densities lose about four decimals an observation; past 0.05 that would hide real peaks."""
         return cls(noise=min(1e-4 * (10 + n), 0.05), widest_sd=30.0)
 

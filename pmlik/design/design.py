@@ -110,7 +110,7 @@ class Design:
         gaps = {name: gap for name, gap in gaps.items() if gap.any()}
         return ~np.logical_or.reduce([np.zeros(len(frame), dtype=bool), *gaps.values()]), gaps
 
-    def read(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray, Counter[str]]:
+    def read(self, frame: pd.DataFrame) -> tuple[Design, Table, np.ndarray, Counter[str]]:
         """`encode` for the rows that are usable; then which those are, and why the others are not."""
         kept, gaps = self.complete_rows(frame)
         dropped = Counter({f"missing {name}": int(gap.sum()) for name, gap in gaps.items()})
@@ -126,7 +126,7 @@ class Design:
             return (*self.read(frame[kept])[:2], kept, dropped)
         return design, table, kept, dropped
 
-    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> "Design":
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> Design:
         """`Encoder.with_state` for every formula. A weighted row counts as often as it occurred."""
 
         def observations(columns: list[str]) -> pd.DataFrame:
@@ -140,7 +140,7 @@ class Design:
 
         return self.with_encoders(lambda encoder: encoder.with_state(observations))
 
-    def with_encoders(self, change: Callable[[Encoder], Encoder]) -> "Design":
+    def with_encoders(self, change: Callable[[Encoder], Encoder]) -> Design:
         def changed[T: (Predictor, GroupTerm)](part: T) -> T:
             return replace(part, encoder=change(part.encoder))
 
@@ -153,7 +153,7 @@ class Design:
             for role, given in roles.items()
         }
 
-    def encode(self, frame: pd.DataFrame) -> tuple["Design", Table, np.ndarray]:
+    def encode(self, frame: pd.DataFrame) -> tuple[Design, Table, np.ndarray]:
         """This design, having learnt from its first data; the table; and which rows carry information."""
         roles = self._role_columns(frame, self.roles)
         design = self
@@ -182,7 +182,7 @@ class Design:
         table = self._encode_predictors(frame, roles, learn_groups=False)[1] | {"weight": np.ones(len(frame))}
         return table | ({"trials": response.counts(roles["trials"], "trials")} if "trials" in roles else {})
 
-    def _with_levels(self, columns: Sequence[pd.Series]) -> "Design":
+    def _with_levels(self, columns: Sequence[pd.Series]) -> Design:
         levels: tuple[Any, ...] = self.response if self.family.multivariate else ()
         if self.family.values.labelled:
             estimates_shares = self.family.name == "categorical" and not self.predictors  # and 0 is a share
@@ -199,7 +199,7 @@ class Design:
 
     def _encode_predictors(
         self, frame: pd.DataFrame, roles: Mapping[str, pd.Series], learn_groups: bool
-    ) -> tuple["Design", Table]:
+    ) -> tuple[Design, Table]:
         encoded = [predictor.encode(frame, self.fixed, learn_groups) for predictor in self.predictors]
         table = {key: array for _, arrays in encoded for key, array in arrays.items()}
         if "offset" in roles:
@@ -210,7 +210,7 @@ class Design:
         unchanged = all(new is old for new, old in zip(predictors, self.predictors, strict=True))
         return self if unchanged else replace(self, predictors=predictors), table
 
-    def _checked(self) -> "Design":
+    def _checked(self) -> Design:
         """Settle what is fixed, now that every parameter's name and shape is known."""
         free = replace(self, fixed={})
         candidates = {v.name: v for v in (*free.layout.variables, *(t for p in self.predictors for t in p.terms))}
@@ -241,7 +241,7 @@ class Design:
 def _numbers(name: str, value: Any) -> np.ndarray:
     try:
         return np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be fixed at a number, not at {value!r}.") from None
 
 

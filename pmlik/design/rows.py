@@ -120,7 +120,7 @@ class Rows(CachesStayBehind):
         return round(self.table["weight"].sum())
 
     @property
-    def merged(self) -> "Rows":
+    def merged(self) -> Rows:
         """The same rows, with repeats as weights."""
         table = merge(self.table)
         return self if table is self.table else Rows(table)

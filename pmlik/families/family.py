@@ -95,7 +95,7 @@ class Family:
     coords: Callable[[Sequence[Any]], Mapping[str, Mapping[str, Sequence[Any]]]] | None = None
     multivariate: bool = False
     # The same family in the parameters that a regression uses.
-    regression: "Family | None" = None
+    regression: Family | None = None
     # The parameter that stands in for a regression's intercept, with the opposite sign.
     baseline: str | None = None
     # The families that are special cases, each with the parameter that goes to its edge there, if any.
@@ -172,7 +172,7 @@ class Family:
             return pm.math.log1mexp(other(value, **parameters))
         try:
             return (pm.logccdf if upper else pm.logcdf)(self.distribution(**parameters), value)
-        except (NotImplementedError, InputError):
+        except NotImplementedError, InputError:
             message = f"Censoring, truncation and quantiles need a `logcdf`, and the {self.name} family has none."
             raise InputError(message) from None
 
@@ -200,7 +200,7 @@ class Family:
         return values
 
     @property
-    def base(self) -> "Family":
+    def base(self) -> Family:
         """The family that a builder is given: this one, or the one that it is a mixture of."""
         return self
 
@@ -240,14 +240,14 @@ class Family:
         """Values from which a search may reach other maxima than it does from ``start``."""
         return []
 
-    def require_testable_against(self, null: "Family") -> None:
+    def require_testable_against(self, null: Family) -> None:
         """Raise `InputError` if the likelihood ratio against a special case is not chi-square."""
 
-    def responses(self, parameters: Values, draw: Callable[["Family", Values], np.ndarray], rng: Any) -> np.ndarray:
+    def responses(self, parameters: Values, draw: Callable[[Family, Values], np.ndarray], rng: Any) -> np.ndarray:
         """A response for each entry of the parameters' first axis, where ``draw`` simulates a `base` family."""
         return draw(self, parameters)
 
-    def reparametrised(self, convert: Callable[..., Mapping[str, Any]], **changes: Any) -> "Family":
+    def reparametrised(self, convert: Callable[..., Mapping[str, Any]], **changes: Any) -> Family:
         """This family, with a regression form whose parameters ``convert`` maps to these."""
 
         def through(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -47,5 +47,5 @@ class Sample:
         counts = np.bincount(self.y.astype(int), self.weight, len(self.levels)) + 0.5
         return counts / counts.sum()
 
-    def log(self) -> "Sample":
+    def log(self) -> Sample:
         return replace(self, y=np.log(self.y))

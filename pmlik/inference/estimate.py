@@ -100,7 +100,7 @@ class Estimate:
         return replace(mode, run=replace(mode.run, basis=independent(mode.basis, restriction.coefficients)))
 
     @cached_property
-    def _unrestricted(self) -> "Estimate":
+    def _unrestricted(self) -> Estimate:
         """The MLE itself. Its adjusted intervals allow for the coefficients just as REML does, and cost far less."""
         restriction = restriction_of(self.posterior)
         return Estimate(self.kind, restriction.flat, find_modes(restriction.flat)) if restriction else self

@@ -103,7 +103,9 @@ def _bridge(drawn: np.ndarray, proposed: np.ndarray, chains: int) -> Evidence:
     reach = abs(math.log(odds)) + 2 * math.log(len(finite))
     if not np.isfinite(proposed).any():
         return Evidence(math.nan, math.inf)
-    log = optimize.brentq(lambda at: np.subtract(*map(np.mean, terms(at))), finite.min() - reach, finite.max() + reach)
+    log = optimize.brentq(
+        lambda at: terms(at)[0].mean() - terms(at)[1].mean(), finite.min() - reach, finite.max() + reach
+    )
     of_draws, of_proposals = (each / each.mean() for each in terms(log))
     return Evidence(log, math.sqrt(of_draws.var() / effective(of_draws) + of_proposals.var() / len(proposed)))
 

@@ -20,7 +20,7 @@ class Summary(pd.DataFrame):
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, table: pd.DataFrame, title: str, notes: Sequence[str]) -> "Summary":
+    def of(cls, table: pd.DataFrame, title: str, notes: Sequence[str]) -> Summary:
         summary = cls(table)
         summary.title, summary.notes = title, notes
         return summary

@@ -15,7 +15,7 @@ _PROFILE_POINTS = 17
 def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
     try:
         return None if isinstance(mle, FitError) else profile_drops(mle, label, _PROFILE_POINTS)
-    except (FitError, InputError):
+    except FitError, InputError:
         return None
 
 

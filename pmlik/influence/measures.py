@@ -23,7 +23,7 @@ from pmlik.influence.widening import WIDENING
 
 DRAWS, CHAINS = 1300, 4  # about 4,000 effective; held fixed, as power-scaling depends on it
 _BATCHES = 2 * CHAINS  # for a Monte Carlo error
-_POWERS = (0.99, 1.01)
+_POWERS, _TAIL = (0.99, 1.01), 0.055  # ArviZ's defaults; the second sets how many weights are smoothed
 _ROUNDING = 1e-4  # of a weight
 _NATURAL_ENDS = (-np.inf, -np.pi, -1, 0, 1, np.pi, np.inf)  # more likely a parameter's own limits than a prior's
 _AT_A_BOUND = 0.05  # in sds; the nearest of the draws is this close only where the density has not fallen away
@@ -139,7 +139,7 @@ def power_scaling(draws: np.ndarray, log_prior: np.ndarray, chains: int) -> np.n
     stats, log_prior = weights.array_stats(), log_prior.reshape(chains, -1)
     try:
         with np.errstate(all="ignore"):
-            lower, upper = (np.exp(stats.power_scale_lw(log_prior, alpha=alpha, axis=(0, 1))) for alpha in _POWERS)
+            lower, upper = (np.exp(stats.power_scale_lw(log_prior, each, (0, 1), _TAIL)[0]) for each in _POWERS)
     except ValueError:  # ArviZ's answer to a constant prior
         return np.zeros(draws.shape[1])
     columns = draws.T.reshape(-1, *log_prior.shape)

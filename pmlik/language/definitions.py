@@ -20,7 +20,7 @@ class Definitions:
     @classmethod
     def parse(
         cls, texts: Mapping[str, str], variables: Sequence[Variable], functionals: Mapping[str, Functional]
-    ) -> "Definitions":
+    ) -> Definitions:
         found = cls()
         for name, text in texts.items():
             reader = Reader.of(text, [*variables, *found.variables], functionals)
@@ -39,11 +39,11 @@ class Definitions:
                 yield leaf
                 pending += [known.pop(leaf.name)] if isinstance(leaf, Label) and leaf.name in known else []
 
-    def needed_by(self, expressions: Sequence[Expression]) -> "Definitions":
+    def needed_by(self, expressions: Sequence[Expression]) -> Definitions:
         used = {leaf.name for each in expressions for leaf in self.all_leaves(each) if isinstance(leaf, Label)}
         return Definitions([pair for pair in self.expressions if pair[0] in used])
 
-    def without(self, names: Collection[str]) -> "Definitions":
+    def without(self, names: Collection[str]) -> Definitions:
         """Less those that use any of the variables."""
 
         def uses_one(expression: Expression) -> bool:

@@ -52,7 +52,7 @@ class Statistic:
 @dataclass(frozen=True)
 class Application:
     function: np.ufunc
-    arguments: Sequence["Expression"]
+    arguments: Sequence[Expression]
 
     def __call__(self, values: Values) -> Any:
         return self.function(*(argument(values) for argument in self.arguments))

@@ -108,7 +108,7 @@ def read_preliz(given: Any, name: str) -> Prior:
     try:
         with pm.Model(model=None):  # PreliZ would otherwise add a variable to an open model
             dist = given.to_pymc(name="prior")
-    except (AttributeError, NotImplementedError, TypeError, ValueError):
+    except AttributeError, NotImplementedError, TypeError, ValueError:
         raise InputError(f"{refusal}, as it has no PyMC form. Write one of PyMC's as text.") from None
     dist.name = None
     prior = read_pymc(dist, name)

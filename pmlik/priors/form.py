@@ -47,7 +47,7 @@ class Form:
     keywords: tuple[str, ...]
     truncation: tuple[float, float] = WHOLE_LINE
     opaque: Any = None
-    parts: tuple["Form", ...] = ()
+    parts: tuple[Form, ...] = ()
 
     @property
     def flat(self) -> bool:

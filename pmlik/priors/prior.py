@@ -62,7 +62,7 @@ class Prior:
     part_forms: tuple[Form, ...] = ()
 
     @classmethod
-    def mixture(cls, weights: Sequence[float], parts: Sequence["Prior"]) -> "Prior":
+    def mixture(cls, weights: Sequence[float], parts: Sequence[Prior]) -> Prior:
         """Its arguments are named for their parts, as ``w[0]`` and ``sigma[1]``."""
         arguments = {f"w[{at}]": np.float64(weight) for at, weight in enumerate(weights)}
         arguments |= {f"{key}[{at}]": value for at, part in enumerate(parts) for key, value in part.arguments.items()}
@@ -70,14 +70,14 @@ class Prior:
         return cls("Mixture", arguments, parents=parents, part_forms=tuple(part.form for part in parts))
 
     @cached_property
-    def parts(self) -> list["Prior"]:
+    def parts(self) -> list[Prior]:
         def part(at: int, form: Form) -> Prior:
             parents = {key: name for key in form.keywords if (name := self.parents.get(f"{key}[{at}]"))}
             return Prior(form.name, form.own(self.arguments, at), parents=parents).truncated(*form.truncation)
 
         return [part(at, form) for at, form in enumerate(self.part_forms)]
 
-    def truncated(self, low: float, high: float) -> "Prior":
+    def truncated(self, low: float, high: float) -> Prior:
         """As a user states it."""
         limits = tuple(
             name for name, end in zip(ENDS, (low, high), strict=True) if math.isfinite(end) or name in self.limits
@@ -90,23 +90,23 @@ class Prior:
         limits = {name: np.float64(self.truncation[ENDS.index(name)]) for name in self.limits}
         return {key: value for key, value in self.arguments.items() if key not in self.parents} | limits
 
-    def with_number(self, key: str, value: Any) -> "Prior":
+    def with_number(self, key: str, value: Any) -> Prior:
         if key not in self.limits:
             return replace(self, arguments={**self.arguments, key: value})
         low, high = (float(value) if name == key else end for name, end in zip(ENDS, self.truncation, strict=True))
         return replace(self, truncation=(low, high))
 
-    def given(self, values: Mapping[str, Any]) -> "Prior":
+    def given(self, values: Mapping[str, Any]) -> Prior:
         """With these values for its parents."""
         own = {key: values[name] for key, name in self.parents.items()}
         return replace(self, arguments={**self.arguments, **own}, parents={}) if own else self
 
-    def entry(self, shape: tuple[int, ...], at: int) -> "Prior":
+    def entry(self, shape: tuple[int, ...], at: int) -> Prior:
         """The prior of one label, where the entries are independent."""
         return replace(self, arguments={k: np.broadcast_to(v, shape).flat[at] for k, v in self.arguments.items()})
 
     @property
-    def pieces(self) -> list["Prior"]:
+    def pieces(self) -> list[Prior]:
         """Itself, or the priors of its labels if those differ in more than their numbers."""
         return [self]
 
@@ -226,7 +226,7 @@ class Prior:
             return rng.normal(self.arguments["mu"], self.arguments["sigma"], shape)  # saves a compilation
         return pm.draw(resized(self.distribution(), shape), random_seed=rng, mode="FAST_COMPILE")
 
-    def within(self, domain: Domain) -> "Prior":
+    def within(self, domain: Domain) -> Prior:
         """This prior, cut to the parameter's domain where it reaches outside."""
         low, high = self.support
         cut = (

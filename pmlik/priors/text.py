@@ -31,7 +31,7 @@ def parse(text: str) -> Prior:
         return for_all(text) or _from_call(ast.parse(text.strip(), mode="eval").body)
     except InputError:
         raise
-    except (SyntaxError, ValueError, TypeError, RecursionError):
+    except SyntaxError, ValueError, TypeError, RecursionError:
         raise InputError(
             f"Cannot read the prior {text!r}. Write a PyMC name, and for each argument numbers or one "
             "hyperparameter's name, as in 'Normal(0, 1)' or 'Normal(0, tau)'."

@@ -35,7 +35,7 @@ class Data(CachesStayBehind):
     dropped: Mapping[str, int]
 
     @classmethod
-    def read(cls, design: Design, frame: Any) -> "Data":
+    def read(cls, design: Design, frame: Any) -> Data:
         rows: Rows
         if partitions.is_dask(frame):
             design = design if design.learnt else partitions.learn(design, frame)

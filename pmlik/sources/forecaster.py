@@ -98,7 +98,7 @@ class Forecaster:
     effects: np.ndarray | None
 
     @classmethod
-    def on_training_rows(cls, data: RowData, values: Values) -> "Forecaster":
+    def on_training_rows(cls, data: RowData, values: Values) -> Forecaster:
         effects = [values[group.variable.name].reshape(batch_size(values), -1) for group in data.design.groups]
         natural = data.design.family.unreport(values)
         return cls(data, data.expanded(), data.slots, natural, np.hstack(effects) if effects else None)
@@ -106,7 +106,7 @@ class Forecaster:
     @classmethod
     def on_new_rows(
         cls, data: RowData, design: Design, frame: pd.DataFrame, values: Values, rng: np.random.Generator
-    ) -> "Forecaster":
+    ) -> Forecaster:
         """Groups that the model has not seen, or that the frame has no column for, are drawn from the population."""
         natural, whole, count = design.family.unreport(values), with_any_groups(design, frame), batch_size(values)
         effects, predictors, marks = [], [], {}
@@ -136,10 +136,10 @@ class Forecaster:
         keys = [group.key for group in self.data.design.groups]
         return any((self.table[f"unseen:{key}"] != self.table[f"unnamed:{key}"]).any() for key in keys)
 
-    def parts(self, entries: int = _ENTRIES_AT_ONCE) -> Iterator["Forecaster"]:
+    def parts(self, entries: int = _ENTRIES_AT_ONCE) -> Iterator[Forecaster]:
         return (replace(self, table=take(self.table, part)) for part in chunks(self.shape[1], self.shape[0], entries))
 
-    def first(self) -> "Forecaster":
+    def first(self) -> Forecaster:
         natural = {name: value[:1] for name, value in self.natural.items()}
         return replace(self, natural=natural, effects=None if self.effects is None else self.effects[:1])
 
@@ -150,7 +150,7 @@ class Forecaster:
         """Over (draw, row) and then the result's own axes."""
         return evaluator(self.data.signature, build)(self._inputs(), self.shape)
 
-    def _with_terms(self, kept: Mapping[str, np.ndarray]) -> "Forecaster":
+    def _with_terms(self, kept: Mapping[str, np.ndarray]) -> Forecaster:
         """With each group term only in some rows."""
         return replace(
             self, table=self.table | {f"Z:{key}": self.table[f"Z:{key}"] * rows for key, rows in kept.items()}

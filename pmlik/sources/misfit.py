@@ -73,7 +73,7 @@ def _in_family(design: Design, table: Table, family: Family) -> RowData | None:
 def _fitted(data: RowData | None) -> Estimate | None:
     try:
         return flat_maximiser(data, marginal_likelihood(RowLikelihood(data))).find() if data else None
-    except (FitError, InputError):  # it has no maximum, or no tails to censor with
+    except FitError, InputError:  # it has no maximum, or no tails to censor with
         return None
 
 

@@ -65,7 +65,7 @@ class Source(Protocol):
         """A `tally` of the data, which is equal for models whose likelihoods may be compared."""
         ...
 
-    def edges_of(self, null: "Source") -> list[str] | None:
+    def edges_of(self, null: Source) -> list[str] | None:
         """The parameters that a nested model puts on a boundary; None if that cannot be known."""
         ...
 

@@ -30,7 +30,7 @@ def _numeric_levels(design: Design) -> np.ndarray | None:
     """A labelled response's outcomes, where they are numbers in rising order."""
     try:
         numbers = np.array(outcome_levels(design), dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return numbers if (np.diff(numbers) > 0).all() else None
 
@@ -154,5 +154,5 @@ class Average:
     def onto_steps(self, smooth: Any) -> Any:
         return as_response(self.data.design, np.maximum(np.ceil(smooth), self.data.design.family.values.low))
 
-    def normalised(self) -> "Average":
+    def normalised(self) -> Average:
         return replace(self, table=self.table | {"weight": self.table["weight"] / self.table["weight"].sum()})

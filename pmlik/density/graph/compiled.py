@@ -35,7 +35,7 @@ class CompiledModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModel, (ByValue(self.model), self.options)
 
-    def changed(self, model: Any, options: Options) -> "CompiledModel":
+    def changed(self, model: Any, options: Options) -> CompiledModel:
         """A like model, which compiles only the graphs that differ from this one's in more than their data."""
         return CompiledModel(model, options, self.terms.compiler.templates)
 

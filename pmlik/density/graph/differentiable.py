@@ -37,7 +37,7 @@ def summed_rows(bound: Bound) -> int | None:
             lambda rows: bound.template.values(*bound.checked, *_cut(bound, rows))[0],
             chunks(count, 1, min((count + 1) // 2, CHUNK)),
         )
-    except (ValueError, IndexError, AssertionError):  # the rows are also something else's length
+    except ValueError, IndexError, AssertionError:  # the rows are also something else's length
         return None
     return count if np.allclose(sum(parts), whole, _SAME_SUM, 0, equal_nan=True) else None
 
@@ -85,7 +85,7 @@ class Differentiable:
         found = parallel_map(lambda task: run(*task), itertools.product(parts, blocks))
         if len(blocks) == 1 and self.multiple == 1:
             return found
-        by_part = itertools.batched(found, len(blocks))
+        by_part = itertools.batched(found, len(blocks), strict=True)
         return [[self.multiple * sum(each) for each in zip(*own, strict=True)] for own in by_part]
 
     def _in_chunks(self, run: Callable[..., Any], batches: Sequence[np.ndarray], others: Any) -> list[np.ndarray]:

@@ -70,7 +70,7 @@ class Compiler:
             with np.errstate(all="ignore"):
                 theirs = zip(*(template.reference(probe, *ones, *data) for probe in probes), strict=True)
                 ours = template.values(probes, *ones, *data)
-                are_equal = all(map(_agree, ours, map(np.array, theirs)))
+                are_equal = all(map(_agree, ours, map(np.array, theirs), strict=True))
         except Exception:  # an operation that cannot be batched or run alone may raise anything
             return None
         return Bound(template, data, [probes, *ones], ours) if are_equal else None

@@ -33,7 +33,7 @@ class _Colouring(NamedTuple):
     colours: np.ndarray
 
     @classmethod
-    def of(cls, linked: np.ndarray) -> "_Colouring":
+    def of(cls, linked: np.ndarray) -> _Colouring:
         count = len(linked)
         colours, covered = np.zeros(count, dtype=int), list[np.ndarray]()
         for at in range(count):
@@ -59,9 +59,9 @@ class LatentVariables:
     """They are the trailing coordinates of the ``joint``. A subset of the data keeps the pattern of the ``whole``."""
 
     joint: GraphLikelihood
-    whole: "LatentVariables | None" = None
+    whole: LatentVariables | None = None
 
-    def on(self, joint: GraphLikelihood) -> "LatentVariables":
+    def on(self, joint: GraphLikelihood) -> LatentVariables:
         return LatentVariables(joint, self.whole or self)
 
     @cached_property

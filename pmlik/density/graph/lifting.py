@@ -98,7 +98,7 @@ def lifted(inputs: Sequence[Any], outputs: Sequence[Any], rows: Rows) -> tuple[L
         row_count = {n: new[variable].shape[at] for at, n in enumerate(value.shape) if n in rows.free} | row_count
     try:
         return Lifted(inputs, list(data), _rebuilt(outputs, new, row_count)), list(data.values())
-    except (TypeError, ValueError, NotImplementedError):  # an operation that has to know its input's shape
+    except TypeError, ValueError, NotImplementedError:  # an operation that has to know its input's shape
         return Lifted(inputs, (), outputs), []
 
 

@@ -64,7 +64,7 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
         return self._rounded if smoothing else self._exact
 
     @cached_property
-    def subsample(self) -> "GraphLikelihood | None":
+    def subsample(self) -> GraphLikelihood | None:
         rows = self._exact.rows
         size = min(subsample_size(rows or 0, self.cost.entries) or 0, _MOST_SUBSAMPLED)
         shapes = self.model.terms.shapes.values()
@@ -174,7 +174,7 @@ class GraphLikelihood(CachesStayBehind, Likelihood):
             is_seen.append(np.moveaxis(seen, axis, 0).reshape(seen.shape[axis], -1).any(axis=1))
         return Units("rows", np.any(is_seen, axis=0).astype(float), partial(self._subset, axes))
 
-    def _subset(self, axes: Mapping[str, int], counts: np.ndarray) -> "GraphLikelihood":
+    def _subset(self, axes: Mapping[str, int], counts: np.ndarray) -> GraphLikelihood:
         weights, unmasked = [], self.model.terms.unmasked
         for name, shape in self._whole_shapes.items():
             along = counts.reshape(-1, *[1] * (len(shape) - axes[name] - 1)) if name in axes else 1

@@ -72,7 +72,7 @@ class Template:
     def _derivative(self, scalar: Any) -> Any | None:
         try:
             found = pt.grad(scalar, self.point, disconnected_inputs="ignore")
-        except (NullTypeGradError, NotImplementedError, MethodNotDefined):
+        except NullTypeGradError, NotImplementedError, MethodNotDefined:
             return None
         return found if self.is_compiled else simplified([found])[0]
 

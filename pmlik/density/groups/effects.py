@@ -32,7 +32,7 @@ class GroupEffects(CachesStayBehind):
 
     rows: RowLikelihood
 
-    def on(self, joint: RowLikelihood) -> "GroupEffects":
+    def on(self, joint: RowLikelihood) -> GroupEffects:
         return GroupEffects(joint)
 
     @cached_property
@@ -115,4 +115,4 @@ class GroupEffects(CachesStayBehind):
         gradients = self.smooth.slopes(points, effects).of_effects
         transport = Transport.following(self.incidence, information, points, effects, gradients)
         joint = StandardisedJoint(posterior, self.rows, self.grouped, transport, anchor)
-        return Expanded(joint, joint.effects)
+        return Expanded(joint, joint.effects, log_constant=-transport.size * np.log(2 * np.pi) / 2)

@@ -50,7 +50,7 @@ class Pulls(NamedTuple):
     of_entries: np.ndarray
 
     @classmethod
-    def none(cls, points: np.ndarray, modes: ConditionalModes) -> "Pulls":
+    def none(cls, points: np.ndarray, modes: ConditionalModes) -> Pulls:
         return cls(Gradient.zeros(points, modes.effects), np.zeros(modes.effects.shape), np.zeros(modes.entries.shape))
 
 

@@ -23,7 +23,7 @@ class Gradient(NamedTuple):
     of_effects: np.ndarray
 
     @classmethod
-    def zeros(cls, points: np.ndarray, effects: np.ndarray) -> "Gradient":
+    def zeros(cls, points: np.ndarray, effects: np.ndarray) -> Gradient:
         return cls(np.zeros(points.shape), np.zeros(effects.shape))
 
 

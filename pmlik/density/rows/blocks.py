@@ -38,6 +38,18 @@ class Evaluator:
             gradient[slot.index] = slot.matrix(table) @ (row * table["weight"])
         return result
 
+    def gradients(self, points: np.ndarray, block: Block) -> np.ndarray:
+        """`gradient` at a batch."""
+        table, slots, sums = block.table, self.slots, self.kernels[block.pattern].first
+        result = np.zeros((len(points), 1 + points.shape[1]))
+        for part in chunks(len(points), len(block)):
+            (result[part, 0], *totals), rows = sums(block, slots.inputs(table, points[part]) | self.settings, True)
+            for at, total in zip(slots.scalars.values(), totals, strict=True):
+                result[part, 1 + at] = total
+            for slot, row in zip(slots.linear, rows, strict=True):
+                result[part, 1 + slot.index] = (row * table["weight"]) @ slot.matrix(table).T
+        return result
+
     def curvature(self, point: np.ndarray, frames: Sequence[np.ndarray | None], block: Block) -> np.ndarray:
         """The value and gradient in the first row, and the Hessian below the gradient.
 

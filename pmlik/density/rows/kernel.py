@@ -48,7 +48,7 @@ class Signature:
     fixed: tuple[tuple[str, tuple[float, ...]], ...]
 
     @classmethod
-    def of(cls, design: Design) -> "Signature":
+    def of(cls, design: Design) -> Signature:
         links = tuple((p.parameter, p.link, len(p.outcomes)) for p in design.predictors)
         fixed = tuple((name, tuple(v.flat)) for name, v in design.fixed.items() if name in design.family.domains)
         return cls(design.family, len(design.levels), links, fixed)
@@ -125,7 +125,7 @@ class Kernel:
         self._smooth = recombine(terms)
         self._first = gradient(self._smooth, self._symbols)
 
-    def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., Kernel], tuple[Any, ...]]:
         return _kernel, self._source
 
     def _sums(self, totals: Sequence[Expr], per_row: Sequence[Expr]) -> Sums:

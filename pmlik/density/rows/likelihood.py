@@ -44,7 +44,7 @@ class RowLikelihood(CachesStayBehind, Likelihood):
     def under(self, priors: RowPriors) -> tuple[RowSpace, Traits]:
         return RowSpace(self.guess, priors.stated), traits_of(self.guess, list(self.kernels.values()), priors)
 
-    def on(self, rows: Rows) -> "RowLikelihood":
+    def on(self, rows: Rows) -> RowLikelihood:
         return RowLikelihood(RowData(self.data.design, rows))
 
     @property
@@ -82,9 +82,12 @@ class RowLikelihood(CachesStayBehind, Likelihood):
             widths = {pattern: self.kernels[pattern].value.prepare(block).width for pattern, block in examples.items()}
         return Cost(sum(widths[block.pattern] for block in reduced.blocks))
 
+    def _is_tiled(self, points: np.ndarray) -> bool:
+        return len(points) >= _LEAST_TILED and self.cost.entries > TILE_ROWS
+
     def value(self, points: np.ndarray, smoothing: float, effects: np.ndarray | None = None) -> np.ndarray:
         evaluator, entries = self.evaluator(smoothing), self.cost.entries
-        tiled = len(points) >= _LEAST_TILED and entries > TILE_ROWS
+        tiled = self._is_tiled(points)
 
         def total(part: slice) -> np.ndarray:
             own = None if effects is None else effects[part]
@@ -98,6 +101,10 @@ class RowLikelihood(CachesStayBehind, Likelihood):
     def gradient(self, point: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
         total = self.data.reduced.total(partial(self.evaluator(smoothing).gradient, point))
         return total[0], total[1:]
+
+    def gradients(self, points: np.ndarray, smoothing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        total = self.data.reduced.total(partial(self.evaluator(smoothing).gradients, points), self._is_tiled(points))
+        return total[:, 0], total[:, 1:]
 
     def curvature(self, point: np.ndarray, basis: np.ndarray, smoothing: float) -> Local:
         evaluator, reduced = self.evaluator(smoothing), self.data.reduced
@@ -184,14 +191,14 @@ class RowLikelihood(CachesStayBehind, Likelihood):
         membership = self.data.rows.table[f"group:{group.key}"]
         return Units("groups", np.ones(membership.max() + 1), partial(self._with_groups, membership))
 
-    def _with_weights(self, weights: np.ndarray) -> "RowLikelihood":
+    def _with_weights(self, weights: np.ndarray) -> RowLikelihood:
         return self.on(Rows(take(self.data.rows.table | {"weight": weights.astype(float)}, np.flatnonzero(weights))))
 
-    def _with_groups(self, membership: np.ndarray, counts: np.ndarray) -> "RowLikelihood":
+    def _with_groups(self, membership: np.ndarray, counts: np.ndarray) -> RowLikelihood:
         return self._with_weights(counts[membership] * self.data.rows.table["weight"])
 
     @cached_property
-    def subsample(self) -> "RowLikelihood | None":
+    def subsample(self) -> RowLikelihood | None:
         size = subsample_size(len(self.data.reduced), self.cost.entries)
         return self.on(Rows(self.data.reduced.thinned(size))) if size else None
 

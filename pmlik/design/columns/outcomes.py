@@ -84,7 +84,7 @@ def _require_outcomes(family: Family, column: pd.Series, levels: Sequence[Any]) 
 def _number(level: Any) -> float | None:
     try:
         number = float(level)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return number if np.isfinite(number) else None
 

@@ -194,7 +194,7 @@ def _rectangle(data: bytes, sep: str, after: int, width: int, head: list[list[st
     text = set(range(width)) - pointed - whole
     try:
         body = parse(text)
-    except (pd.errors.ParserError, pd.errors.EmptyDataError):
+    except pd.errors.ParserError, pd.errors.EmptyDataError:
         return None
     if body.shape != (data.count(b"\n") + 1, width):
         return None

@@ -58,7 +58,7 @@ class Encoder:
             f"{term}[{label}]" if labels else term for term, labels in self.terms.items() for label in labels or [""]
         ]
 
-    def encode(self, frame: pd.DataFrame) -> tuple["Encoder", np.ndarray]:
+    def encode(self, frame: pd.DataFrame) -> tuple[Encoder, np.ndarray]:
         """This encoder, having learnt what it did not know, and the matrix with one row a column."""
         own_rows = self._require_own_rows(frame)
         terms = parse_terms(self.text)
@@ -95,7 +95,7 @@ class Encoder:
             raise depends_on_other_rows(culprit, "on new rows")
         return digest
 
-    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> "Encoder":
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> Encoder:
         """With the state of each transform learnt from its own columns, which ``fetch`` supplies."""
         state: dict[str, Any] = {}
         for factor in dict.fromkeys(factor for term in parse_terms(self.text) for factor in term.factors):
@@ -141,7 +141,7 @@ class Encoder:
                     hint = choices_for(column.iloc[is_new.argmax()], known).removesuffix(".")
                     frames.refuse(column, is_new, f"the model was built without this level. {hint}")
 
-    def _materialise(self, terms: Sequence[Any], frame: pd.DataFrame) -> tuple["Encoder", dict[Any, Any]]:
+    def _materialise(self, terms: Sequence[Any], frame: pd.DataFrame) -> tuple[Encoder, dict[Any, Any]]:
         factors = list(dict.fromkeys(factor for term in terms for factor in term.factors))
         prepared = self._prepare(factors, frame)
         _check_size(terms, prepared, len(frame))

@@ -19,7 +19,7 @@ class Moments:
     root: np.ndarray
 
     @classmethod
-    def of(cls, columns: np.ndarray, weight: np.ndarray) -> "Moments":
+    def of(cls, columns: np.ndarray, weight: np.ndarray) -> Moments:
         total = weight.sum()
         centred = columns - columns[:, :1]  # makes a constant column exactly zero
         shift = np.dot(centred, weight) / total
@@ -29,14 +29,14 @@ class Moments:
         return cls(total, columns[:, 0] + shift, _root(centred))
 
     @classmethod
-    def pool(cls, parts: Sequence["Moments"]) -> "Moments":
+    def pool(cls, parts: Sequence[Moments]) -> Moments:
         if len(parts) == 1:
             return parts[0]
         between = cls.of(np.array([part.mean for part in parts]).T, np.array([part.total for part in parts]))
         stacked = np.concatenate([between.root, *(part.root for part in parts)])
         return cls(between.total, between.mean, np.linalg.qr(stacked, mode="r"))
 
-    def __getitem__(self, columns: slice) -> "Moments":
+    def __getitem__(self, columns: slice) -> Moments:
         return Moments(self.total, self.mean[columns], self.root[:, columns])
 
     @cached_property

@@ -75,7 +75,7 @@ class GroupTerm:
         parts = [frame[name].astype(object).map(_plain) for name in self.by]
         return parts[0].str.cat(parts[1:], sep=":").rename(":".join(self.by))
 
-    def encode(self, frame: pd.DataFrame, learn_levels: bool) -> tuple["GroupTerm", Table]:
+    def encode(self, frame: pd.DataFrame, learn_levels: bool) -> tuple[GroupTerm, Table]:
         """A group that the term does not know gets the code -1."""
         encoder, matrix = self.encoder.encode(frame)
         labels = self.labels(frame)
@@ -139,7 +139,7 @@ class Predictor:
         """The rows of the free matrix that each coefficient multiplies."""
         return _spans(self.coefficients, self.width)
 
-    def encode(self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool) -> tuple["Predictor", Table]:
+    def encode(self, frame: pd.DataFrame, fixed: Mapping[str, Any], learn_groups: bool) -> tuple[Predictor, Table]:
         encoder, matrix = self.encoder.encode(frame)
         encoded = [group.encode(frame, learn_groups) for group in self.groups]
         learnt = self if encoder is self.encoder and not encoded else replace(self, encoder=encoder)

@@ -62,7 +62,7 @@ class Metric(NamedTuple):
         count = len(self.basis)
         return np.concatenate([gradients[:, :count] @ self.basis, gradients[:, count:] * self.scales], axis=1)
 
-    def learnt(self, points: np.ndarray) -> "Metric":
+    def learnt(self, points: np.ndarray) -> Metric:
         count, deviations = len(self.basis), points - points.mean(axis=0)
         whitened = np.linalg.solve(self.basis, deviations[:, :count].T)
         prior = _PRIOR_DRAWS * count

@@ -59,7 +59,7 @@ class Mixture:
     overall: Sequence[Component] = ()
 
     @classmethod
-    def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> "Mixture":
+    def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> Mixture:
         df, modes = (
             _FIRST_DF + _FIRST_DF_PER_DIMENSION * len(centres[0]),
             list(zip(shares, centres, roots, strict=True)),
@@ -76,17 +76,17 @@ class Mixture:
     def size(self) -> int:
         return len(self.core[0].centre)
 
-    def widened(self) -> "Mixture":
+    def widened(self) -> Mixture:
         return replace(self, core=[replace(each, root=_WIDER * each.root, df=_WIDENED_DF) for each in self.core])
 
     @classmethod
-    def over(cls, z: np.ndarray, rng: np.random.Generator) -> "Mixture":
+    def over(cls, z: np.ndarray, rng: np.random.Generator) -> Mixture:
         """With heavy tails, around some points."""
         root = np.linalg.cholesky(np.atleast_2d(np.cov(z.T)) + _LEAST_VARIANCE * np.eye(z.shape[1]))
         core = cls.around([z.mean(axis=0)], [root], np.ones(1)).refitted(z, np.zeros(len(z)), rng).widened().core
         return cls(_with_share(core, 1), [])
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: Mixture, share: float) -> Mixture:
         """The other's core takes that share."""
         core, defensive, overall = (
             [replace(each, share=(1 - share) * each.share) for each in part]
@@ -113,7 +113,7 @@ class Mixture:
             z[rows] = each.centre + z[rows] @ each.root.T / np.sqrt(rng.chisquare(each.df, (len(rows), 1)) / each.df)
         return z, self.log_density(z)
 
-    def refitted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> "Mixture":
+    def refitted(self, z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> Mixture:
         """By weighted EM, with as many components as the effective draws can support."""
         size = self.size
         log_weights = _tempered(log_weights, _LEAST_EFFECTIVE + _LEAST_EFFECTIVE_PER_DIMENSION * size)

@@ -30,7 +30,7 @@ class Warp:
     stretches: np.ndarray
 
     @classmethod
-    def none(cls, leading: int, size: int, with_effects: int) -> "Warp":
+    def none(cls, leading: int, size: int, with_effects: int) -> Warp:
         """The identity, for ``size`` parameters and ``with_effects`` coordinates in all."""
         blocks = tuple(b for b in (slice(leading, size), slice(size, with_effects)) if b.stop > b.start)
         return cls(leading, blocks, np.zeros(size), np.zeros(leading), np.zeros((len(blocks), leading + 1)))
@@ -52,7 +52,7 @@ class Warp:
         warped[:, : len(self.shift)] += self.shift
         return warped, log_jacobian
 
-    def improved(self, z: np.ndarray, log_weights: np.ndarray) -> "Warp":
+    def improved(self, z: np.ndarray, log_weights: np.ndarray) -> Warp:
         """One scoring step. Each feature is the derivative of the log proposal in one of the warp's numbers."""
         size, lead = len(self.shift), z[:, : self.leading]
         radius = (z[:, :size] ** 2).sum(axis=1)

@@ -39,7 +39,7 @@ def pareto_k(log_weights: np.ndarray) -> float:
     try:
         with np.errstate(all="ignore"):
             k = float(array_stats().psislw(-log_weights)[1])  # ArviZ negates its input
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         k = np.nan
     if np.isnan(k):
         return -np.inf if _are_even(normalised(log_weights)) else np.inf
