@@ -169,6 +169,7 @@ def _evaluate(outputs: list[Any], given: Mapping[Any, np.ndarray], interior: boo
     return [value(output) for output in outputs]
 
 
+@np.errstate(all="ignore")  # constants are folded, and may be on the edge of a support
 def translate(build: Callable[..., Any], arguments: Mapping[str, Any], interior: bool = True) -> np.ndarray:
     """Call ``build`` on PyTensor variables, and read its result as expressions in ``arguments``.
 

@@ -137,11 +137,8 @@ def _compare(found: Measures, posterior: Posterior, references: References, on_d
 def power_scaling(draws: np.ndarray, log_prior: np.ndarray, chains: int) -> np.ndarray:
     """``az.psense`` of each column, through the array functions that it calls."""
     stats, log_prior = weights.array_stats(), log_prior.reshape(chains, -1)
-    try:
-        with np.errstate(all="ignore"):
-            lower, upper = (np.exp(stats.power_scale_lw(log_prior, each, (0, 1), _TAIL)[0]) for each in _POWERS)
-    except ValueError:  # ArviZ's answer to a constant prior
-        return np.zeros(draws.shape[1])
+    with np.errstate(all="ignore"):
+        lower, upper = (np.exp(stats.power_scale_lw(log_prior, each, (0, 1), _TAIL)[0]) for each in _POWERS)
     columns = draws.T.reshape(-1, *log_prior.shape)
     return np.array([stats.power_scale_sense(column, lower, upper, *_POWERS) for column in columns], dtype=float)
 

@@ -13,6 +13,8 @@ from pmlik.algebra.translate import translate
 from pmlik.errors import InputError
 from pmlik.internals import rvs_in_graph
 from pmlik.priors import catalogue
+from pmlik.priors.form import is_logit_normal
+from pmlik.priors.interpolated import interpolated
 from pmlik.priors.prior import Prior
 
 # Where PyMC's operation takes other parameters than its constructor does.
@@ -57,6 +59,10 @@ def from_pymc(dist: Any) -> Prior:
         compound = _from_mixture(dist) if type(op).__name__ in _MIXTURES else _from_truncated(dist)
         if compound:
             return compound
+    if is_logit_normal(dist):
+        name = "LogitNormal"
+    if name == "Interpolated":
+        return interpolated(*(np.squeeze(_number(each)) for each in op.dist_params(dist.owner)[:2]))
     if name is None:
         shown = str_for_dist(dist).split("~")[-1].strip() if hasattr(op, "_print_name") else str(op)
         return Prior(shown, opaque=dist)

@@ -25,8 +25,15 @@ def overlap(one: tuple[float, float], other: tuple[float, float]) -> tuple[float
     return max(one[0], other[0]), min(one[1], other[1])
 
 
+def is_logit_normal(dist: Any) -> bool:
+    """PyMC makes it as a custom distribution, which has no transform."""
+    return type(dist.owner.op).__name__.endswith("LogitNormal")
+
+
 def support_of(dist: Any) -> tuple[Any, Any]:
     """The ends of a PyMC distribution's support, which its default transform knows."""
+    if is_logit_normal(dist):
+        return 0, 1
     transform = default_transform(dist)
     if hasattr(transform, "args_fn"):
         low, high = transform.args_fn(*dist.owner.inputs)

@@ -111,6 +111,10 @@ class Prior:
         return [self]
 
     @property
+    def has_text(self) -> bool:
+        return self.opaque is None
+
+    @property
     def is_jeffreys(self) -> bool:
         return self.name == JEFFREYS.name
 

@@ -45,6 +45,8 @@ def suit(prior: Prior, variable: Variable) -> Prior:
     for kind, needed in ((Simplex, "Dirichlet"), (Correlations, "LKJCorr")):
         if isinstance(domain, kind) != (prior.name == needed):
             raise InputError(f"{problem}, which takes {domain}. {needed} is the prior for {kind()}.")
+    if prior.name == "PolyaGamma":
+        raise InputError(f"{problem}: its density is an infinite series that PyMC leaves to another package.")
     try:
         _check_numbers(prior, variable)
         low, high = prior.support
@@ -52,6 +54,8 @@ def suit(prior: Prior, variable: Variable) -> Prior:
             raise ValueError(f"it has no mass in {domain}")
         prior = prior.within(domain)
         _check_numbers(prior, variable)
-    except (TypeError, ValueError, KeyError, NotImplementedError) as error:
+    except NotImplementedError:
+        raise InputError(f"{problem}: PyMC cannot truncate it. Give a prior that lies within {domain}.") from None
+    except (TypeError, ValueError, KeyError) as error:
         raise InputError(f"{problem}: {error}.") from None
     return prior

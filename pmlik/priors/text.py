@@ -11,6 +11,7 @@ import numpy as np
 
 from pmlik.errors import InputError, unknown
 from pmlik.priors import catalogue
+from pmlik.priors.interpolated import interpolated
 from pmlik.priors.prior import FLAT, JEFFREYS, Prior
 
 _STAND_IN = 0.25  # for a parent's value; it is in the range of any argument, even a Beta's sigma beside such a mu
@@ -88,7 +89,16 @@ def _truncated(given: _Arguments) -> Prior:
     return catalogue.truncated(_from_call(given["dist"]), lower, upper)
 
 
-_COMPOUND = {"Mixture": _mixture, "NormalMixture": _normal_mixture, "Truncated": _truncated}
+def _interpolated(given: _Arguments) -> Prior:
+    return interpolated(**{key: _literal(node) for key, node in given.items()})
+
+
+_COMPOUND = {
+    "Interpolated": _interpolated,
+    "Mixture": _mixture,
+    "NormalMixture": _normal_mixture,
+    "Truncated": _truncated,
+}
 
 
 def _from_call(call: ast.expr) -> Prior:
@@ -97,7 +107,7 @@ def _from_call(call: ast.expr) -> Prior:
     name = ast.unparse(call.func).removeprefix("pm.").removesuffix(".dist")
     if not name.isidentifier():
         raise ValueError(name)
-    if name not in (known := [*catalogue.distributions(), *_COMPOUND]):
+    if name not in (known := sorted({*catalogue.distributions(), *_COMPOUND})):
         raise unknown("continuous PyMC distribution", name, known)
     is_eta_alone = name == "LKJCorr" and len(call.args) == 1 and not call.keywords  # the model knows its n
     given = _arguments(call, name, ["eta"] if is_eta_alone else catalogue.keywords(name))

@@ -12,7 +12,7 @@ import xarray as xr
 from pmlik.density.groups.marginal import marginal_likelihood
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.hierarchy import Hierarchy
-from pmlik.density.rows.hyperparameters import with_hyperparameters
+from pmlik.density.rows.hyperparameters import started, with_hyperparameters
 from pmlik.density.rows.jeffreys import Jeffreys
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import RowPriors, row_priors
@@ -138,7 +138,9 @@ class Built(CachesStayBehind):
         """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
         if self.hyperparameters:
             likelihood = marginal_likelihood(self._rows)
-            return Posterior.of(likelihood, Hierarchy.of(self._terms, likelihood, self._rows.guess.basis))
+            return Posterior.of(
+                likelihood, Hierarchy.of(self._terms, likelihood, started(self._rows.guess, self._terms.stated)[1])
+            )
         posterior = Posterior.of(self.data.likelihood, self._terms)
         if not self._defaults or isinstance(mle := self.mle.rough(), FitError):
             return posterior

@@ -15,7 +15,7 @@ from pmlik.storage.tables import Description
 
 def require_text(priors: Mapping[str, Prior]) -> None:
     for name, prior in priors.items():
-        if prior.opaque is not None:
+        if not prior.has_text:
             raise InputError(
                 f"The prior for {name}, {prior.name}, cannot be stored. Give one that can be written as text."
             )

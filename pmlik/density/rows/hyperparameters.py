@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlik.density.rows.data import RowData
+from pmlik.density.rows.guess import Guess
 from pmlik.design.design import Design
 from pmlik.design.matrices.moments import Moments
 from pmlik.design.rows import Rows
@@ -15,9 +16,8 @@ from pmlik.domains import REAL, Domain
 from pmlik.parameters import Layout, Variable
 from pmlik.priors.prior import SPREADS, Prior
 
-_UNFITTED_ERRORS = (
-    5  # a coefficient that starts at 0 is taken to be this far from it, which keeps its sd off the plateau
-)
+_UNFITTED_ERRORS = 5  # a coefficient is taken to be at least this large, which keeps its sd off the plateau at 0
+_ROWS_TO_FIT = 2  # for each coefficient, or least squares is no guide
 
 
 class Member(NamedTuple):
@@ -86,16 +86,31 @@ def members_of(layout: Layout, priors: Mapping[str, Prior], hyperparameters: Col
     return [member for member in entries if any(name in hyperparameters for name in member.prior.parents.values())]
 
 
-def started(
-    design: Design, priors: Mapping[str, Prior], start: np.ndarray, basis: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """With each hyperparameter about where its members' starts, and their errors, would put it."""
-    layout, names, start, basis = design.layout, hyperparameters_of(design), start.copy(), basis.copy()
-    members = members_of(layout, priors, names) if names else []
+def _unfitted(guess: Guess, members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
+    """Where least squares would overfit: a start with no slopes, and how large each is if all share the spread."""
+    places = [member.at for member in members]
+    start, root = guess.placed(guess.start, guess.marginal), guess.basis[places]
+    start[places] = 0
+    sizes = np.zeros(len(start))
+    sizes[places] = np.sqrt(guess.data.rows.n / len(places) / np.linalg.pinv(root @ root.T, 0, True).diagonal())
+    return start, sizes
+
+
+def started(guess: Guess, priors: Mapping[str, Prior]) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the basis, with each hyperparameter about where its members' sizes would put it."""
+    layout, names = guess.data.design.layout, hyperparameters_of(guess.data.design)
+    start, basis = guess.start.copy(), guess.basis.copy()
+    if not names:
+        return start, basis
+    members = members_of(layout, priors, names)
+    sizes = np.hypot(start, _UNFITTED_ERRORS * np.linalg.norm(basis, axis=1))
+    if guess.data.rows.n < _ROWS_TO_FIT * len(members):
+        start, sizes = _unfitted(guess, members)
+        basis[:, [member.at for member in members]] = np.diag(sizes)[:, [member.at for member in members]]
     for variable in (variable for variable in layout.variables if variable.name in names):
         uses = [(m, key) for m in members for key, name in m.prior.parents.items() if name == variable.name]
         (first, key), places, at = uses[0], [member.at for member, _ in uses], int(layout.index[variable.name])
-        size = np.sqrt(np.mean(start[places] ** 2 + _UNFITTED_ERRORS**2 * (basis[places] ** 2).sum(axis=1)))
+        size = np.sqrt(np.mean(sizes[places] ** 2))
         value, basis[at, at] = priors[variable.name].centre, len(places) ** -0.5
         if first.domain == REAL and key == first.location_key:
             value, basis[at, at] = start[places].mean(), size

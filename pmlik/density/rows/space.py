@@ -23,7 +23,7 @@ class RowSpace(Space):
         self.variables, self.index = self._family.reported(self._layout.variables), self._layout.index
         self.box = Box(self._layout, self._bounds())
         bounded = self.box.index
-        start, self.basis = started(self._design, priors, guess.start, guess.basis)
+        start, self.basis = started(guess, priors)
         self.unitless = self._layout.unitless.copy()
         self.unitless[bounded] = True
         self.basis[bounded] = self.basis[:, bounded] = 0

@@ -78,6 +78,7 @@ class Starts:
         is_peak = (scores >= np.r_[scores[1:], -np.inf]) & (scores >= np.r_[-np.inf, scores[:-1]])
         return [pool[at] for at in np.argsort(-scores) if is_peak[at]][:_MOST_PEAKS]
 
+    @np.errstate(all="ignore")
     def _of_priors(self, posterior: Posterior, peak: np.ndarray) -> list[np.ndarray]:
         """All priors that may conflict with the data, at their centres."""
         layout, start = self.guess.data.design.layout, self.guess.start
@@ -91,8 +92,7 @@ class Starts:
                 and term.prior
                 and not (cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint)
             ):
-                with np.errstate(all="ignore"):
-                    centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
+                centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
                 index = layout.index[variable.name]
                 centres[index] = np.where(np.isnan(centre), centres[index], centre)
         if (centres == start).all():

@@ -8,6 +8,7 @@ RELIABLE_K = 0.7  # Vehtari and others (2024)
 _HARMLESS = 1 / 6  # of the Monte Carlo error: the most that one weight may move an estimate, whatever k says
 _LEAST_OVERLAP, _FINITE_VARIANCE_K = 0.6, 0.5
 _ALWAYS_HARMLESS = 2  # times the mean weight
+_LEAST_FITTED, _ROUNDING = 25, 1e-12  # ArviZ fits no tail to fewer log weights, or to equal ones
 
 
 def array_stats() -> Any:
@@ -36,11 +37,10 @@ def pareto_k(log_weights: np.ndarray) -> float:
     """The tail shape of importance weights. With too few distinct ones to fit: -inf if they are even, else inf."""
     if not np.isfinite(log_weights.max()):
         return np.inf
-    try:
+    finite, k = log_weights[np.isfinite(log_weights)], np.nan
+    if len(finite) >= _LEAST_FITTED and np.ptp(finite) > _ROUNDING:
         with np.errstate(all="ignore"):
-            k = float(array_stats().psislw(-log_weights)[1])  # ArviZ negates its input
-    except ValueError, IndexError:
-        k = np.nan
+            k = float(array_stats().psislw(-finite)[1])  # ArviZ negates its input
     if np.isnan(k):
         return -np.inf if _are_even(normalised(log_weights)) else np.inf
     return k

@@ -13,6 +13,11 @@ from pmlik.priors.prior import Prior
 from pmlik.sources.prior_draws import proper_form
 
 
+def transform_within(low: Any, high: Any) -> Any:
+    is_bounded = np.isfinite([low, high]).any()
+    return pm.distributions.transforms.Interval(bounds_fn=lambda *_: (low, high)) if is_bounded else None
+
+
 def labelled_distribution(prior: ByLabel, values: Mapping[str, Any]) -> tuple[Any, Any]:
     """With the transform that keeps each entry inside its own support. ``values`` has any parents."""
     shape, entry = prior.variable.shape, Variable(prior.variable.name, domain=prior.variable.domain)
@@ -43,5 +48,4 @@ def labelled_distribution(prior: ByLabel, values: Mapping[str, Any]) -> tuple[An
         class_name="ByLabel",
     )
     low, high = (np.reshape(ends, shape) for ends in zip(*(piece.support for piece in pieces), strict=True))
-    is_bounded = np.isfinite([low, high]).any()
-    return dist, pm.distributions.transforms.Interval(bounds_fn=lambda *_: (low, high)) if is_bounded else None
+    return dist, transform_within(low, high)

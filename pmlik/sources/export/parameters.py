@@ -20,7 +20,7 @@ from pmlik.priors.form import resized
 from pmlik.priors.hyperparameters import ancestry
 from pmlik.priors.labelled import ByLabel
 from pmlik.priors.prior import Prior
-from pmlik.sources.export.labelled import labelled_distribution
+from pmlik.sources.export.labelled import labelled_distribution, transform_within
 from pmlik.sources.prior_draws import draw_correlations, proper_form
 
 
@@ -103,6 +103,9 @@ class Parameters:
             dist, options["default_transform"] = labelled_distribution(prior, self.values)
         else:
             dist = resized(prior.form.distribution(**arguments), variable.shape)
+        lacks_transform = prior.parts or prior.name in ("LogitNormal", "Interpolated")
+        if lacks_transform and not variable.domain.joint:
+            options["default_transform"] = transform_within(*prior.support)
         return self.model.register_rv(dist, variable.name, dims=list(variable.coords) or None, **options)
 
     def _centre(self, variable: Variable) -> Any:
