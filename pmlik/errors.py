@@ -44,7 +44,7 @@ def choices_for(name: object, valid: Iterable[object]) -> str:
     folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f"Did you mean {folded[nearest[0]]!r}? " if nearest else ""
-    return f"{hint}Choose from: {listing(choices, 30) or 'nothing'}."
+    return f"{hint}Choose from: {listing(choices, 40) or 'nothing'}."
 
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:

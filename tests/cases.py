@@ -23,6 +23,25 @@ class WithZeros:
         return getattr(self.table, name)
 
 
+class WithAtoms:
+    """A continuous distribution, with the chances ``zero`` of 0 and ``one`` of 1."""
+
+    def __init__(self, base, zero, one=0):
+        self.base, self.zero, self.one, self.share = base, zero, one, 1 - zero - one
+
+    def logpdf(self, y):
+        return np.log(
+            np.select([y == 0, (y == 1) & (self.one > 0)], [self.zero, self.one], self.share * self.base.pdf(y))
+        )
+
+    def cdf(self, y):
+        return self.zero * (y >= 0) + self.share * self.base.cdf(y) + self.one * (y >= 1)
+
+    def rvs(self, size, random_state):
+        part = random_state.choice(3, size, p=[self.zero, self.one, self.share])
+        return np.where(part < 2, part, self.base.rvs(size, random_state=random_state))
+
+
 def categories(p):
     return stats.rv_discrete(values=(np.arange(len(p)), p))
 
@@ -52,6 +71,7 @@ CASES = {
     "skew_normal": Case({"mu": 1, "sigma": 2, "alpha": 3}, stats.skewnorm(3, 1, 2)),
     "gumbel": Case({"mu": 1, "beta": 2}, stats.gumbel_r(1, 2)),
     "gev": Case({"mu": 1, "sigma": 2, "xi": 0.2}, stats.genextreme(-0.2, 1, 2)),
+    "generalized_pareto": Case({"sigma": 2, "xi": 0.2}, stats.genpareto(0.2, scale=2)),
     "uniform": Case({"lower": 1, "upper": 4}, stats.uniform(1, 3)),
     "von_mises": Case({"mu": 2.5, "kappa": 2}, stats.vonmises(2, 2.5)),
     "mv_normal": Case({"mu": [1, 2, 3], "cov": COVARIANCE}, stats.multivariate_normal([1, 2, 3], COVARIANCE)),
@@ -62,6 +82,10 @@ CASES = {
     "wald": Case({"mu": 2, "lam": 3}, stats.invgauss(2 / 3, scale=3)),
     "pareto": Case({"alpha": 3, "m": 2}, stats.pareto(3, scale=2)),
     "beta": Case({"alpha": 2, "beta": 5}, stats.beta(2, 5)),
+    "hurdle_gamma": Case({"psi": 0.7, "alpha": 3, "beta": 2}, WithAtoms(stats.gamma(3, scale=0.5), 0.3)),
+    "zero_one_inflated_beta": Case(
+        {"zoi": 0.4, "coi": 0.375, "alpha": 2, "beta": 5}, WithAtoms(stats.beta(2, 5), 0.25, 0.15)
+    ),
     "poisson": Case({"mu": 3}, stats.poisson(3)),
     "negative_binomial": Case({"mu": 4, "alpha": 2}, negative_binomial(4, 2)),
     "geometric": Case({"p": 0.3}, stats.geom(0.3)),
@@ -73,9 +97,10 @@ CASES = {
     "beta_binomial": Case({"alpha": 2, "beta": 3}, stats.betabinom(10, 2, 3), {"trials": 10}),
     "categorical": Case({"p": [0.2, 0.3, 0.5]}, categories([0.2, 0.3, 0.5])),
     "ordered_logistic": Case({"cutpoints": CUTPOINTS}, categories(np.diff(np.r_[0, special.expit(CUTPOINTS), 1]))),
+    "ordered_probit": Case({"cutpoints": CUTPOINTS}, categories(np.diff(np.r_[0, special.ndtr(CUTPOINTS), 1]))),
 }
 REGRESSIONS = [name for name, family in FAMILIES.items() if (family.regression or family).location]
-NO_TAILS = ("von_mises", "mv_normal", "bernoulli", "beta_binomial", "categorical", "ordered_logistic")
+NO_TAILS = ("von_mises", "mv_normal", "bernoulli", "categorical")
 CENSORABLE = [name for name in CASES if name not in NO_TAILS]
 
 

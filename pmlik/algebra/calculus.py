@@ -81,6 +81,7 @@ _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
     "gammainc": lambda out, a, x: (None, _gamma_density(a, x)),
     "gammaincc": lambda out, a, x: (None, -_gamma_density(a, x)),
     "betainc": lambda out, a, b, x: (None, None, _beta_density(a, b, x)),
+    "beta_binomial_series": lambda out, k, n, a, b: (None,) * 4,
 }
 
 

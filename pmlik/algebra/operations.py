@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from pmlik.algebra.series import beta_binomial_series
+
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "gt": ">", "ge": ">=", "eq": "=="}
 LOGICAL = frozenset({"gt", "ge", "eq", "and", "or", "not", "isinf", "isnan"})
 # `hold` passes a value through as if it were constant; `log_indicator` is 0 where true and -inf elsewhere.
@@ -56,6 +58,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log_erfc": lambda x: special.log_ndtr(-math.sqrt(2) * x) + math.log(2),
     "erfc_hazard": lambda x: 2 / math.sqrt(math.pi) / special.erfcx(x),
     "tri_gamma": _tri_gamma,
+    "beta_binomial_series": beta_binomial_series,
 }
 
 

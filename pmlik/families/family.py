@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from pmlik.domains import POSITIVE, REAL, UNIT, Domain
+from pmlik.domains import POSITIVE, REAL, UNIT, Domain, Ordered
 from pmlik.errors import InputError, unknown
 from pmlik.families.links import LINKS, Link
 from pmlik.families.sample import Sample
@@ -106,6 +106,8 @@ class Family:
     dispersion: tuple[str, float | None] | None = None
     # Parameters whose likelihood may fall too slowly for a flat prior, though it does not level off.
     falls_slowly: Sequence[str] = ()
+    # `logcdf` and `logsf` take a step for each trial.
+    tails_are_sums: bool = False
     domains: Mapping[str, Domain] = field(init=False)
 
     has_own_starts = False  # whether `own_starts` covers its maxima, so that a search needs no others
@@ -215,8 +217,17 @@ class Family:
         return []
 
     @property
+    def is_ordinal(self) -> bool:
+        return any(isinstance(domain, Ordered) for domain in self.domains.values())
+
+    @property
+    def has_order(self) -> bool:
+        """Whether one response can be above another."""
+        return self.is_ordinal or not (self.multivariate or self.support in ("angle", "category"))
+
+    @property
     def can_be_censored(self) -> bool:
-        return not (self.multivariate or self.values.labelled)
+        return self.has_order and self.support != "binary"
 
     # In these, ``values`` is a batch of the free parameters and ``fixed`` holds the others.
 
@@ -253,7 +264,7 @@ class Family:
         def through(function: Callable[..., Any]) -> Callable[..., Any]:
             return lambda *value, **parameters: function(*value, **convert(**parameters))
 
-        functions = {"dist": self.distribution, "logp": self.logp, "logcdf": self.logcdf, "logsf": self.logsf}
+        functions = {"dist": self.distribution} | {n: getattr(self, n) for n in ("logp", "logcdf", "logsf", "draw")}
         converted: dict[str, Any] = {name: through(function) for name, function in functions.items() if function}
         return replace(self, regression=replace(self, **converted, **changes))
 

@@ -1,17 +1,16 @@
 """Families of successes and of categories."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import logit
 
-from pmlik.domains import Ordered, Simplex
+from pmlik.algebra.series import log_beta_binomial_series
+from pmlik.domains import Simplex
 from pmlik.families import special
 from pmlik.families.family import Family
-from pmlik.families.links import IDENTITY, LOG_RATIOS
+from pmlik.families.links import LOG_RATIOS
 from pmlik.families.sample import Sample
 
 _LEAST_SHAPE = 1e-60
@@ -49,6 +48,11 @@ def _beta_binomial_logp(y: Any, n: Any, alpha: Any, beta: Any) -> Any:
     return ways + excess - y * pt.log1p(beta / alpha) - (n - y) * pt.log1p(alpha / beta)
 
 
+def _beta_binomial_logcdf(y: Any, n: Any, alpha: Any, beta: Any) -> Any:
+    log_zero = special.log_rising(beta, n) - special.log_rising(alpha + beta, n) - n * pt.log1p(alpha / beta)
+    return log_zero + log_beta_binomial_series(y, n, alpha, beta)
+
+
 def _beta_binomial_precision(sample: Sample) -> float:
     p, n = sample.rate, sample.trials
     excess = sample.average((sample.y - n * p) ** 2 / (p * (1 - p)) - n)
@@ -65,6 +69,9 @@ beta_binomial = Family(
     {"alpha": "positive", "beta": "positive"},
     pm.BetaBinomial,
     logp=_beta_binomial_logp,
+    logcdf=_beta_binomial_logcdf,
+    logsf=lambda y, n, alpha, beta: _beta_binomial_logcdf(n - y - 1, n, beta, alpha),
+    tails_are_sums=True,
     support="count",
     trials=True,
     mean=lambda n, alpha, beta: n * alpha / (alpha + beta),
@@ -82,7 +89,7 @@ beta_binomial = Family(
 )
 
 
-def _pick(y: Any, options: Any) -> Any:
+def pick(y: Any, options: Any) -> Any:
     """Entry y of the last axis, or 0 where there is none."""
     return sum(pt.switch(pt.eq(y, k), options[..., k], 0) for k in range(options.type.shape[-1]))
 
@@ -91,7 +98,7 @@ categorical = Family(
     "categorical",
     {"p": Simplex()},
     pm.Categorical,
-    logp=lambda y, p: _pick(y, pt.log(p)),
+    logp=lambda y, p: pick(y, pt.log(p)),
     support="category",
     start=lambda s: {"p": s.shares()},
     coords=lambda levels: {"p": {"level": levels}},
@@ -100,37 +107,4 @@ categorical = Family(
     shape="log-concave",
 )
 
-
-def _ordered_logp(y: Any, cutpoints: Any, eta: Any = 0) -> Any:
-    """sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which cannot cancel."""
-    last = cutpoints.type.shape[-1]
-    below = pt.switch(y < last, pt.softplus(eta - _pick(y, cutpoints)), 0)
-    above = pt.switch(y > 0, pt.softplus(_pick(y - 1, cutpoints) - eta), 0)
-    gaps = [pt.log1mexp(cutpoints[..., k - 1] - cutpoints[..., k]) for k in range(1, last)]
-    return sum(pt.switch(pt.eq(y, k), gap, 0) for k, gap in enumerate(gaps, 1)) - below - above
-
-
-_ordered = Family(
-    "ordered_logistic",
-    {"cutpoints": Ordered()},
-    # PyMC draws an ordered variable's prior without its order.
-    lambda cutpoints, eta=0: pm.OrderedLogistic.dist(eta, pt.sort(cutpoints, axis=-1)),
-    logp=_ordered_logp,
-    support="category",
-    start=lambda s: {"cutpoints": logit(s.shares().cumsum()[:-1]), "eta": 0.0},
-    priors=lambda s: {"cutpoints": "Normal(mu=0, sigma=5)"},
-    coords=lambda levels: {"cutpoints": {"cutpoint": range(len(levels) - 1)}},
-    shape="log-concave",
-)
-ordered_logistic = replace(
-    _ordered,
-    regression=replace(
-        _ordered,
-        parameters={"eta": "real", "cutpoints": Ordered()},
-        location="eta",
-        links={"logit": IDENTITY},
-        baseline="cutpoints",
-    ),
-)
-
-FAMILIES = (bernoulli, binomial, beta_binomial, categorical, ordered_logistic)
+FAMILIES = (bernoulli, binomial, beta_binomial, categorical)

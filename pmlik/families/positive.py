@@ -26,6 +26,11 @@ exponential = Family(
     shape="log-concave",
 )
 
+
+def gamma_by_mean(mu: Any, alpha: Any) -> dict[str, Any]:
+    return {"alpha": alpha, "beta": alpha / mu}
+
+
 gamma = Family(
     "gamma",
     {"alpha": "positive", "beta": "positive"},
@@ -38,7 +43,7 @@ gamma = Family(
     contains={"exponential": None},
     shape="unimodal",
 ).reparametrised(
-    lambda mu, alpha: {"alpha": alpha, "beta": alpha / mu},
+    gamma_by_mean,
     parameters={"mu": "positive", "alpha": "positive"},
     mean=lambda mu, alpha: mu,
     start=lambda s: {"alpha": (s.mean / s.sd) ** 2},
@@ -130,6 +135,10 @@ def _beta_precision(sample: Sample) -> float:
     return max(sample.mean * (1 - sample.mean) / sample.sd**2 - 1, 0.1)
 
 
+def beta_by_mean(mu: Any, nu: Any) -> dict[str, Any]:
+    return {"alpha": mu * nu, "beta": (1 - mu) * nu}
+
+
 beta = Family(
     "beta",
     {"alpha": "positive", "beta": "positive"},
@@ -141,7 +150,7 @@ beta = Family(
     start=lambda s: {"alpha": s.mean * _beta_precision(s), "beta": (1 - s.mean) * _beta_precision(s)},
     shape="unimodal",
 ).reparametrised(
-    lambda mu, nu: {"alpha": mu * nu, "beta": (1 - mu) * nu},
+    beta_by_mean,
     parameters={"mu": "unit", "nu": "positive"},
     mean=lambda mu, nu: mu,
     start=lambda s: {"nu": _beta_precision(s)},

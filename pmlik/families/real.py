@@ -119,74 +119,6 @@ skew_normal = Family(
 )
 
 
-def _gumbel_start(sample: Sample) -> tuple[float, float]:
-    scale = sample.sd * math.sqrt(6) / math.pi
-    return sample.mean - np.euler_gamma * scale, scale
-
-
-gumbel = Family(
-    "gumbel",
-    {"mu": "real", "beta": "scale"},
-    pm.Gumbel,
-    logsf=lambda y, mu, beta: special.log_one_minus_exp_minus_exp((mu - y) / beta),
-    mean=lambda mu, beta: mu + np.euler_gamma * beta,
-    start=lambda s: dict(zip(("mu", "beta"), _gumbel_start(s), strict=True)),
-    location="mu",
-    shape="unimodal",
-)
-
-
-def _gev_reduced(y: Any, mu: Any, sigma: Any, xi: Any) -> tuple[Any, Any]:
-    """The standard Gumbel value log(1 + xi z) / xi, by its series near xi z = 0, and whether it exists."""
-    z = (y - mu) / sigma
-    u = xi * z
-    small, inside = u**2 < 1e-6, u > -1
-    safe = pt.switch(small | ~inside, 1, u)
-    series = 1 - u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u / 5)))
-    return z * pt.switch(small, series, pt.log1p(safe) / safe), inside
-
-
-def _gev_logp(y: Any, mu: Any, sigma: Any, xi: Any) -> Any:
-    t, inside = _gev_reduced(y, mu, sigma, xi)
-    return pt.switch(inside, -pt.log(sigma) - (1 + xi) * t - pt.exp(-t), -np.inf)
-
-
-def _gev_logcdf(y: Any, mu: Any, sigma: Any, xi: Any) -> Any:
-    t, inside = _gev_reduced(y, mu, sigma, xi)
-    return pt.switch(inside, -pt.exp(-t), pt.switch(xi > 0, -np.inf, 0))
-
-
-def _gev_logsf(y: Any, mu: Any, sigma: Any, xi: Any) -> Any:
-    t, inside = _gev_reduced(y, mu, sigma, xi)
-    return pt.switch(inside, special.log_one_minus_exp_minus_exp(-t), pt.switch(xi > 0, 0, -np.inf))
-
-
-def _gev_random(mu: Any, sigma: Any, xi: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-    from scipy import stats
-
-    return stats.genextreme.rvs(-xi, mu, sigma, size=size, random_state=rng)
-
-
-def _gev_mean(mu: Any, sigma: Any, xi: Any) -> Any:
-    excess = pt.switch(xi**2 < 1e-16, np.euler_gamma, pt.expm1(pt.gammaln(1 - xi)) / xi)
-    return pt.switch(xi < 1, mu + sigma * excess, np.inf)
-
-
-gev = Family(
-    "gev",
-    {"mu": "real", "sigma": "scale", "xi": "real"},
-    lambda mu, sigma, xi: pm.CustomDist.dist(mu, sigma, xi, logp=_gev_logp, random=_gev_random, class_name="GEV"),
-    logp=_gev_logp,
-    logcdf=_gev_logcdf,
-    logsf=_gev_logsf,
-    mean=_gev_mean,
-    start=lambda s: dict(zip(("mu", "sigma"), _gumbel_start(s), strict=True)),
-    priors=lambda s: {"xi": "Normal(mu=0, sigma=0.5)"},
-    contains={"gumbel": None},
-    location="mu",
-    shape="unbounded",
-)
-
 uniform = Family(
     "uniform",
     {"lower": "real", "upper": "real"},
@@ -224,4 +156,4 @@ von_mises = Family(
     shape="unimodal",
 )
 
-FAMILIES = (normal, student_t, cauchy, laplace, logistic, skew_normal, gumbel, gev, uniform, von_mises)
+FAMILIES = (normal, student_t, cauchy, laplace, logistic, skew_normal, uniform, von_mises)

@@ -1,6 +1,7 @@
 """The weighted summaries of a response that starting values and default priors are made from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,14 +12,20 @@ import numpy as np
 class Sample:
     """Responses along the last axis of ``y``, with their frequencies.
 
-    A censored row is represented by a value in its interval. ``levels`` names an outcome's codes,
-    or the columns of a multivariate response.
+    A censored row is represented by a value in its interval, and ``limits`` holds the ends of censoring and
+    truncation. ``levels`` names an outcome's codes, or the columns of a multivariate response.
     """
 
     y: np.ndarray
     weight: np.ndarray
     trials: Any = 1.0
     levels: tuple[Any, ...] = ()
+    limits: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def is_exact(self) -> Any:
+        """For each row, that it is not censored."""
+        return np.isinf(self.limits.get("lower", np.inf)) & np.isinf(self.limits.get("upper", np.inf))
 
     def average(self, values: Any) -> Any:
         return (values * self.weight).sum(axis=-1) / self.weight.sum()

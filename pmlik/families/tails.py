@@ -22,8 +22,7 @@ _PRECISION = {"xatol": 1e-14, "xrtol": 1e-14, "fatol": 1e-13}  # a profile takes
 
 
 def require_order(family: Family) -> None:
-    is_unordered = family.support == "category" and "cutpoints" not in family.parameters
-    if family.multivariate or family.support == "angle" or is_unordered:
+    if not family.has_order:
         raise InputError(f"the {family.name} family's responses have no order, and so no quantiles or survival.")
 
 
@@ -89,6 +88,22 @@ def continuous_quantile(
     places = np.arange(low.size).reshape(shape)
     found = elementwise.find_root(of_unfinished, (low, high), args=(places,), tolerances=_PRECISION)
     return np.where(found.success, back(found.x), np.nan)
+
+
+def quantile_with_atoms(
+    tail: Tail, p: float, support: Support, around: tuple[float, float], shape: tuple[int, ...]
+) -> np.ndarray:
+    """An atom is the quantile of every p that its step spans."""
+    atoms = np.full(shape, np.nan)
+    for atom in support.atoms:
+        before, after = (_excess(tail, p, np.full(shape, y)) for y in (support.before(atom), atom))
+        atoms[(before < 0) & (after >= 0)] = atom
+    is_between = np.isnan(atoms)
+
+    def between(y: np.ndarray, upper: bool) -> np.ndarray:
+        return np.where(is_between, tail(np.where(is_between, y, np.nan), upper), np.nan)
+
+    return np.where(is_between, continuous_quantile(between, p, support, around, shape), atoms)
 
 
 @np.errstate(all="ignore")

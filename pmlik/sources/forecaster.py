@@ -64,7 +64,7 @@ def _by_summing(signature: Signature, upper: bool) -> Evaluator:
 @lru_cache(maxsize=256)
 def _tail_evaluator(signature: Signature, upper: bool) -> Evaluator:
     family = signature.family
-    has_formula = family.logsf or family.logcdf
+    has_formula = (family.logsf or family.logcdf) and not family.tails_are_sums
     if family.values.discrete and not has_formula:
         return _by_summing(signature, upper)
     return evaluator(signature, tail_formula(family, upper), with_response=True)
@@ -184,7 +184,7 @@ class Forecaster:
 
         def tail(y: np.ndarray, upper: bool) -> np.ndarray:
             y, evaluate = np.floor(y) if support.discrete else y, _tail_evaluator(self.data.signature, upper)
-            is_below, is_above = y < support.low if support.discrete else y <= support.low, y >= top
+            is_below, is_above = y <= support.bottom, y >= top
             inside = np.where(is_below | is_above, np.nan, y)
             found = self._averaged(lambda inputs, shape: evaluate(inputs | {"y": inside}, shape), over)
             is_outside = is_below | is_above

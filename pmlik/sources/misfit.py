@@ -31,14 +31,14 @@ _DECISIVE_BIC, _GROSS_PER_ROW = 10, 0.04
 _OF_COUNTS = ("negative_binomial", "zero_inflated_poisson", "zero_inflated_negative_binomial")
 _OF_TRIALS = ("beta_binomial",)
 _OF_NUMBERS = ("normal", "student_t", "skew_normal", "gamma", "lognormal", "weibull")
-_SLOW_TAILS = ("skew_normal",)  # by quadrature, so that a censored fit takes seconds
+_SLOW_TAILS = ("skew_normal", "beta_binomial")  # by quadrature or by sums, so that a censored fit takes seconds
 
 
 def _allows(family: Family, table: Table) -> bool:
     limits = np.concatenate([np.zeros(0), *(table[name] for name in LIMITS if name in table)])
     limits, support = limits[np.isfinite(limits)], family.values
-    has_quick_tails = family.can_be_censored and family.name not in _SLOW_TAILS
-    allows_limits = has_quick_tails and (limits > support.low - support.discrete).all()
+    has_quick_tails = family.name not in _SLOW_TAILS
+    allows_limits = has_quick_tails and (limits > support.bottom).all()
     return bool(support.contains(table["y"]).all() and (allows_limits or not len(limits)))
 
 
@@ -93,7 +93,8 @@ def _wins_by_far(rival: Estimate, own: Estimate) -> bool:
 def find_misfit(data: RowData, fit: Estimate) -> str | None:
     """A sentence on a gross misfit of the estimate's model, or None."""
     design, family = data.design, data.design.family
-    has_rivals = family.can_be_censored and family.support != "angle"
+    # A density alone cannot be compared with one that has atoms, and a mixture is already the remedy.
+    has_rivals = family.has_order and not (family.values.labelled or family.values.atoms or family.part_names)
     if not has_rivals or design.fixed:  # a fixed parameter is the user's own choice
         return None
     table = data.rows.thinned(_MOST_OBSERVATIONS)

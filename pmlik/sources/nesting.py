@@ -21,11 +21,11 @@ def _limits_reaching(large: Family, name: str) -> list[str] | None:
     return None
 
 
-def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key: str) -> bool:
+def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key: str, null_key: str) -> bool:
     """Whether the larger model's columns can make the smaller one's, offsets included."""
     ones = np.ones((1, len(small["weight"])))
-    offset = small.get(f"offset:{key}", 0 * ones[0]) - large.get(f"offset:{key}", 0)
-    basis, needed = large.get(f"X:{key}", ones), np.vstack([small.get(f"X:{key}", ones), offset])
+    offset = small.get(f"offset:{null_key}", 0 * ones[0]) - large.get(f"offset:{key}", 0)
+    basis, needed = large.get(f"X:{key}", ones), np.vstack([small.get(f"X:{null_key}", ones), offset])
     if not len(basis):
         return not needed.any()
     basis = Moments.of(basis, small["weight"]).whitener.T @ basis
@@ -37,17 +37,22 @@ def boundary_parameters(large: RowData, small: RowData) -> list[str]:
     """Raises `InputError` where the smaller model is not nested in the larger."""
     big, little = large.design, small.design
     big.family.require_testable_against(little.family)
+    if big.family.values.atoms and not little.family.values.atoms:
+        atoms = " or ".join(map(str, big.family.values.atoms))
+        raise InputError(f"There is nothing to test: one exact {atoms} rules {little.family.name} out. Use rank.")
     edges = _limits_reaching(big.family, little.family.name)
     if edges is None and big.family.name in FAMILIES:
         raise InputError(f"The models are not nested: {little.family.name} is not a special case of {big.family.name}.")
     links = {p.parameter: p.link_name for p in little.predictors}
     for predictor in big.predictors:
         key = predictor.parameter
-        if key not in little.family.domains or key in little.fixed or not large.rows.in_memory:
+        null_key = str(little.family.location) if key == big.family.location and little.predictors else key
+        if null_key not in little.family.domains or null_key in little.fixed or not large.rows.in_memory:
             continue
         same_rows = np.array_equal(large.rows.table["y"], small.rows.table["y"])
-        has_slopes = len(small.rows.table.get(f"X:{key}", [])) > 1
-        if (has_slopes and links[key] != predictor.link_name) or (same_rows and not _nests(large, small, key)):
+        has_slopes = len(small.rows.table.get(f"X:{null_key}", [])) > 1
+        has_other_link = has_slopes and links[null_key] != predictor.link_name
+        if has_other_link or (same_rows and not _nests(large, small, key, null_key)):
             raise InputError(f"The models are not nested: the formula for {key} cannot reproduce the null's.")
     effects = [{f"{e}|{':'.join(g.by)}" for g in design.groups for e in g.effects} for design in (big, little)]
     if effects[1] - effects[0]:
@@ -55,8 +60,8 @@ def boundary_parameters(large: RowData, small: RowData) -> list[str]:
     return [*(edges or []), *(f"the sd of {effect}" for effect in sorted(effects[0] - effects[1]))]
 
 
-def _nests(large: RowData, small: RowData, key: str) -> bool:
+def _nests(large: RowData, small: RowData, key: str, null_key: str) -> bool:
     table = dict(large.rows.table)
     if large.design.family.baseline:  # cutpoints supply the constant
         table[f"X:{key}"] = np.vstack([table[f"X:{key}"], np.ones(len(table["weight"]))])
-    return _spans(table, small.rows.table, key)
+    return _spans(table, small.rows.table, key, null_key)

@@ -16,7 +16,7 @@ _LEAST_TAIL = 1e-12  # past this, rounding decides a probability's complement
 def _at_most(design: Design, table: Table, fit: Estimate, limits: np.ndarray) -> np.ndarray:
     """Each row's fitted probability of being at most its limit, which is its likelihood if censored there."""
     support, low = design.family.values, table.get("low", np.full(len(limits), -np.inf))
-    least = np.maximum(low, support.low - support.discrete)
+    least = np.maximum(low, support.bottom)
     greatest = np.minimum(table.get("high", np.inf), table.get("trials", support.high))
     found, inside = (limits >= greatest).astype(float), np.flatnonzero((least < limits) & (limits < greatest))
     if len(inside):
@@ -29,14 +29,14 @@ def _at_most(design: Design, table: Table, fit: Estimate, limits: np.ndarray) ->
 
 
 def uniform_residuals(design: Design, table: Table, fit: Estimate, rng: np.random.Generator) -> np.ndarray:
-    """For rows of weight 1. A count or a censored value is drawn between the probabilities at its two ends."""
-    y, is_discrete, no_limit = table["y"], design.family.values.discrete, np.full(len(table["y"]), np.inf)
+    """For rows of weight 1. A count, an atom or a censored value is drawn between the probabilities at its two ends."""
+    y, support, no_limit = table["y"], design.family.values, np.full(len(table["y"]), np.inf)
     lower, upper = table.get("lower", -no_limit), table.get("upper", no_limit)
     is_exact = np.isinf(lower) & np.isinf(upper)
     high = _at_most(design, table, fit, np.where(is_exact, y, upper))
-    if is_exact.all() and not is_discrete:
+    if is_exact.all() and not (support.discrete or support.atoms):
         return high
-    low = _at_most(design, table, fit, np.where(is_exact, y - is_discrete, lower))
+    low = _at_most(design, table, fit, np.where(is_exact, support.before(y), lower))
     return low + (high - low) * rng.random(len(y))
 
 

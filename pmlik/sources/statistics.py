@@ -68,7 +68,8 @@ def typical_range(data: RowData, p: float) -> tuple[float, float]:
     centre = sample.quantile(p)
     if support.discrete or np.isinf(support.low):
         return centre - sample.sd / 2, centre + sample.sd / 2
-    centre = centre or sample.sd
+    if centre in (support.low, support.high):
+        centre = min(sample.sd, support.high / 2)
     return centre / 2, min(2 * centre, (centre + support.high) / 2)
 
 
@@ -76,7 +77,8 @@ def quantiles(data: RowData, tail: tails.Tail, p: float, shape: tuple[int, ...],
     support, around = data.design.family.values, around or typical_range(data, p)
     if support.discrete:
         return tails.whole_quantile(tail, p, around, shape)
-    return tails.continuous_quantile(tail, p, support, around, shape)
+    find = tails.quantile_with_atoms if support.atoms else tails.continuous_quantile
+    return find(tail, p, support, around, shape)
 
 
 @dataclass(frozen=True, eq=False)

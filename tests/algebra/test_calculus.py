@@ -21,7 +21,8 @@ def evaluate(expression, **values):
 @pytest.mark.parametrize("op", calculus._PARTIALS)
 def test_each_derivative_rule(op):
     count = calculus._PARTIALS[op].__code__.co_argcount - 1
-    point = dict(zip("abc"[:count], (-0.7,) if op == "log1mexp" else (0.7, 0.45, 0.3), strict=False))
+    values = {"log1mexp": (-0.7,), "beta_binomial_series": (2.5, 6, 0.45, 0.3)}.get(op, (0.7, 0.45, 0.3))
+    point = dict(zip("abcd"[:count], values, strict=False))
     inputs = [symbol(name, varies=True) for name in point]
     output = call(op, *inputs)
     for name, slope in zip(point, calculus.gradient(output, inputs), strict=True):

@@ -32,8 +32,8 @@ def test_the_log_likelihood_is_scipys(name):
 @pytest.mark.parametrize("name", CENSORABLE)
 def test_censoring_and_truncation_are_scipys(name):
     case, y, (lower, upper) = CASES[name], cases.sample(name), cases.intervals(name)
-    low, high, step = y.min(), y.max(), FAMILIES[name].values.discrete
-    below = case.scipy.cdf(low - step)
+    low, high = y.min(), y.max()
+    below = case.scipy.cdf(low - 1e-12)
     masses = case.scipy.cdf(np.minimum(upper, high)) - np.maximum(case.scipy.cdf(lower), below)
     expected = np.where(lower == upper, case.logp(y), np.log(masses + (lower == upper)))
     model = cases.iid(name, interval=(lower, upper), truncation=(low, high))
@@ -119,7 +119,8 @@ def well_determined(model):
 
 
 # Their likelihoods are far from Gaussian at this size, or they have no scalar with an error.
-IRREGULAR = ("student_t", "laplace", "skew_normal", "uniform", "mv_normal", "categorical", "ordered_logistic")
+IRREGULAR = ("student_t", "laplace", "skew_normal", "uniform", "mv_normal", "categorical")
+IRREGULAR += ("ordered_logistic", "ordered_probit")
 REGULAR = [each for each in UNCENSORED if each.id.removesuffix("-regression") not in IRREGULAR]
 
 

@@ -50,7 +50,7 @@ def test_what_needs_a_missing_part_is_refused_by_name():
     with pytest.raises(pmlik.InputError, match="dist"):
         model.predictive(model.sample(random_seed=0))
     with pytest.raises(pmlik.InputError, match="logcdf"):
-        pmlik.iid([0.1, 0.2], "von_mises", event=[1, 0])
+        pmlik.iid([0.1, 0.2], pmlik.Family("bare", {"mu": "real"}, logp=lambda y, mu: -((y - mu) ** 2)), event=[1, 0])
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
 from pmlik.design.matrices.moments import Moments, stand_ins_by_cell
 from pmlik.design.rows import Rows, distinct
+from pmlik.families.censoring import LIMITS
 from pmlik.families.sample import Sample
 from pmlik.pickling import CachesStayBehind
 
@@ -119,7 +120,8 @@ class RowData(CachesStayBehind):
         return self.sample_of(self.reduced.responses())
 
     def sample_of(self, table: Table) -> Sample:
-        return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels)
+        ends = {name: table[name] for name in LIMITS if name in table}
+        return Sample(table["y"], table["weight"], table.get("trials", 1.0), self.design.levels, ends)
 
     @cached_property
     def informative(self) -> float:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from pmlik import limits
 from pmlik.design.columns import frames
-from pmlik.domains import Ordered
 from pmlik.errors import InputError, listing, warn
 from pmlik.families.family import Family
 
@@ -39,6 +38,9 @@ def learn_levels(family: Family, column: pd.Series, stated: Sequence[Any], keeps
     is_zeros_and_ones = family.support == "binary" and (not frames.is_text(column) or frames.truths(column) is not None)
     if is_zeros_and_ones and not stated:
         return ()
+    column = column.dropna()  # where an interval stands in for the response
+    if column.empty and not stated:
+        raise InputError(f"Column {column.name!r} holds no outcome. List them as levels.")
     levels = _spelt_as_in(column, stated) if stated else _found_in(column, keeps_unused)
     limits.require(len(levels), limits.OUTCOME_LEVELS, f"outcomes in {column.name!r}", "Is it continuous?")
     if stated:
@@ -46,8 +48,7 @@ def learn_levels(family: Family, column: pd.Series, stated: Sequence[Any], keeps
             _warn_of_unused(column, levels)
         return tuple(levels)
     _require_outcomes(family, column, levels)
-    is_ordinal = any(isinstance(domain, Ordered) for domain in family.domains.values())
-    return tuple(_in_order(column, levels) if is_ordinal else levels)
+    return tuple(_in_order(column, levels) if family.is_ordinal else levels)
 
 
 def _found_in(column: pd.Series, keeps_unused: bool) -> list[Any]:
@@ -121,6 +122,21 @@ def _spelt_as_in(column: pd.Series, stated: Sequence[Any]) -> list[Any]:
         raise InputError(f"levels lists an outcome twice: {listing(map(repr, stated))}.")
     frames.refuse(column, ~column.isin(levels).to_numpy(), f"levels lists only {listing(map(repr, levels))}")
     return levels
+
+
+def as_positions(ends: pd.Series, levels: Sequence[Any]) -> pd.Series:
+    """The ends of intervals, which are outcomes or open, as codes. A file has only text, so 5 and "5" are one."""
+    codes, given = pd.factorize(ends)
+    known = {"-inf": -np.inf, "inf": np.inf} | {_key(level): at for at, level in enumerate(levels)}
+    positions = np.array([*(known.get(_key(end), np.nan) for end in given), np.nan])[codes]
+    problem = f"an end is -inf, inf or one of the outcomes {listing(map(repr, levels))}"
+    frames.refuse(ends, np.isnan(positions) & (codes >= 0), problem)
+    return pd.Series(positions, ends.index, name=ends.name)
+
+
+def _key(level: Any) -> Any:
+    number = _number(level)
+    return str(level) if number is None else number
 
 
 def could_be_meant_as_bernoulli(family: Family) -> bool:

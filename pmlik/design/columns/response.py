@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.design.columns import frames
+from pmlik import limits
+from pmlik.design.columns import frames, outcomes
 from pmlik.design.columns.frames import refuse
 from pmlik.errors import InputError, listing
+from pmlik.families.censoring import LIMITS
 from pmlik.families.family import Family
 from pmlik.families.support import SUPPORTS
 
@@ -19,13 +21,18 @@ _OTHER_WEIGHTS = (
     "errors, se=; for time or area at risk, exposure=; and for the size behind a proportion, trials=. Survey or "
     "sampling weights do not give a likelihood"
 )
+# By support: the ends that it leaves out, and what to do about a response that has them.
+_AT_ENDS = {
+    "positive": ((0,), "For true zeros, use 'hurdle_gamma'; for values under a detection limit, interval="),
+    "unit": ((0, 1), "For exact zeros and ones, use 'zero_one_inflated_beta'; for a count in some trials, 'binomial'"),
+}
 
 
 def _codes(family: Family, column: pd.Series, levels: Sequence[Any]) -> np.ndarray:
     if levels:
         codes = pd.Index(levels).get_indexer(column)
-        refuse(column, codes < 0, f"the model's outcomes are {listing(levels)}")
-        return codes.astype(float)
+        refuse(column, (codes < 0) & column.notna().to_numpy(), f"the model's outcomes are {listing(levels)}")
+        return np.where(codes < 0, np.nan, codes)
     return _zeros_and_ones(column) if family.values.labelled else frames.numbers(column)
 
 
@@ -58,7 +65,7 @@ def _censoring(y: np.ndarray, roles: Mapping[str, pd.Series]) -> tuple[np.ndarra
     return np.where(np.isnan(lower), y, lower), np.where(np.isnan(upper), y, upper)
 
 
-def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], table: Table) -> Table:
+def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], table: Table, top: Any) -> Table:
     """Censoring and truncation as half-open intervals, with an infinite end where one does not bind."""
     support, y = family.values, table["y"]
     lower, upper = _censoring(y, roles)
@@ -68,15 +75,9 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
     low = frames.numbers(roles["low"]) if "low" in roles else np.full(len(y), -np.inf)
     high = frames.numbers(roles["high"]) if "high" in roles else np.full(len(y), np.inf)
     refuse(column, exact & ((y < low) | (y > high)), "it lies outside the truncation limits")
-    bottom, top = support.low, table.get("trials", support.high)
+    low, bottom = support.before(low), support.bottom
     if support.discrete:
-        lower, upper, low, high, bottom = (
-            np.floor(lower),
-            np.floor(upper),
-            np.ceil(low) - 1,
-            np.floor(high),
-            bottom - 1,
-        )
+        lower, upper, high = np.floor(lower), np.floor(upper), np.floor(high)
     if "event" in roles:
         refuse(column, lower < bottom, f"the {family.name} family takes {support.words}")
     refuse(shown, np.maximum(low, bottom) >= np.minimum(high, top), "its truncation limits leave no possible value")
@@ -97,10 +98,24 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
 
 def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:
     y = column.to_numpy()
-    refuse(column, rows & ~family.values.contains(y), f"the {family.name} family takes {family.values.words}")
+    is_outside, problem = rows & ~family.values.contains(y), f"the {family.name} family takes {family.values.words}"
+    if family.support in _AT_ENDS and is_outside.any():
+        ends, remedy = _AT_ENDS[family.support]
+        refuse(column, is_outside & ~np.isin(y, ends), problem)
+        problem = f"{problem}. {remedy}"
+    refuse(column, is_outside, problem)
     refuse(column, rows & (np.abs(y) > 1e100), "its square would overflow. Change the units")
     if "trials" in table:
         refuse(column, rows & (y > table["trials"]), "there cannot be more successes than trials")
+
+
+def _require_tails(family: Family, table: Table) -> None:
+    if not family.can_be_censored:
+        reason = "two outcomes leave nothing to be partly known" if family.has_order else "its responses have no order"
+        raise InputError(f"The {family.name} family cannot be censored or truncated: {reason}.")
+    if family.tails_are_sums:
+        what = f"trials in a row of a censored or truncated {family.name}"
+        limits.require(table["trials"].max(), limits.SUMMED_TRIALS, what, "Use 'binomial' with a group for each row.")
 
 
 def read_response(
@@ -114,9 +129,11 @@ def read_response(
     codes = [_codes(family, each, () if family.multivariate else levels) for each in columns]
     table["y"] = np.array(codes if family.multivariate else codes[0])
     if roles.keys() & {"event", "lower", "low", "high"}:
-        if not family.can_be_censored:
-            raise InputError(f"The {family.name} family cannot be censored or truncated.")
-        return table | _limits(family, column, roles, table)
+        _require_tails(family, table)
+        if levels:
+            roles = {r: outcomes.as_positions(given, levels) if r in LIMITS else given for r, given in roles.items()}
+        top = len(levels) - 1 if levels else table.get("trials", family.values.high)
+        return table | _limits(family, column, roles, table, top)
     for each, values in zip(columns, codes, strict=True):
         _check_support(family, pd.Series(values, each.index, name=each.name, copy=False), table)
     return table

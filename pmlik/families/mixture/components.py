@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pmlik.algebra.expression import log_sum_exp, symbol, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.translate import translate
+from pmlik.families.censoring import log_row
 from pmlik.families.family import Family
 from pmlik.families.sample import Sample
 from pmlik.parameters import Values
@@ -24,6 +25,7 @@ _DENSER_WITH_FEW_ROWS = np.log(12)
 # With hardly more rows than columns, a component's covariance is fitted exactly, so much less will do.
 _DENSER_WITH_EXACT_FIT, _SPARE_ROWS = 1.0, 1.1
 _MEMBER = 0.01  # the least probability of belonging to a component that makes a row count as its own
+_FINITE_ENDS = (("lower",), ("upper",), ("lower", "upper"))
 
 
 class Memberships(NamedTuple):
@@ -40,8 +42,14 @@ def _compiled(build: Callable[..., Any], base: Family, shapes: Shapes) -> Progra
 
 
 @cache
-def _log_density(base: Family, shapes: Shapes) -> Program:
-    return _compiled(lambda y, **parameters: base.log_density(y, **parameters), base, shapes)
+def _log_row(base: Family, shapes: Shapes, ends: tuple[str, ...]) -> Program:
+    """``ends`` are the finite ones of a censored row."""
+
+    def build(y: Any, **given: Any) -> Any:
+        limits = {end: given.pop(f"limit {end}") for end in ends}
+        return log_row(base, y, limits, given)
+
+    return _compiled(build, base, (*shapes, *((f"limit {end}", ()) for end in ends)))
 
 
 @cache
@@ -63,10 +71,23 @@ def _inputs(base: Family, values: Values) -> tuple[Shapes, dict[str, Any]]:
 @np.errstate(all="ignore")
 def memberships(base: Family, sample: Sample, values: Values) -> Memberships:
     shapes, inputs = _inputs(base, values)
+    shapes += (("y", sample.y.shape[:-1]),)
     inputs |= {f"y:{at}": column for at, column in enumerate(np.atleast_2d(sample.y))} | {"n": sample.trials}
-    [logs] = _log_density(base, (*shapes, ("y", sample.y.shape[:-1])))(inputs)
-    joint = logs + np.log(values["w"].T[..., None])
-    return Memberships(np.broadcast_to(logs, joint.shape), joint, np.exp(joint - log_sum_exp(joint)))
+
+    def with_chances(logs: Any, first: str, second: str) -> Any:
+        """Rows that have either of those limits take the log of the chance between them."""
+        lower, upper = (sample.limits.get(name, np.inf) for name in (first, second))
+        kinds = np.isfinite(lower) + 2 * np.isfinite(upper)
+        for kind, ends in enumerate(_FINITE_ENDS, 1):
+            if (rows := kinds == kind).any():
+                own = {"limit lower:0": np.where(rows, lower, 0), "limit upper:0": np.where(rows, upper, 0)}
+                logs = np.where(rows, _log_row(base, shapes, ends)(inputs | own)[0], logs)
+        return logs
+
+    logs = with_chances(_log_row(base, shapes, ())(inputs)[0], "lower", "upper")
+    sampled, log_weights = with_chances(0.0, "low", "high"), np.log(values["w"].T[..., None])
+    joint = logs + (log_weights - log_sum_exp(sampled + log_weights))
+    return Memberships(np.broadcast_to(logs - sampled, joint.shape), joint, np.exp(joint - log_sum_exp(joint)))
 
 
 @np.errstate(all="ignore")
@@ -81,6 +102,7 @@ def ordering(base: Family, values: Values) -> np.ndarray:
 def collapsed(base: Family, sample: Sample, values: Values, free_parameters: int) -> tuple[np.ndarray, np.ndarray]:
     """At one point, the components far more concentrated than the rest: on a few rows, and on many that tie."""
     logs, _, shares = (each[:, 0] for each in memberships(base, sample, values))
+    shares = shares * sample.is_exact  # only a density can be unbounded
     counts, sums = shares @ sample.weight, (shares * np.where(shares > 0, logs, 0)) @ sample.weight
     denser = sums / counts - (sums.sum() - sums) / (counts.sum() - counts)
     has_few_rows = counts < 2 * free_parameters / len(counts) + 2

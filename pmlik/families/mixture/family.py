@@ -31,7 +31,6 @@ class Mixture(Family):
     component: Family
     count: int
 
-    can_be_censored = False
     has_own_starts = True
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,13 +115,18 @@ def _default_priors(base: Family, count: int, sample: Sample) -> dict[str, str]:
 
 @cache
 def mixture_of(base: Family, count: int) -> Family:
-    if base.bounds or base.support in ("binary", "category"):
+    if base.bounds or base.values.labelled or base.values.atoms:
         reason = "its support depends on its parameters" if base.bounds else "it would not be identified"
         raise InputError(f"pmlik cannot fit a mixture of the {base.name} family: {reason}.")
 
+    # The component's axis comes after any rows, and before a parameter's own.
+    own_axes = {v.name: (slice(None),) * len(v.shape) for v in base.variables(range(2))}
+
     def parts(parameters: dict[str, Any]) -> list[dict[str, Any]]:
         shared = {"n": parameters["n"]} if base.trials else {}
-        return [{name: parameters[name][k] for name in base.domains} | shared for k in range(count)]
+        return [
+            {name: parameters[name][(..., k, *own_axes[name])] for name in base.domains} | shared for k in range(count)
+        ]
 
     def dist(w: Any, **parameters: Any) -> Any:
         return pm.Mixture.dist(w, [base.distribution(**part) for part in parts(parameters)])
@@ -163,6 +167,7 @@ def mixture_of(base: Family, count: int) -> Family:
         levels_off=list(base.parameters),
         shape="unbounded",
         trials=base.trials,
+        tails_are_sums=base.tails_are_sums,
         working=base.working,
         coords=coords,
         multivariate=base.multivariate,

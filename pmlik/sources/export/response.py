@@ -56,28 +56,40 @@ class Response:
         if family.dist and not self.table.keys() & set(LIMITS):
             self.model.register_rv(resized(family.distribution(**arguments), y.shape), variable.name, **options)
         else:
-            logp, random = _row_functions(family, list(arguments), self.table)
+            shapes = {v.name: v.shape for v in family.variables(self.design.levels)}
+            own_shapes = {name: shapes.get(name, ()) for name in arguments}
+            logp, random = _row_functions(family, own_shapes, self.table)
+            axes = (",".join(f"k{size}" for size in shape) for shape in own_shapes.values())
+            options["signature"] = f"({'),('.join(axes)})->()"
             dtype = "int64" if family.values.discrete else "floatX"
             pm.CustomDist(variable.name, *arguments.values(), logp=logp, random=random, dtype=dtype, **options)
 
 
-def _row_functions(family: Family, names: list[str], table: Table) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The log density and the draws of rows with limits. Draws are truncated but not censored."""
+def _row_functions(
+    family: Family, shapes: Mapping[str, tuple[int, ...]], table: Table
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The log density and the draws of rows with limits. Draws are truncated but not censored.
+
+    ``shapes`` holds each argument's shape in one row.
+    """
     count = len(table["weight"])
 
     def logp(value: Any, *values: Any) -> Any:
         total = pt.zeros(count)
         for block in split(table, size=count):
-            own = {name: pt.broadcast_to(v, (count,))[block.rows] for name, v in zip(names, values, strict=True)}
+            own = {
+                name: pt.broadcast_to(v, (count, *shape))[block.rows]
+                for (name, shape), v in zip(shapes.items(), values, strict=True)
+            }
             limits = {name: pt.as_tensor(block.table[name]) for name in block.pattern}
             total = total[block.rows].set(log_row(family, value[block.rows], limits, own))
         return total
 
     def random(*values: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        def flat(value: Any) -> np.ndarray:
-            return np.broadcast_to(value, size).ravel()
+        def flat(value: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+            return np.broadcast_to(value, (*size, *shape)).reshape(-1, *shape)
 
-        parameters: Mapping[str, np.ndarray] = dict(zip(names, map(flat, values), strict=True))
+        parameters = {name: flat(v, shape) for (name, shape), v in zip(shapes.items(), values, strict=True)}
         return simulate(
             family, parameters, rng, flat(table.get("low", -np.inf)), flat(table.get("high", np.inf))
         ).reshape(size)
