@@ -55,7 +55,7 @@ def iid(
         By parameter: text such as ``"Normal(0, 1)"``, or a PyMC or PreliZ distribution. ``"flat"``
         makes all flat. The rest get weakly informative defaults, scaled from the data.
     fixed
-        Parameters to hold at given values.
+        Parameters to hold at given values. In a regression a key may be one label, as in ``{"a:b[r, v]": 0}``.
     trials
         The number of trials, for the binomial families.
     weights

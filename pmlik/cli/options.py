@@ -31,7 +31,7 @@ class Options:
         _Texts, _option("NAME=PRIOR", "A prior, as in 'age=Normal(0, 1)', or 'flat' for all not named. Repeatable.")
     ] = None
     fixed: Annotated[
-        _Texts, _option("NAME=VALUE", "Hold a parameter, as in sigma=1 or 'w=[0.3, 0.7]'. Repeatable.")
+        _Texts, _option("NAME=VALUE", "Hold a parameter, as in sigma=1, 'w=[0.3, 0.7]' or 'g[b]=0'. Repeatable.")
     ] = None
     derive: Annotated[
         _Texts, _option("NAME=TEXT", "Also report a quantity, as in 'odds=exp(smoke[yes])'. Repeatable.")
@@ -122,12 +122,17 @@ def _is_flat(text: str) -> bool:
     return text.strip().lower() == "flat"
 
 
+def _closes_its_brackets(text: str) -> bool:
+    """Of either kind, as a level may be an interval: age[(20, 40]]."""
+    return sum(map(text.count, "([")) <= sum(map(text.count, ")]"))
+
+
 def by_name(option: str, texts: Iterable[str], separator: str, example: str) -> dict[str, str]:
     named = {}
     for text in map(tidy, texts):
-        # A term's name may hold the separator, but only inside its brackets: C(x, levels=[1, 2]).
+        # A name may hold the separator, but only inside its brackets: C(x, levels=[1, 2]) or age[>=65].
         places = [found.start() for found in re.finditer(separator, text)]
-        at = next((at for at in places if text.count("(", 0, at) == text.count(")", 0, at)), 0)
+        at = next((at for at in places if _closes_its_brackets(text[:at])), 0)
         name, value = text[:at].strip(), text[at + 1 :].strip()
         if not name or not value:
             raise InputError(f"Cannot read {option} {text!r}. Write it as in {option} '{example}'.")

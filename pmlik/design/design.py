@@ -12,6 +12,7 @@ import pandas as pd
 from pmlik import limits
 from pmlik.design.columns import frames, outcomes, response
 from pmlik.design.columns.response import Table
+from pmlik.design.fixed import as_numbers, settled
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.formula import parse_formula
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS, Namespace, apart_from
@@ -213,12 +214,9 @@ class Design:
     def _checked(self) -> Design:
         """Settle what is fixed, now that every parameter's name and shape is known."""
         free = replace(self, fixed={})
-        candidates = {v.name: v for v in (*free.layout.variables, *(t for p in self.predictors for t in p.terms))}
-        given = self.family.unreport({name: _numbers(name, value) for name, value in self.fixed.items()})
-        fixed = {}
-        for key, value in given.items():
-            variable = candidates[match(key, candidates)]
-            fixed[variable.name] = _fixed_value(variable, value)
+        terms = [term for predictor in self.predictors for term in predictor.terms]
+        given = self.family.unreport({name: as_numbers(name, value) for name, value in self.fixed.items()})
+        fixed = settled(given, [*free.layout.variables, *terms], divisible={term.name for term in terms})
         for name in fixed.keys() & {predictor.parameter for predictor in self.predictors}:
             raise InputError(
                 f"{name} is both a column and a parameter. To fix its coefficient, call the term I({name})."
@@ -236,23 +234,6 @@ class Design:
         limits.require(own, limits.FAMILY_PARAMETERS, "family parameters", "Use fewer columns or components.")
         limits.require(design.layout.size, limits.DESIGN_COLUMNS, "parameters", "Use fewer terms or outcomes.")
         return design
-
-
-def _numbers(name: str, value: Any) -> np.ndarray:
-    try:
-        return np.asarray(value, dtype=float)
-    except TypeError, ValueError:
-        raise InputError(f"{name} must be fixed at a number, not at {value!r}.") from None
-
-
-def _fixed_value(variable: Variable, value: np.ndarray) -> np.ndarray:
-    try:
-        array = np.broadcast_to(value, variable.shape)
-    except ValueError:
-        raise InputError(f"{variable.name} has shape {variable.shape}, so it cannot be fixed at {value}.") from None
-    if not variable.domain.contains(array).all():
-        raise InputError(f"{variable.name} cannot be fixed at {value}: it takes {variable.domain}.")
-    return array
 
 
 def new_predictor(family: Family, parameter: str, text: str, link: str | None = None) -> Predictor:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlik.design.design import Design, regression_design
+from pmlik.design.fixed import addressed_to
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.predictors import Predictor
 from pmlik.design.partitions import is_dask
@@ -92,7 +93,7 @@ def _restore_predictor(predictor: Predictor, stored: Description, fixed: Descrip
     )
     encoder = _restore_encoding(predictor.encoder, stored["encoding"])
     learnt = replace(predictor, encoder=encoder, outcomes=outcomes, groups=groups)
-    return replace(learnt, fixed={term.name: fixed[term.name] for term in learnt.terms if term.name in fixed})
+    return replace(learnt, fixed=addressed_to(learnt.terms, fixed))
 
 
 def _stated_design(stored: Description) -> Design:

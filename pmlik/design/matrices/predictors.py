@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import pandas as pd
 
 from pmlik.design.columns import frames
 from pmlik.design.columns.response import Table
+from pmlik.design.fixed import addressed_to, entries_of, settled
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.names import Namespace
 from pmlik.domains import POSITIVE, Correlations
 from pmlik.errors import InputError
 from pmlik.families.links import Link
 from pmlik.families.multivariate import pair_labels
-from pmlik.parameters import Values, Variable, batch_size, match, safe_name
+from pmlik.parameters import Values, Variable, batch_size, safe_name
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Predictor:
     """The linear predictor of one of a family's parameters.
 
     A categorical response has one for each of its ``outcomes`` but the first, on the same columns.
-    ``fixed`` coefficients are folded into the offset.
+    ``fixed`` coefficients, by their term's name or their own label, are folded into the offset.
     """
 
     parameter: str
@@ -127,12 +129,17 @@ class Predictor:
     def intercept(self) -> str:
         return f"{self.prefix}Intercept"
 
-    def _is_free(self, name: str) -> bool:
-        return name not in self.fixed and (self.has_intercept or name != self.intercept)
+    @cached_property
+    def _held(self) -> dict[str, np.ndarray]:
+        """For each term, the fixed coefficient of each of its columns; NaN where that is free."""
+        known = {**({} if self.has_intercept else {self.intercept: 0.0}), **self.fixed}
+        return {term.name: entries_of(term, known)[:: self.width] for term in self.terms}
 
     @cached_property
     def coefficients(self) -> list[Variable]:
-        return [variable for variable in self.terms if self._is_free(variable.name)]
+        """The terms, less their fixed labels."""
+        free = ((term, np.isnan(self._held[term.name])) for term in self.terms)
+        return [term if kept.all() else _with_labels(term, kept) for term, kept in free if kept.any()]
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
@@ -148,25 +155,22 @@ class Predictor:
         if encoded:
             learnt = replace(learnt, groups=_named([group for group, _ in encoded], self.prefix))
         table = {key: array for _, arrays in encoded for key, array in arrays.items()}
-        spans = _spans(learnt.terms, self.width)
-        if learnt.fixed:
-            parts = [
-                np.broadcast_to(value, len(spans[name])) @ matrix[spans[name]] for name, value in learnt.fixed.items()
-            ]
-            table[f"offset:{self.parameter}"] = np.sum(parts, axis=0)
-        free = [row for name, span in spans.items() if learnt._is_free(name) for row in span]
-        return learnt, table | {f"X:{self.parameter}": matrix if len(free) == len(matrix) else matrix[free]}
+        held = np.concatenate([np.empty(0), *(learnt._held[term.name] for term in learnt.terms)])
+        is_free = np.isnan(held)
+        if (adds := ~is_free & (held != 0)).any():
+            table[f"offset:{self.parameter}"] = held[adds] @ matrix[adds]
+        return learnt, table | {f"X:{self.parameter}": matrix if is_free.all() else matrix[is_free]}
 
-    def _own(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
-        own = {}
-        for key, value in fixed.items():
-            try:
-                own[match(key, [variable.name for variable in self.terms])] = value
-            except InputError:
-                continue
-        if own and self.outcomes:
+    def _own(self, fixed: Mapping[str, Any]) -> Values:
+        if not (own := addressed_to(self.terms, fixed)):
+            return {}
+        if self.outcomes:
             raise InputError("A categorical regression's coefficients cannot be fixed. Give them narrow priors.")
-        return own
+        return settled(own, self.terms, divisible={term.name for term in self.terms})
+
+
+def _with_labels(term: Variable, kept: np.ndarray) -> Variable:
+    return replace(term, coords={dim: list(compress(labels, kept)) for dim, labels in term.coords.items()})
 
 
 def _spans(variables: Sequence[Variable], width: int) -> dict[str, np.ndarray]:
