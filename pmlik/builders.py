@@ -5,9 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from pmlik import limits
+from pmlik.design import inputs
+from pmlik.design.columns import frames
 from pmlik.design.columns.outcomes import stated_levels
 from pmlik.design.design import Design, regression_design
 from pmlik.design.matrices.arithmetic import refuse_misread_arithmetic
+from pmlik.design.matrices.dot import has_dot, without_dot
+from pmlik.design.matrices.left_side import left_side
 from pmlik.errors import InputError
 from pmlik.families import Family, find_family
 from pmlik.families.mixture import mixture_of
@@ -22,12 +26,19 @@ def _mapping(name: str, given: Any) -> dict[str, Any]:
     return dict(given or {})
 
 
-def stated_design(formula: str, family: str | Family, link: str | None, formulas: Any, fixed: Any) -> Design:
-    """The design that `regression` makes, before it has seen any data."""
-    others = _mapping("formulas", formulas)
+def stated_design(
+    formula: str, family: str | Family, link: str | None, formulas: Any, fixed: Any, data: Any, options: Any
+) -> Design:
+    """The design that `regression` makes. It has seen only the names of the columns, and those only for a dot."""
+    found, others = find_family(family), _mapping("formulas", formulas)
     for text in (formula, *others.values()):
         refuse_misread_arithmetic(text)
-    return regression_design(find_family(family), formula, link, others, _mapping("fixed", fixed))
+    if any(map(has_dot, (formula, *others.values()))):
+        columns = frames.column_names(data)
+        taken = [*left_side(formula, found.values.labelled).columns, *inputs.columns_named(options)]
+        formula = without_dot(formula, columns, taken)
+        others = {name: without_dot(text, columns, taken) for name, text in others.items()}
+    return regression_design(found, formula, link, others, _mapping("fixed", fixed))
 
 
 def iid(
@@ -113,10 +124,11 @@ def regression(
     offset
         Added to the linear predictor, on the link scale.
     """
-    design = stated_design(formula, family, link, formulas, fixed)
-    design = replace(design, levels=stated_levels(design.family, levels))
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
-    return Model(Built.build(design, data, priors, offset=offset, **options))
+    options |= {"offset": offset}
+    design = stated_design(formula, family, link, formulas, fixed, data, options)
+    design = replace(design, levels=stated_levels(design.family, levels))
+    return Model(Built.build(design, data, priors, **options))
 
 
 def mixture(

@@ -9,12 +9,16 @@ import pandas as pd
 
 from pmlik import builders
 from pmlik.cli.options import Options
+from pmlik.design import inputs
 from pmlik.design.columns import frames
+from pmlik.design.design import Design
 from pmlik.design.files import read_table
 from pmlik.design.files.cells import tidy
+from pmlik.design.matrices.dot import has_dot
 from pmlik.errors import InputError
 from pmlik.families import find_family
 from pmlik.model import Model
+from pmlik.storage.formulas import require_documented
 
 
 def is_formula(word: str) -> bool:
@@ -53,19 +57,29 @@ class Request:
     def _sample(self) -> list[str]:
         return [tidy(word.strip("`")) for word in self.subject]
 
-    def columns(self) -> list[str]:
+    def _checked_design(self, formula: str, frame: pd.DataFrame | None) -> Design:
+        """Held to a stored formula's grammar, before any of it is evaluated."""
         options = self.options
-        given = [end for v in options.per_row.values() for end in (v if isinstance(v, tuple) else [v])]
-        named = [name for name in given if isinstance(name, str)]
+        design = builders.stated_design(
+            formula, self.family, options.link, options.formulas, None, frame, options.per_row
+        )
+        require_documented(design, "a formula on the command line")
+        return design
+
+    def columns(self) -> list[str] | None:
+        """None for all of them."""
+        named = inputs.columns_named(self.options.per_row)
         if not self.formula:
             return self._sample + named
-        design = builders.stated_design(self.formula, self.family, options.link, options.formulas, None)
-        return design.columns() + named
+        if any(map(has_dot, [self.formula, *self.options.formulas.values()])):
+            return None
+        return self._checked_design(self.formula, None).columns() + named
 
     def build(self, frame: pd.DataFrame) -> Model:
         options = self.options
         shared: dict[str, Any] = {"priors": "flat" if options.flat else None, "fixed": options.fixed_values}
         if self.formula:
+            self._checked_design(self.formula, frame)
             model = builders.regression(
                 self.formula,
                 frame,
@@ -97,6 +111,7 @@ def _values(frame: pd.DataFrame, given: Any) -> Any:
 def build_models(file: Path, requests: Sequence[Request]) -> list[Model]:
     """Read the file once, for models that share their options."""
     options = requests[0].options
-    columns = list(dict.fromkeys(name for request in requests for name in request.columns()))
+    wanted = [request.columns() for request in requests]
+    columns = None if None in wanted else list(dict.fromkeys(name for names in wanted for name in names or ()))
     frame = read_table(file, columns=columns, decimal=options.decimal, sheet=options.sheet)
     return [request.build(frame) for request in requests]

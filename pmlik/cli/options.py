@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from pmlik.design.files.cells import tidy
+from pmlik.design.inputs import SINGLES
 from pmlik.errors import InputError
 
 _Text = str | None
@@ -96,7 +97,7 @@ class Options:
     @property
     def per_row(self) -> dict[str, Any]:
         """The options that name a column or a number, as `regression` takes them."""
-        singles = {name: getattr(self, name) for name in ("trials", "weights", "offset", "event")}
+        singles = {name: getattr(self, name) for name in SINGLES}
         pairs = {"interval": self.interval, "truncation": self.truncation}
         return {name: _column_or_number(text) for name, text in singles.items() if text is not None} | {
             name: tuple(map(_column_or_number, ends)) for name, ends in pairs.items() if ends

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
-from pmlik.design.columns import frames, outcomes, response
+from pmlik.design.columns import events, frames, outcomes, response
 from pmlik.design.columns.response import Table
 from pmlik.design.fixed import as_numbers, settled
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.formula import parse_formula
+from pmlik.design.matrices.left_side import LeftSide, left_side
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS, Namespace, apart_from
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.matrices.terms import Factor, factors_of, is_column, parse_terms, term_name
@@ -28,7 +29,8 @@ from pmlik.parameters import Layout, Variable, match, safe_name
 class Design:
     """``response`` names columns, or one formula term. ``roles`` maps trials, weights, offset, event
     and the four limits to a column's name or a number. ``levels`` names an outcome's codes; until
-    the design has ``learnt`` from its first data, they are those that the user stated."""
+    the design has ``learnt`` from its first data, they are those that the user stated.
+    ``censored_code`` is 1 where `Surv` met R's other coding of events: 1 for censored and 2 for observed."""
 
     family: Family
     response: tuple[str, ...]
@@ -38,6 +40,11 @@ class Design:
     transform: Encoder | None = None
     levels: tuple[Any, ...] = ()
     learnt: bool = False
+    censored_code: int = 0
+
+    @cached_property
+    def left(self) -> LeftSide:
+        return left_side(self.predictors[0].formula, self.family.values.labelled) if self.predictors else LeftSide("1")
 
     @cached_property
     def groups(self) -> list[GroupTerm]:
@@ -72,7 +79,8 @@ class Design:
     def encoders(self) -> list[Encoder]:
         """Everything that evaluates a formula."""
         parts: list[Predictor | GroupTerm] = [*self.predictors, *self.groups]
-        return [part.encoder for part in parts] + ([self.transform] if self.transform else [])
+        computed = [Encoder(f"0 + {text}") for text in self.left.computed_factors]
+        return [part.encoder for part in parts] + ([self.transform] if self.transform else []) + computed
 
     @property
     def response_factor(self) -> Factor:
@@ -86,7 +94,8 @@ class Design:
         """The columns that the model reads; without the response, those that prediction does."""
         roles = self.roles if with_response else self.predictive_roles
         named = [column for column in roles.values() if isinstance(column, str)]
-        return list(dict.fromkeys([c for factor in self.factors(with_response) for c in factor.columns] + named))
+        read = [name for factor in self.factors(with_response) for name in factor.columns]
+        return list(dict.fromkeys(read + self.left.columns * with_response + named))
 
     @property
     def only_grouping(self) -> list[str]:
@@ -119,7 +128,7 @@ class Design:
             return self, {}, kept, dropped
         design, complete = self, frame[kept] if gaps else frame
         if "weights" in self.roles and not self.learnt and not any(p.encoder.state for p in self.predictors):
-            design = self.with_state(lambda columns: complete[columns])
+            design = self.with_state(lambda columns: complete[columns], complete)
         design, table, useful = design.encode(complete)
         if not useful.all():
             dropped["no weight, or censored to every possible value"] = int((~useful).sum())
@@ -127,7 +136,7 @@ class Design:
             return (*self.read(frame[kept])[:2], kept, dropped)
         return design, table, kept, dropped
 
-    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> Design:
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame], example: pd.DataFrame) -> Design:
         """`Encoder.with_state` for every formula. A weighted row counts as often as it occurred."""
 
         def observations(columns: list[str]) -> pd.DataFrame:
@@ -139,7 +148,7 @@ class Design:
             limits.require(counts.sum(), limits.EXPANDED_ROWS, "weighted rows to learn a transform from", "Avoid it.")
             return frame.iloc[np.arange(len(frame)).repeat(counts.astype(int))]
 
-        return self.with_encoders(lambda encoder: encoder.with_state(observations))
+        return self.with_encoders(lambda encoder: encoder.with_state(observations, example))
 
     def with_encoders(self, change: Callable[[Encoder], Encoder]) -> Design:
         def changed[T: (Predictor, GroupTerm)](part: T) -> T:
@@ -168,6 +177,9 @@ class Design:
             columns = [frame[name] for name in self.response]
         if not self.learnt:
             design = design._with_levels(columns)
+        if self.left.call == "Surv" and "event" in roles:
+            design = design if self.learnt else replace(design, censored_code=events.censored_code(roles["event"]))
+            roles["event"] = events.as_zeros_and_ones(roles["event"], design.censored_code)
         table = response.read_response(self.family, columns, design.levels, roles)
         if self.family.support == "count" and table.get("trials", table["y"]).max() > LARGE_COUNT:
             design = replace(design, family=for_large_counts(self.family))
@@ -214,7 +226,7 @@ class Design:
     def _checked(self) -> Design:
         """Settle what is fixed, now that every parameter's name and shape is known."""
         free = replace(self, fixed={})
-        terms = [term for predictor in self.predictors for term in predictor.terms]
+        terms = [term for predictor in self.predictors for term in predictor.fixable]
         given = self.family.unreport({name: as_numbers(name, value) for name, value in self.fixed.items()})
         fixed = settled(given, [*free.layout.variables, *terms], divisible={term.name for term in terms})
         for name in fixed.keys() & {predictor.parameter for predictor in self.predictors}:
@@ -258,17 +270,22 @@ def regression_design(
     family = family.regression or family
     if family.location is None:
         raise InputError(f"A linear predictor has no meaning for the {family.name} family. Use pmlik.iid.")
-    left = parse_formula(text).response
-    if left is None or len(terms := parse_terms(f"0 + {left}")) != 1 or len(terms[0].factors) != 1:
-        raise InputError(f"The formula {text!r} needs one response before the ~, as in 'y ~ x'.")
+    left = left_side(text, family.values.labelled)
+    if left.call == "cbind" and not family.trials:
+        raise InputError(
+            f"cbind(successes, failures) needs the family 'binomial' or 'beta_binomial', not {family.name}."
+        )
+    if "low" in left.roles and family.values.discrete:
+        raise InputError("Surv(entry, exit, event) is for continuous times. Give event= and truncation= instead.")
+    [term] = parse_terms(f"0 + {left.response}")
     others = [name for name in family.parameters if name != family.location]
     predictors = [new_predictor(family, family.location, text, link)]
     for name, side in formulas.items():
         if match(name, others) in fixed:
             raise InputError(f"{name} is both fixed and given a formula.")
         predictors.append(new_predictor(family, name, side))
-    transform = None if is_column(terms[0].factors[0]) else Encoder(f"0 + {left}")
-    return Design(family, (term_name(terms[0]),), {}, _with_names_apart(family, predictors), fixed, transform)
+    transform = None if is_column(term.factors[0]) else Encoder(f"0 + {left.response}")
+    return Design(family, (term_name(term),), {}, _with_names_apart(family, predictors), fixed, transform)
 
 
 def _with_names_apart(family: Family, predictors: Sequence[Predictor]) -> tuple[Predictor, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,11 +11,14 @@ import pandas as pd
 
 from pmlik.design import partitions
 from pmlik.design.columns import frames
+from pmlik.design.computed import computed
 from pmlik.design.design import Design
+from pmlik.design.matrices.left_side import columns_of
 from pmlik.errors import InputError, listing, unknown
 
-_PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
-_OPTIONS = ("trials", "weights", "event", "offset", *_PAIRS)
+PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
+SINGLES = ("trials", "weights", "offset", "event")
+_OPTIONS = (*SINGLES, *PAIRS)
 PREDICTIVE_OPTIONS = ("trials", "offset")
 _NEEDS_TRIALS = "needs the number of trials, as trials=. For a response of 0 and 1, use the family 'bernoulli'"
 _TAKES_NO_TRIALS = "takes no trials. For successes in a number of trials, use the family 'binomial'"
@@ -25,14 +29,14 @@ def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
     for option, given in options.items():
         if option not in _OPTIONS:
             raise unknown("option", option, _OPTIONS)
-        if option not in _PAIRS or given is None:
-            roles |= dict.fromkeys(_PAIRS.get(option, [option]), given)
+        if option not in PAIRS or given is None:
+            roles |= dict.fromkeys(PAIRS.get(option, [option]), given)
         elif not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError(f"{option} must be a pair, (lower, upper), with None for an open end.")
         else:
             opens = (-np.inf, np.inf) if option == "interval" else (None, None)
             roles |= {
-                role: end if end is not None else o for role, end, o in zip(_PAIRS[option], given, opens, strict=True)
+                role: end if end is not None else o for role, end, o in zip(PAIRS[option], given, opens, strict=True)
             }
     return roles
 
@@ -40,6 +44,25 @@ def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
 def _own_column(role: str) -> str:
     """The name under which an option given as an array joins the frame."""
     return f"{role}="
+
+
+def _option_of(role: str) -> str:
+    return next((name for name, pair in PAIRS.items() if role in pair), role)
+
+
+def columns_named(options: Mapping[str, Any]) -> list[str]:
+    return [given for given in _roles(options).values() if isinstance(given, str)]
+
+
+def _roles_in_formula(design: Design, given: Mapping[str, Any]) -> dict[str, Any]:
+    left = design.left
+    for role in (role for role in left.roles if given.get(role) is not None):
+        raise InputError(f"{left.call}() in the formula gives the {_option_of(role)}, so leave that option out.")
+    return {**left.given, **{role: _own_column(role) for role in left.computed}}
+
+
+def _with_computed(frame: pd.DataFrame, roles: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    return frame.assign(**{_own_column(role): computed(frame, role, factors) for role, factors in roles.items()})
 
 
 def _check_roles(design: Design) -> None:
@@ -99,9 +122,10 @@ def _sample_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> tuple
 def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Design, Any]:
     """The design with these options added to those it had, and a frame of the columns that it reads."""
     given = _roles(options)
+    given |= _roles_in_formula(design, given)
     for role, column in design.roles.items():
         if column == _own_column(role) and role not in given:
-            option = next((name for name, pair in _PAIRS.items() if role in pair), role)
+            option = _option_of(role)
             raise InputError(f"The model's {option} came as an array, so give {option}= for the new data too.")
     arrays = {_own_column(r): v for r, v in given.items() if v is not None and not isinstance(v, str | Real)}
     merged = {**design.roles, **{r: _own_column(r) if _own_column(r) in arrays else v for r, v in given.items()}}
@@ -117,7 +141,8 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
 
 
 def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> Any:
-    names = [name for name in design.columns() if name not in arrays]
+    to_compute = design.left.computed
+    names = [name for name in design.columns() if name not in {*arrays, *map(_own_column, to_compute)}]
     table = partitions.as_frame(data) if partitions.is_dask(data) else data
     # With intervals the response may be left out altogether.
     absent = [n for n in design.response if "lower" in design.roles and n not in frames.column_names(table)]
@@ -126,11 +151,26 @@ def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> A
         frame = partitions.with_columns(table[list(columns)], arrays)
     else:
         frame = frames.assemble(columns | dict(arrays))
-    return frame.assign(**dict.fromkeys(absent, np.nan)) if absent else frame
+    frame = frame.assign(**dict.fromkeys(absent, np.nan)) if absent else frame
+    return partitions.mapped(frame, partial(_with_computed, roles=to_compute)) if to_compute else frame
+
+
+def _trials_of_new_rows(design: Design, data: Any) -> np.ndarray:
+    """Where the formula computes them."""
+    factors = design.left.computed["trials"]
+    names = list(dict.fromkeys(name for text in factors for name in columns_of(text)))
+    if data is None or not set(names) <= set(frames.column_names(data)):
+        raise InputError(
+            f"The new rows need their trials: give the columns {listing(names)}, or trials=. "
+            "With trials=1 the mean is a probability."
+        )
+    return computed(frames.assemble(frames.select(data, names)), "trials", factors)
 
 
 def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Design, pd.DataFrame]:
     """The columns that new rows need. They must be complete, as each is owed a prediction."""
+    if "trials" in design.left.computed and options.get("trials") is None:
+        options = {**options, "trials": _trials_of_new_rows(design, data)}
     arrays = {_own_column(role): v for role, v in options.items() if v is not None and not isinstance(v, str | Real)}
     given = {r: _own_column(r) if _own_column(r) in arrays else v for r, v in options.items() if v is not None}
     design = replace(design, roles={**design.roles, **given})

@@ -38,15 +38,16 @@ def learn(design: Design, data: Any) -> Design:
     for culprit in filter(None, (reading_other_rows(encoder.text) for encoder in design.encoders)):
         raise depends_on_other_rows(culprit, "in each partition of Dask data")
     complete = data.map_partitions(lambda part: _complete(design, part), meta=data._meta)
-    levelled = {name for factor in design.factors() for name in factor.levelled}
+    levelled: set[Any] = {name for factor in design.factors() for name in factor.levelled}
     if design.family.values.labelled or outcomes.could_be_meant_as_bernoulli(design.family):
         levelled |= set(design.response_factor.columns)
+    levelled |= {design.roles.get("event")}  # for its coding
     names = [name for name in data.columns if name in levelled or data.dtypes[name].kind not in "fiub"]
     sample = data.map_partitions(lambda part: _level_rows(design, names, part), meta=data._meta).compute()
     if sample.empty:
         raise InputError("The data has no usable rows.")
     # A centring or a spline's knots depend on a whole column, so each such column is fetched, alone.
-    return design.with_state(lambda columns: complete[columns].compute()).read(sample)[0]
+    return design.with_state(lambda columns: complete[columns].compute(), sample).read(sample)[0]
 
 
 def _on_blocks(function: Callable[[Block], Any], tiled: bool, design: Design, part: pd.DataFrame) -> list[Any]:
@@ -173,3 +174,8 @@ def with_columns(frame: Any, options: Mapping[str, Any]) -> Any:
         has_no_index = not hasattr(values, "index")
         frame = frame.map_partitions(_beside, as_frame(values), name, has_no_index, align_dataframes=False)
     return frame
+
+
+def mapped(frame: Any, function: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
+    """A row-wise function of a frame, whether that is in memory or not."""
+    return frame.map_partitions(function, meta=function(frame._meta)) if is_dask(frame) else function(frame)

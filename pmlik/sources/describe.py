@@ -21,10 +21,17 @@ def _shown(given: object) -> str:
     return f"{given:g}" if isinstance(given, float) else str(given).rstrip("=")
 
 
+def _source(design: Design, role: str) -> str:
+    computed = [text.removeprefix("{").removesuffix("}") for text in design.left.computed.get(role, ())]
+    return " + ".join(computed) or _shown(design.roles[role])
+
+
 def _predictor(design: Design, predictor: Predictor) -> str:
     terms = []
     for variable, term in zip(predictor.terms, predictor.encoder.terms, strict=True):
-        if term != "Intercept":
+        if variable.name in predictor.offsets:
+            terms.append(term)
+        elif term != "Intercept":
             terms.append(f"[{variable.name}]·{term}")
         elif predictor.has_intercept:
             terms.append(variable.name)
@@ -47,7 +54,8 @@ def equations(design: Design) -> list[str]:
         lines.append(
             f"{'columns' if family.multivariate else 'outcomes'}, in order: {', '.join(map(str, design.levels))}"
         )
-    return lines + [f"{words}: {_shown(design.roles[role])}" for role, words in _ROLES.items() if role in design.roles]
+    words = _ROLES | {"event": f"right-censored where {design.censored_code}"}
+    return lines + [f"{words[role]}: {_source(design, role)}" for role in words if role in design.roles]
 
 
 def data_notes(design: Design, rows: Rows) -> list[str]:

@@ -1,4 +1,4 @@
-"""The formulas that a file may hold. formulaic evaluates terms as Python, so this guards `load`."""
+"""The formulas that a file or a command may hold. formulaic evaluates terms as Python, so this guards both."""
 
 import ast
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from pmlik.design.matrices.terms import DOCUMENTED, inspect_code, is_code, parse
 from pmlik.errors import InputError
 
 
-def require_documented(design: Design) -> None:
+def require_documented(design: Design, subject: str = "a stored formula") -> None:
     """Refuse any term that does more than combine columns, literals and documented transforms."""
     terms = [term for encoder in design.encoders for term in parse_terms(encoder.text)]
     for code in (f.expr for term in terms for f in term.factors if is_code(f)):
         for fault in _faults(code):
             raise InputError(
-                f"The term {written(code)!r} uses {fault}, and a stored formula may use only the documented "
+                f"The term {written(code)!r} uses {fault}, and {subject} may use only the documented "
                 "transforms. Compute it as a column of the data instead."
             )
 

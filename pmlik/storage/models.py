@@ -49,6 +49,7 @@ def describe_model(model: Model) -> Description:
         "formula_rules": migration.FORMULA_RULES,
         "predictors": [_describe_predictor(predictor) for predictor in design.predictors],
         "options": design.roles,
+        "censored_code": design.censored_code,
         "fixed": {name: value.tolist() for name, value in design.fixed.items()},
         "priors": describe_priors(built),
         "quantities": [list(pair) for pair in model.quantities.items()],
@@ -120,6 +121,7 @@ def _restore_design(stored: Description) -> Design:
         transform=design.transform and _restore_encoding(design.transform, stored["response_encoding"]),
         levels=tuple(stored["response_levels"]),
         learnt=True,
+        censored_code=stored.get("censored_code", 0),
     )
 
 

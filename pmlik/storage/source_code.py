@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.design.design import Design
+from pmlik.design.inputs import PAIRS, SINGLES
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.partitions import is_dask
 from pmlik.errors import InputError
@@ -13,7 +14,6 @@ from pmlik.model import Model
 from pmlik.sources.built import Built
 from pmlik.storage import statement
 
-_PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
 _WRAPPED = """\
 # This model wraps a PyMC model, whose source pmlik does not have.
 # Build that as before, and then: model = pmlik.wrap(pymc_model, ...)
@@ -62,7 +62,7 @@ def _subject(design: Design) -> list[str]:
 
 
 def _role(design: Design, role: str) -> str:
-    given = design.roles.get(role)
+    given = None if role in design.left.roles else design.roles.get(role)
     if not isinstance(given, str):
         return "None" if given is None else _literal(given)
     column = _column(design, given)
@@ -77,11 +77,12 @@ def _options(design: Design) -> list[str]:
             options["link"] = repr(location.link_name)
         if others:
             options["formulas"] = repr({other.parameter: other.formula for other in others})
-    for role in ("trials", "weights", "offset", "event"):
-        if role in design.roles:
+    stated = design.roles.keys() - set(design.left.roles)
+    for role in SINGLES:
+        if role in stated:
             options[role] = _role(design, role)
-    for option, ends in _PAIRS.items():
-        if design.roles.keys() & set(ends):
+    for option, ends in PAIRS.items():
+        if stated & set(ends):
             options[option] = f"({', '.join(_role(design, end) for end in ends)})"
     if design.family.values.labelled and design.levels:
         options["levels"] = repr([v if isinstance(v, int | float) else str(v) for v in design.levels])
@@ -110,7 +111,8 @@ def _short_and_exact(number: float) -> str:
 
 def _remarks(built: Built, inherited: bool) -> list[str]:
     design = built.design
-    columns = ", ".join(repr(_column(design, name)) for name in design.columns())
+    computed = [design.roles[role] for role in design.left.computed]
+    columns = ", ".join(repr(_column(design, name)) for name in design.columns() if name not in computed)
     remarks = [f"# data is a data frame that has {columns}."]
     if statement.family_name(design) is None:
         remarks.append(f"# family is your own pmlik.Family, {design.family.base.name!r}.")

@@ -18,11 +18,13 @@ _PIECE = re.compile(
     r"""
       `(?P<quoted>[^`]+)`
     | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'  # text, which is left alone
+    | (?<![\w.])(?P<as_factor>as\.factor)(?=\s*\()
     | (?<![\w.])(?P<bare>[^\W\d]\w*)
     """,
     re.VERBOSE | re.DOTALL,
 )
 _EXPRESSION_WORDS = frozenset({"True", "False", "None", "and", "or", "not", "in", "is", "if", "else", "for", "lambda"})
+AS_FACTOR = "_as_factor_"  # for R's as.factor, which is not Python
 MODULES = frozenset({"np", "contr"})
 CODINGS = frozenset({"Treatment", "Sum", "Helmert", "Diff", "Poly"})
 
@@ -51,7 +53,8 @@ def columns_by_alias(code: str) -> dict[str, str]:
 @lru_cache(maxsize=4096)
 def written(code: str) -> str:
     """Code, a label or a message, with the names as the user wrote them."""
-    return _ALIAS.sub(lambda found: _SPELLINGS[found[1]].format(_name(found)), code)
+    spelt = code.replace(f"{AS_FACTOR}(", "as.factor(")
+    return _ALIAS.sub(lambda found: _SPELLINGS[found[1]].format(_name(found)), spelt)
 
 
 def in_formula(name: str) -> str:
@@ -65,6 +68,8 @@ def hide_awkward_names(text: str) -> str:
     def hidden(piece: re.Match[str]) -> str:
         if piece["quoted"]:
             return f" {alias(piece['quoted'], 'quoted')} "
+        if piece["as_factor"]:
+            return AS_FACTOR
         word = piece["bare"] or ""
         is_statement_word = keyword.iskeyword(word) and word not in _EXPRESSION_WORDS
         return alias(word) if is_statement_word or not word.isascii() or is_alias(word) else piece[0]

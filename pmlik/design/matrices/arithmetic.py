@@ -6,13 +6,14 @@ Outside I(), the operators combine sets of terms. So x**2, x*x and x - z are all
 import ast
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from formulaic.parser import DefaultFormulaParser
 
 from pmlik.design.matrices import aliases
 from pmlik.design.matrices.formula import split_formula
-from pmlik.design.matrices.terms import UNREADABLE, aliased, is_code, is_column, is_intercept, tokens_of
+from pmlik.design.matrices.terms import DOT, UNREADABLE, aliased, is_code, is_column, is_intercept, tokens_of
 from pmlik.errors import InputError
 
 _POWERS, _PRODUCTS = ("**", "^"), ("*", ":", "/")
@@ -40,10 +41,15 @@ def refuse_division(text: str, factors: Collection[str]) -> None:
 
 
 def _operations(node: Any) -> Iterator[Any]:
-    if _is_operation(node):
-        yield node
-        for operand in node.args:
-            yield from _operations(operand)
+    return filter(_is_operation, _nodes(node))
+
+
+def _nodes(root: Any) -> Iterator[Any]:
+    """Each before its operands. A sum is as deep as it is long, which may be too deep to recurse."""
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.args) if _is_operation(node) else ()
 
 
 @lru_cache(maxsize=256)
@@ -60,7 +66,8 @@ def _response_problem(text: str) -> str | None:
 @lru_cache(maxsize=256)
 def _problem(text: str) -> str | None:
     try:
-        return next(_problems(DefaultFormulaParser().get_ast(aliased(text))), None)
+        nodes = list(_nodes(DefaultFormulaParser().get_ast(aliased(text))))
+        return next(chain(*map(_power_problems, nodes), *map(_other_problems, reversed(nodes))), None)
     except UNREADABLE:
         return None  # parsing says why
 
@@ -69,23 +76,23 @@ def _is_operation(node: Any) -> bool:
     return hasattr(node, "operator")
 
 
-def _problems(node: Any) -> Iterator[str]:
+def _power_problems(node: Any) -> Iterator[str]:
     if not _is_operation(node):
         yield from _carets(node.token) if node.kind.value == "python" else ()
+    elif (symbol := node.operator.symbol) in _POWERS and not _crosses_terms(*node.args):
+        yield f"Outside I(), {symbol} crosses the terms of a sum, and takes no power. Write {_in_code(node)}."
+
+
+def _other_problems(node: Any) -> Iterator[str]:
+    if not _is_operation(node) or len(node.args) != 2:
         return
     symbol = node.operator.symbol
-    if symbol in _POWERS and not _crosses_terms(*node.args):
-        yield f"Outside I(), {symbol} crosses the terms of a sum, and takes no power. Write {_in_code(node)}."
-    for operand in node.args:
-        yield from _problems(operand)
-    if len(node.args) != 2:
-        return
     left, right = node.args
     if symbol in _PRODUCTS and (repeated := _repeated(left, right)):
         yield f"A term crossed with itself is only that term. For its square, write {_shown(f'I({repeated}**2)')}."
     if symbol in ("*", "/") and not (_variables(left) and _variables(right)):
         yield f"Outside I(), {symbol} combines terms, and does no arithmetic. Write {_in_code(node)}."
-    if symbol == "-" and _removes_nothing(left, right):
+    if symbol == "-" and not _has_dot(left) and _removes_nothing(left, right):
         subtracted = _shown(f"I(... - {_python(right)})")
         yield f"Outside I(), - removes a term, and that one is not there. To subtract, write {subtracted}."
 
@@ -104,16 +111,20 @@ def _terms(node: Any) -> list[Any]:
     return list(getattr(terms, "root", terms))
 
 
+def _has_dot(node: Any) -> bool:
+    return any(not _is_operation(part) and part.token == aliases.alias(DOT) for part in _nodes(node))
+
+
 def _crosses_terms(base: Any, exponent: Any) -> bool:
     """As (a + b)**2 does, which is a + b + a:b."""
     is_whole = not _is_operation(exponent) and exponent.token.isdigit()
-    return is_whole and len(_variables(base)) > 1
+    return is_whole and (len(_variables(base)) > 1 or _has_dot(base))
 
 
 def _repeated(left: Any, right: Any) -> str | None:
     """A factor on both sides of a product. Two sums may overlap, as that is a way to list interactions."""
     sides = _variables(left), _variables(right)
-    if all(len(side) > 1 for side in sides):
+    if all(len(side) > 1 for side in sides) or _has_dot(left) or _has_dot(right):
         return None
     first, second = ([factor for factors in side for factor in factors] for side in sides)
     return next((f"({factor})" for factor in first if factor in second), None)

@@ -21,20 +21,22 @@ from pmlik.design.columns import frames
 from pmlik.design.matrices.aliases import columns_by_alias, written
 from pmlik.design.matrices.arithmetic import refuse_division
 from pmlik.design.matrices.factors import require_factor
+from pmlik.design.matrices.functions import FUNCTIONS
 from pmlik.design.matrices.rowwise import reading_other_rows
+from pmlik.design.matrices.splines import centring_state
 from pmlik.design.matrices.terms import (
+    FACTOR_MAKERS,
     factor_text,
     factors_of,
     inspect_factor,
     is_column,
     is_intercept,
+    outer_call,
     parse_terms,
     term_name,
 )
 from pmlik.errors import InputError, choices_for
 from pmlik.parallel import parallel_map
-
-_FUNCTIONS = {name: getattr(np, name) for name in ("cos", "log1p", "maximum", "minimum", "sin", "sqrt")}
 
 
 @dataclass(frozen=True)
@@ -95,20 +97,29 @@ class Encoder:
             raise depends_on_other_rows(culprit, "on new rows")
         return digest
 
-    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame]) -> Encoder:
+    def _first_state(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """What transforms start from. Once the terms are known, their state is settled."""
+
+        def is_categorical(factor: Any) -> bool:
+            is_text = is_column(factor) and frames.is_text(frame[written(factor.expr)])
+            return is_text or outer_call(factor, FACTOR_MAKERS) is not None
+
+        return {**({} if self.terms else centring_state(parse_terms(self.text), is_categorical)), **self.state}
+
+    def with_state(self, fetch: Callable[[list[str]], pd.DataFrame], example: pd.DataFrame) -> Encoder:
         """With the state of each transform learnt from its own columns, which ``fetch`` supplies."""
-        state: dict[str, Any] = {}
+        first, state = self._first_state(example), dict[str, Any]()
         for factor in dict.fromkeys(factor for term in parse_terms(self.text) for factor in term.factors):
             if (found := inspect_factor(factor)).transforms:
-                state |= Encoder(f"0 + {factor_text(factor)}").encode(fetch(list(found.columns)))[0].state
+                state |= Encoder(f"0 + {factor_text(factor)}", state=first).encode(fetch(list(found.columns)))[0].state
         return replace(self, state=state)
 
-    def _plain_terms(self, frame: pd.DataFrame) -> list[Any]:
+    def _plain_terms(self, frame: pd.DataFrame) -> set[Any]:
         """A numeric column that no other term uses needs nothing from formulaic, which is slower."""
         terms = parse_terms(self.text)
         uses = Counter(factor for term in terms for factor in term.factors)
         alone = [term for term in terms if len(term.factors) == 1 and uses[term.factors[0]] == 1]
-        return [term for term in alone if is_column(term.factors[0]) and not self._is_factor(term_name(term), frame)]
+        return {term for term in alone if is_column(term.factors[0]) and not self._is_factor(term_name(term), frame)}
 
     def _is_factor(self, name: str, frame: pd.DataFrame) -> bool:
         """For a column that a term names outright. It stays what it was in the first data."""
@@ -154,14 +165,14 @@ class Encoder:
             formulaic.SimpleFormula(terms),
             na_action="ignore",
             output="numpy",
-            transform_state=copy.deepcopy(_by_code(transforms, self.state)),
+            transform_state=copy.deepcopy(_by_code(transforms, self._first_state(frame))),
             encoder_state={
                 code: (categorical, {"categories": list(known)}) for code, known in _by_code(codes, self.levels).items()
             },
         )
         try:
             with warnings.catch_warnings(action="error", category=DataMismatchWarning), np.errstate(all="ignore"):
-                matrix = spec.get_model_matrix(pd.DataFrame(data, copy=False), context=_FUNCTIONS)
+                matrix = spec.get_model_matrix(pd.DataFrame(data, copy=False), context=FUNCTIONS)
             values = np.asarray(matrix, dtype=float).T
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
             raise InputError(f"Cannot evaluate the formula {self.text!r}: {written(str(error))}") from None
@@ -201,7 +212,8 @@ def _by_code(codes: Sequence[str], by_name: Mapping[str, Any]) -> dict[str, Any]
 def _check_size(terms: Sequence[Any], prepared: Mapping[str, Any], rows: int) -> None:
     def width(factor: Any) -> int:
         found = inspect_factor(factor)
-        names = [n for n in found.columns if isinstance(prepared[n], pd.Categorical) or "C" in found.functions]
+        makes_factor = not FACTOR_MAKERS.isdisjoint(found.functions)
+        names = [n for n in found.columns if isinstance(prepared[n], pd.Categorical) or makes_factor]
         counts = [len(pd.unique(prepared[name])) for name in names] if "I" not in found.functions else []
         for name, count in zip(names, counts, strict=False):
             limits.require(count, limits.LEVELS, f"levels of {name!r}", f"For groups, write (1|{name}).")

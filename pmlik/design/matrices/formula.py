@@ -6,7 +6,17 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pmlik.design.matrices.aliases import column_of
-from pmlik.design.matrices.terms import Factor, factors_of, is_column, is_intercept, parse_terms, term_text
+from pmlik.design.matrices.offsets import offsets_in
+from pmlik.design.matrices.terms import (
+    Factor,
+    factors_of,
+    holds_dot,
+    is_column,
+    is_intercept,
+    parse_terms,
+    plain_factor_of,
+    term_text,
+)
 from pmlik.errors import InputError
 
 
@@ -69,17 +79,24 @@ def split_formula(text: Any) -> WrittenFormula:
     return WrittenFormula(sides[0] or None if len(sides) == 2 else None, " + ".join(terms) or "1", tuple(groups))
 
 
+def _grouping_column(factor: Any) -> str:
+    return column_of(factor.expr) if is_column(factor) else plain_factor_of(factor) or ""
+
+
 def _group_terms(group: WrittenGroup) -> list[tuple[str, tuple[str, ...]]]:
+    if holds_dot(group.effects) or holds_dot(group.grouping) or offsets_in(group.effects):
+        raise InputError(f"A group term can hold neither . nor an offset, as ({group.effects}|{group.grouping}) does.")
     sides = [group.effects]
     if group.independent:
         sides = ["1" if is_intercept(term) else f"0 + {term_text(term)}" for term in parse_terms(group.effects)]
     groupings = parse_terms(f"0 + {group.grouping}")
-    if not groupings or not all(is_column(factor) for term in groupings for factor in term.factors):
+    names = [[_grouping_column(factor) for factor in term.factors] for term in groupings]
+    if not groupings or not all(map(all, names)):
         raise InputError(f"A group must be named by columns, as in (1|g) or (1|a/b), not by {group.grouping!r}.")
-    return [(side, tuple(column_of(factor.expr) for factor in term.factors)) for term in groupings for side in sides]
+    return [(side, tuple(by)) for by in names for side in sides]
 
 
 def parse_formula(text: Any) -> Formula:
     response, terms, groups = split_formula(text)
-    parse_terms(terms)
+    offsets_in(terms)  # refuses what cannot be read
     return Formula(response, terms, tuple(term for group in groups for term in _group_terms(group)))

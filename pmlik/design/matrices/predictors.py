@@ -14,6 +14,8 @@ from pmlik.design.columns.response import Table
 from pmlik.design.fixed import addressed_to, entries_of, settled
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.names import Namespace
+from pmlik.design.matrices.offsets import offsets_in
+from pmlik.design.matrices.terms import term_name
 from pmlik.domains import POSITIVE, Correlations
 from pmlik.errors import InputError
 from pmlik.families.links import Link
@@ -116,7 +118,7 @@ class Predictor:
 
     @cached_property
     def terms(self) -> list[Variable]:
-        """A variable for each term, fixed or not, in the order of the encoder's columns."""
+        """A variable for each term, whether free, fixed or an offset, in the order of the encoder's columns."""
         variables = []
         by_outcome = {self.names.dimension("outcome"): self.outcomes} if self.outcomes else {}
         for term, labels in self.encoder.terms.items():
@@ -130,9 +132,22 @@ class Predictor:
         return f"{self.prefix}Intercept"
 
     @cached_property
+    def offsets(self) -> list[str]:
+        """Those of its `terms` that have no coefficient, by name."""
+        return [self.names.coefficient(self.prefix + term_name(term)) for term in offsets_in(self.encoder.text)]
+
+    @property
+    def fixable(self) -> list[Variable]:
+        return [term for term in self.terms if term.name not in self.offsets]
+
+    @cached_property
     def _held(self) -> dict[str, np.ndarray]:
         """For each term, the fixed coefficient of each of its columns; NaN where that is free."""
-        known = {**({} if self.has_intercept else {self.intercept: 0.0}), **self.fixed}
+        known = {
+            **({} if self.has_intercept else {self.intercept: 0.0}),
+            **self.fixed,
+            **dict.fromkeys(self.offsets, 1.0),
+        }
         return {term.name: entries_of(term, known)[:: self.width] for term in self.terms}
 
     @cached_property
@@ -162,7 +177,9 @@ class Predictor:
         return learnt, table | {f"X:{self.parameter}": matrix if is_free.all() else matrix[is_free]}
 
     def _own(self, fixed: Mapping[str, Any]) -> Values:
-        if not (own := addressed_to(self.terms, fixed)):
+        for term in (term for term in self.terms if term.name in self.offsets and term.shape):
+            raise InputError(f"{term.name} must be one column of numbers, in a regression with one linear predictor.")
+        if not (own := addressed_to(self.fixable, fixed)):
             return {}
         if self.outcomes:
             raise InputError("A categorical regression's coefficients cannot be fixed. Give them narrow priors.")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.design.matrices import aliases
-from pmlik.design.matrices.terms import STATEFUL, inspect_code, is_code, parse_terms
+from pmlik.design.matrices.terms import FACTOR_MAKERS, STATEFUL, inspect_code, is_code, parse_terms
 
 
 def _names(prefix: str, words: str) -> frozenset[str]:
@@ -25,7 +25,7 @@ _UFUNCS = frozenset(
 # Every argument of these is a value for each row, or one for all. A method's name starts with its dot.
 _ELEMENTWISE = (
     _UFUNCS
-    | _names("", "I abs cos exp exp2 exp10 log log10 log1p log2 maximum minimum pow round sin sqrt")
+    | _names("", "I offset abs cos exp exp2 exp10 log log10 log1p log2 maximum minimum pow round sin sqrt")
     | _names("np.", "around array asarray clip float64 int64 isclose nan_to_num round sinc")
     | _names(".", "abs add astype between clip div eq fillna floordiv ge gt isna le lt mask mod mul ne notna")
     | _names(".", "pow round sub to_numpy truediv where")
@@ -33,7 +33,8 @@ _ELEMENTWISE = (
 # The first argument of these is a value for each row, and the rest are settings such as a list of levels.
 _WITH_SETTINGS = (
     STATEFUL
-    | _names("", "C hashed")
+    | FACTOR_MAKERS
+    | _names("", "hashed")
     | _names("np.", "digitize interp isin")
     | _names(".", "isin map replace")
     | _names(".str.", "contains endswith fullmatch len lower match replace slice startswith strip upper")

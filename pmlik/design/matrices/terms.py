@@ -4,7 +4,7 @@ A factor's ``expr`` holds aliases in place of columns. `term_name` and `written`
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -20,8 +20,11 @@ from pmlik.internals import tokenize
 STATEFUL = frozenset({"bs", "cc", "center", "cr", "cs", "poly", "scale", "standardize"})
 _MATH = frozenset({"abs", "cos", "exp", "log", "log10", "log1p", "log2", "maximum", "minimum", "sin", "sqrt"})
 _CONTRASTS = frozenset({"contr.treatment", "contr.sum", "contr.helmert", "contr.diff", "contr.poly"})
+FACTOR_MAKERS = frozenset({"C", "factor", aliases.AS_FACTOR})
+_OTHERS = FACTOR_MAKERS | {"I", "Treatment", "c", "np.pi", "offset"}
 # What a stored formula may name besides columns; docs/formulas.md lists them.
-DOCUMENTED = STATEFUL | _MATH | _CONTRASTS | {"C", "I", "Treatment", "np.pi"} | {f"np.{f}" for f in _MATH}
+DOCUMENTED = STATEFUL | _MATH | _CONTRASTS | _OTHERS | {f"np.{f}" for f in _MATH}
+DOT = "."  # until it is spelt out, it is read as a column of this name
 _PLAIN_SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword)
 _OPERATORS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load)
 # formulaic lets these escape from some malformed formulas, such as an empty power.
@@ -30,7 +33,7 @@ UNREADABLE = (FormulaicError, SyntaxError, KeyError, StopIteration, TypeError, V
 
 @dataclass(frozen=True)
 class Factor:
-    """What one factor of a term reads and calls. ``levelled`` columns are wrapped in ``C()``.
+    """What one factor of a term reads and calls. ``levelled`` columns are wrapped in ``C()`` or ``factor()``.
 
     ``transforms`` holds the code of each call that remembers its first data.
     """
@@ -68,7 +71,7 @@ def _functions(node: ast.AST) -> Iterator[str]:
 @lru_cache(maxsize=4096)
 def inspect_code(code: str) -> Factor:
     columns = dict.fromkeys(aliases.columns_by_alias(code).values())
-    wrapped = [call.args[0] for call in _calls(code) if ast.unparse(call.func) == "C" and call.args]
+    wrapped = [call.args[0] for call in _calls(code) if ast.unparse(call.func) in FACTOR_MAKERS and call.args]
     levelled = [aliases.column_of(node.id) for node in wrapped if isinstance(node, ast.Name)]
     functions = map(written, _functions(ast.parse(code, mode="eval")))
     return Factor(tuple(columns), tuple(levelled), tuple(functions), transforms_in(code))
@@ -86,6 +89,20 @@ def inspect_factor(factor: Any) -> Factor:
     return inspect_code(factor.expr) if is_column(factor) or is_code(factor) else Factor(())
 
 
+def outer_call(factor: Any, functions: Collection[str]) -> ast.Call | None:
+    """The call that a factor consists of, if it is to one of these."""
+    node = ast.parse(factor.expr, mode="eval").body if is_code(factor) else None
+    return node if isinstance(node, ast.Call) and ast.unparse(node.func) in functions else None
+
+
+def plain_factor_of(factor: Any) -> str | None:
+    """The column g, if the factor is ``factor(g)`` or the like, with no other argument."""
+    match outer_call(factor, FACTOR_MAKERS):
+        case ast.Call(_, [ast.Name(name)], []):
+            return aliases.column_of(name)
+    return None
+
+
 def tokens_of(text: str) -> list[Any]:
     tokens = list(tokenize(text))
     # formulaic evaluates parts of a left side while it parses, before a stored formula could be checked.
@@ -98,6 +115,8 @@ def _aliased_token(token: Any) -> str:
     match token.kind.value:
         case "name":
             return aliases.alias(aliases.column_of(token.token))
+        case "value" if token.token == DOT:
+            return aliases.alias(DOT)
         case "python":
             return f"{{{aliases.hide_columns(token.token)}}}"
         case "operator" if token.token.isalpha():
@@ -108,6 +127,32 @@ def _aliased_token(token: Any) -> str:
 def aliased(text: str) -> str:
     """The right side of a formula, with an alias for every column."""
     return " ".join(map(_aliased_token, tokens_of(aliases.hide_awkward_names(text))))
+
+
+def _is_dot(token: Any) -> bool:
+    return bool(token.kind.value == "value" and token.token == DOT)
+
+
+def holds_dot(text: str) -> bool:
+    try:
+        return DOT in text and any(map(_is_dot, tokens_of(aliases.hide_awkward_names(text))))
+    except UNREADABLE:
+        return False  # parsing says why
+
+
+def columns_in(text: str) -> set[str]:
+    """All that a right side names, even in terms that it removes."""
+    return set(aliases.columns_by_alias(aliased(text)).values())
+
+
+def with_dot_as(text: str, terms: str) -> str:
+    tokens = tokens_of(aliases.hide_awkward_names(text))
+    return " ".join(f"({terms})" if _is_dot(token) else _written_token(token) for token in tokens)
+
+
+def _written_token(token: Any) -> str:
+    code = _aliased_token(token)
+    return aliases.in_formula(aliases.column_of(code)) if token.kind.value == "name" else written(code)
 
 
 def unreadable(text: str, error: Exception) -> InputError:
