@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
+from pytensor.gradient import zero_grad
 from pytensor.graph.traversal import toposort
 
 from pmlik.algebra.expression import MINUS_INFINITY, ZERO, Expr, call, constant, elementwise, log_sum_exp, truth, walk
@@ -193,6 +194,7 @@ _IN_PYTENSOR: dict[str, Callable[..., Any]] = {
     "div": pt.true_div,
     "log_erfc": lambda x: pt.switch(x > 0, pt.log(pt.erfcx(x)) - x**2, pt.log(pt.erfc(pt.minimum(x, 0)))),
     "erfc_hazard": lambda x: 2 / np.sqrt(np.pi) / pt.erfcx(x),
+    "hold": zero_grad,
     "absolute": pt.abs,
     "and": pt.and_,
     "or": pt.or_,

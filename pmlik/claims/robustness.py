@@ -134,8 +134,11 @@ class Robustness:
         """The two tables, with their titles and notes."""
         meaning = f"mean, low and high are those of {self.quantity}, with a 95% interval."
         tipping = "Tipping points: the nearest values at which the verdict changes"
+        title = f"The claim {self.claim} holds at a probability of {self.prob:g}"
+        if self.tipping.empty:
+            return [Summary.of(self.table, title, [meaning, *self.notes])]
         return [
-            Summary.of(self.table, f"The claim {self.claim} holds at a probability of {self.prob:g}", [meaning]),
+            Summary.of(self.table, title, [meaning]),
             Summary.of(self.tipping, tipping, ["NaN means that there is none from lowest to highest.", *self.notes]),
         ]
 

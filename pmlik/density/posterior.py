@@ -76,6 +76,10 @@ class Posterior(CachesStayBehind):
         return found
 
     @property
+    def is_jeffreys(self) -> bool:
+        return any(term.prior and term.prior.is_jeffreys for term in self.top_level.values())
+
+    @property
     def default_keys(self) -> list[str]:
         """Those of `stated` that the user did not state."""
         terms = self.top_level

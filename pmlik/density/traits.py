@@ -10,6 +10,8 @@ import numpy as np
 from pmlik.errors import ParameterError
 from pmlik.parameters import Values
 
+FOR_SEPARATION = "With priors='jeffreys' the posterior is proper and the MAP is finite, as Firth's estimate is."
+
 
 class Modes(Enum):
     """Where a search has to look, from the most known to the least."""
@@ -157,6 +159,8 @@ class Traits:
         The observations at which a parameter's range ends.
     has_moving_support
         Some parameter values make an observation impossible, and the coordinates do not keep away from them.
+    may_separate
+        A predictor can separate the outcomes, and Jeffreys' prior is to be had as the remedy.
     propriety, dispersion
         None where nothing is known of the first, or there is none of the second.
     """
@@ -176,6 +180,7 @@ class Traits:
     symmetries_known: bool = False
     support_edges: Sequence[float] = ()
     has_moving_support: bool = False
+    may_separate: bool = False
     propriety: Propriety | None = None
     dispersion: Dispersion | None = None
 

@@ -15,7 +15,8 @@ from pmlik.density.marginal import Marginal, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.density.quantities import Quantities
 from pmlik.density.restriction import restriction_of
-from pmlik.errors import FitError, InputError, warn
+from pmlik.density.rows.hierarchy import Hierarchy
+from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.datasets import dataset
 from pmlik.inference.integration import describe_rule
 from pmlik.inference.intervals.adjustment import Adjustment, Degrees, Proportional, Unadjusted, adjustment_for
@@ -36,6 +37,10 @@ type Critic = Callable[["Estimate"], str | None]
 _REML = (
     "The coefficients are integrated out too (REML), so the log-likelihood, AIC and BIC compare only with "
     "those of other REML fits that have the very same fixed terms."
+)
+_BELOW_HYPERPARAMETERS = (
+    "{} are integrated out by Laplace's method, and shown at their modes given the rest. "
+    "Their errors allow for those of the hyperparameters."
 )
 _IN_STEPS = "A quantile itself has an interval; for a function of one, use sample()."
 _WITHIN_REACH = 0.98  # of an interval's cut-off; a maximum any nearer to it would add only a sliver
@@ -169,7 +174,7 @@ class Estimate:
 
     @cached_property
     def derived(self) -> pd.DataFrame:
-        """The quantities from `Model.derive`, Deterministics, and group effects at their conditional modes.
+        """The quantities from `Model.derive`, Deterministics, and what was integrated out, at its conditional mode.
 
         A group effect's ``se`` is conditional on the parameters, as lme4's is. The others' are by the delta method.
         """
@@ -180,7 +185,13 @@ class Estimate:
             rest.update(self.table.loc[list(likelihood.shown)])
         else:
             rest = self._by_delta_method(quantities)
-        return pd.concat([self.table.loc[labels_of(self.posterior.definitions.variables)], rest])
+        return pd.concat([self.table.loc[[*labels_of(self.posterior.definitions.variables), *self._integrated]], rest])
+
+    @property
+    def _integrated(self) -> list[str]:
+        """The labels whose priors name a hyperparameter."""
+        priors = self.posterior.priors
+        return self.posterior.parameters.depending_on(priors.places) if isinstance(priors, Hierarchy) else []
 
     @property
     def runners_up(self) -> pd.DataFrame:
@@ -305,8 +316,9 @@ class Estimate:
 
     @property
     def integration(self) -> str | None:
-        """A sentence on how any group effects were integrated out."""
-        return describe_rule(self.posterior, self.validity.integration_error)
+        """Sentences on how any group effects, and whatever depends on a hyperparameter, were integrated out."""
+        below = _BELOW_HYPERPARAMETERS.format(listing(self._integrated)) if self._integrated else None
+        return " ".join(filter(None, [describe_rule(self.posterior, self.validity.integration_error), below])) or None
 
     @property
     def checks(self) -> list[str]:

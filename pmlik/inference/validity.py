@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmlik.density.posterior import Posterior
-from pmlik.density.traits import Kinks, Modes
+from pmlik.density.traits import FOR_SEPARATION, Kinks, Modes
 from pmlik.errors import listing
 from pmlik.inference.modes.edges import Labelled
 from pmlik.inference.modes.search import Search
@@ -40,6 +40,8 @@ class Validity:
         Why the density is higher somewhere that is not a regular maximum, if that was not to be expected.
     integration_error
         The most that the rule for group effects moves an estimate, in standard errors; None if it was not measured.
+    is_separated
+        A predictor separates the outcomes, which Jeffreys' prior would mend.
     """
 
     boundary: tuple[str, ...]
@@ -54,6 +56,7 @@ class Validity:
     rugged: int
     above: str | None
     integration_error: float | None = None
+    is_separated: bool = False
 
     @classmethod
     def of(cls, posterior: Posterior, search: Search, found: Labelled) -> Self:
@@ -72,6 +75,7 @@ class Validity:
             rugged=search.heights if search.heights > _MOST_HEIGHTS and traits.modes is Modes.ANYWHERE else 0,
             above=str(search.set_aside[0]) if search.set_aside and not traits.always_unbounded else None,
             integration_error=search.integration_error,
+            is_separated=traits.may_separate and bool(np.isinf(found.values).any()),
         )
 
     def warnings(self, kind: str, params: pd.Series) -> list[str]:
@@ -81,6 +85,8 @@ class Validity:
             notes.append(
                 f"The {kind} is a limit on the edge of the domain: {limits}. It has no standard error there; "
                 "use interval() for a one-sided limit, or a prior to keep it inside."
+                + f" A predictor separates the outcomes. {FOR_SEPARATION}"
+                * self.is_separated
             )
         if self.undetermined:
             notes.append(f"At that limit the data does not determine {listing(self.undetermined)} (NaN).")

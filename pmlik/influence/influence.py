@@ -48,7 +48,9 @@ def add_conflict(found: Measures, marginals: Sequence[MarginalPrior | None]) -> 
         found.undefined("conflict_p", in_hierarchy, "it is part of a hierarchy, which the MLE does not have")
         defaults += in_hierarchy
     improper = [label for label, m in zip(labels, marginals, strict=False) if m is None and label not in defaults]
-    found.undefined("conflict_p", improper, "the prior is improper")
+    found.undefined(
+        "conflict_p", improper, "it has no prior of its own" if posterior.is_jeffreys else "the prior is improper"
+    )
     others = [name for name in posterior.top_level if name not in constant_priors(posterior)]
     is_flat = np.isin(labels, posterior.parameters.under(constant_priors(posterior)))
     is_flat &= ~np.isin(labels, [*defaults, *improper, *posterior.parameters.under(others)])

@@ -20,6 +20,7 @@ from pmlik.influence.reference import FlatReference, OnData, Reference, Referenc
 from pmlik.influence.shift import Shift, cut_off, measure_shift, reference_draws
 from pmlik.influence.weight import constant_priors, measure_weight
 from pmlik.influence.widening import WIDENING
+from pmlik.priors.labelled import ByLabel
 
 DRAWS, CHAINS = 1300, 4  # about 4,000 effective; held fixed, as power-scaling depends on it
 _BATCHES = 2 * CHAINS  # for a Monte Carlo error
@@ -62,6 +63,14 @@ class Measures:
         return "; ".join(dict.fromkeys(self.reasons[label]))
 
 
+def _held_by(posterior: Posterior, names: list[str]) -> list[str]:
+    """The labels under those priors, but for any whose own prior is plainly smooth and unbounded."""
+    priors = [prior for name in names if isinstance(prior := posterior.top_level[name].prior, ByLabel)]
+    pieces = (pair for prior in priors for pair in zip(prior.variable.labels, prior.pieces, strict=True))
+    plain = {label for label, piece in pieces if piece.name in ("Normal", "Flat") and np.isinf(piece.support).all()}
+    return [label for label in posterior.reported.under(names) if label not in plain]
+
+
 def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
     if found.search is None:
         found.undefined("weight", found.labels, "the posterior has no mode to measure it at")
@@ -72,8 +81,8 @@ def _add_weight(found: Measures, posterior: Posterior, cut: list[str]) -> None:
             "weight", np.array(found.labels)[share < -_ROUNDING], "the prior curves the wrong way at the mode"
         )
         kinked = [name for name, term in posterior.top_level.items() if term.kinked]
-        found.undefined("weight", posterior.reported.under(kinked), "the prior has a kink")
-        found.undefined("weight", posterior.reported.under(cut), "the prior cuts off the posterior")
+        found.undefined("weight", _held_by(posterior, kinked), "the prior has a kink")
+        found.undefined("weight", _held_by(posterior, cut), "the prior cuts off the posterior")
         found.undefined("weight", posterior.definitions.stepped, "it moves in steps")
         found.undefined("weight", posterior.conditional_labels, "it depends on latent effects")
     likelihood, weight = posterior.likelihood, found.columns["weight"]

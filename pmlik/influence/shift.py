@@ -14,6 +14,7 @@ from pmlik.inference.sampling.draws import Draws, Weighted
 from pmlik.inference.sampling.job import Job
 from pmlik.influence.reference import Reference, log_ratios
 from pmlik.parameters import Values
+from pmlik.priors.prior import JEFFREYS
 
 LEAST_EFFECTIVE = 100  # draws of a reference that is sampled
 _HOPELESS_DIVERGENCES = 0.02  # of the draws; a longer run would not mend what they show
@@ -74,7 +75,8 @@ def _widths(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
     """To first order each prior moves a label by their covariance. One that cuts the posterior off comes first."""
-    names, pulls = ["", *ratios], np.zeros((1 + len(ratios), scores.shape[1]))
+    names = ["", *("" if name == JEFFREYS.name else name for name in ratios)]  # that is no one parameter's
+    pulls = np.zeros((1 + len(ratios), scores.shape[1]))
     for at, (name, ratio) in enumerate(ratios.items(), 1):
         if name in cut:
             pulls[at] = np.inf

@@ -137,7 +137,7 @@ class Washout:
         labels, rows = self.whole.labels, np.full((len(self.sizes), 6, len(self.whole.labels)), np.nan)
         for n, (draws, mle) in self._fitted.items():
             row, mode = rows[np.searchsorted(self.sizes, n)], Maximiser.of("MAP", draws.posterior).attempt()
-            row[:2] = np.nan if isinstance(mle, FitError) else mle.table.T
+            row[:2] = np.nan if isinstance(mle, FitError) else mle.table.reindex(labels).T
             row[2] = np.nan if isinstance(mode, FitError) else mode.table["estimate"]
             row[3:] = draws.labelled.mean(axis=0), *np.quantile(draws.labelled, tails(0.95), axis=0)
         names = ("mle", "mle_se", "map", "mean", "low", "high")

@@ -49,6 +49,7 @@ def measure_weight(posterior: Posterior, mode: Mode) -> Weight:
     by_coordinate = (slopes @ mode.basis.T) * np.linalg.solve(mode.basis.T, pulls.T).T
     places = {name: index.ravel() for name, index in posterior.space.index.items()}
     parts = np.array([by_coordinate[:, index].sum(axis=1) for index in places.values()])
-    supplier = np.array(list(places))[parts.argmax(axis=0)] if len(places) > 1 else np.full(len(slopes), "")
+    has_several = len(places) > 1 and not posterior.is_jeffreys
+    supplier = np.array(list(places))[parts.argmax(axis=0)] if has_several else np.full(len(slopes), "")
     with np.errstate(invalid="ignore"):
         return Weight((pulls * slopes).sum(axis=1) / (slopes**2).sum(axis=1), supplier)

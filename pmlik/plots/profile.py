@@ -46,7 +46,7 @@ def plot_profile(fits: Estimate | Sequence[Estimate], var_names: Names = None, p
     labels, note = choose(var_names, pulls(fits), 6, why)
     figure, axes = panels(len(labels), height=2.3)
     for each, label in zip(axes, labels, strict=True):
-        for fit in fits:
+        for fit in (fit for fit in fits if label in fit.table.index):  # an MLE has no hyperparameters
             each.plot(profile_drops(fit, label, 25), color=COLOURS[fit.kind], label=_NAMES[fit.kind])
             mark(each, fit.kind, fit.table.loc[label, "estimate"], 0)
         draw_cutoff(each, prob)

@@ -90,6 +90,8 @@ def read_pymc(given: Any, name: str) -> Prior:
         raise InputError(f"The prior for {name} must be text, or a PyMC or PreliZ distribution, not {given!r}.")
     if given.name or not given.type.dtype.startswith("float"):
         raise InputError(f"The prior for {name} must be continuous and unnamed, as in pm.Normal.dist(0, 1).")
+    if type(given.owner.op).__name__ == "CensoredRV":
+        raise InputError(f"The prior for {name} cannot be Censored, which has no density at its ends. Use Truncated.")
     if _is_conditional(given):
         raise InputError(
             f"The prior for {name} depends on a random variable. Write it as text that names a hyperparameter, "

@@ -55,11 +55,6 @@ class ByLabel(Prior):
     def centre(self) -> Any:
         return self._stacked([piece.centre for piece in self.pieces])
 
-    @cached_property
-    def peaks(self) -> list[Any]:
-        each = [[np.nan] if piece.flat else piece.peaks for piece in self.pieces]
-        return [self._stacked([own[at % len(own)] for own in each]) for at in range(max(map(len, each)))]
-
     def merged(self) -> Prior | None:
         """As one prior whose arguments are arrays, if the entries differ in nothing else."""
         first = self.pieces[0]

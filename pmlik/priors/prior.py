@@ -263,7 +263,7 @@ class Prior:
             *(["at the covariate means"] if self.centred else []),
             *(["[default]"] if self.default else []),
         ]
-        shown = self.text(_short) if self.opaque is None else self.name
+        shown = self.text(_short) if self.opaque is None and not self.is_jeffreys else self.name
         return " ".join([shown, *notes])
 
 

@@ -47,7 +47,7 @@ class Addressees:
         return suit(prior, Variable(key, domain=Domain() if variable.domain.joint else variable.domain))
 
     def _key(self, given: Any, named: Collection[str]) -> str:
-        key = given if given in named else match(given, [*self._by_key, *self.fixed])
+        key = match(given, [*self._by_key, *self.fixed, *sorted(named)])
         if key in self.fixed:
             raise InputError(f"{key} is fixed, so it cannot have a prior.")
         return key

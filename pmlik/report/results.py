@@ -87,7 +87,7 @@ def likelihood_section(analysis: Analysis) -> Section:
         why = "For this model they would take minutes. plot_likelihood and plot_profile draw them."
         return Section("likelihood", title, [Skipped("The likelihood and its profiles", why)])
     pictures = [picture("The likelihood", plots.plot_likelihood, model)]
-    parameters = analysis.comparison.posterior.posterior.parameters.labels
+    parameters = model.source.mle.posterior.parameters.labels
     if len(parameters) > 1:
         most_affected = next(label for label in analysis.order if label in parameters)
         pictures.append(picture("The likelihood curve", plots.plot_likelihood, model, most_affected))

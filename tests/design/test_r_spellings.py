@@ -81,7 +81,8 @@ def test_successes_and_failures(left, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "left", ["Surv(time, status)", "Surv(time, status == 2)", "Surv(event=dead, time=time)", "Surv(time, end == 'died')"]
+    "left",
+    ["Surv(time, status)", "Surv(time, status == 2)", "Surv(event=dead, time=time)", "Surv(time, end == 'died')"],
 )
 def test_codings_of_events(left, tmp_path):
     rows = ROWS.assign(dead=OBSERVED == 1, end=np.where(OBSERVED, "died", "left"))

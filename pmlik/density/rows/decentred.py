@@ -5,10 +5,11 @@ the parents move from the anchor, a direction's mean and sd then follow as they 
 anchor the map is the identity to first order, so the marginal's modes serve for the target too.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,14 +21,22 @@ from pmlik.density.rows.hyperparameters import Member
 from pmlik.density.target import BatchTarget, Cost, Local, Target, defined
 from pmlik.density.traits import Kinks
 from pmlik.domains import REAL
-from pmlik.parameters import Variable
+from pmlik.parameters import Values, Variable
 from pmlik.priors.prior import SPREADS
 
-_STEP = 1e-6  # of a parent's sd, for the map's slope in it
 _GUIDING_WIDTH = 1.0  # a kink in the rows' density, rounded this far, has about the curvature of the density at large
 
 
-@dataclass(frozen=True)
+class _Moments(NamedTuple):
+    """Of y, with its ``sd`` as a multiple of that at the anchor; and the prior's ``share`` of it and its ``centre``."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    share: np.ndarray
+    centre: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class _Family:
     """Coefficients at ``places``. ``inverse`` takes them to y, whose prior precision at the anchor is 1.
 
@@ -45,14 +54,24 @@ class _Family:
     power: float
     location: str | None
 
-    def at(self, parents: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of y, and its sd as a multiple of that at the anchor. The anchor's parents come first."""
+    def at(self, parents: Values) -> _Moments:
+        """The anchor's parents come first, and then those of each point."""
         count = len(next(iter(parents.values())))
         ratio = (parents[self.scale] / parents[self.scale][0]) ** (-2 * self.power) if self.scale else np.ones(count)
         shift = parents[self.location] - parents[self.location][0] if self.location else np.zeros(count)
-        total = self.precision + ratio[:, None]
-        mean = (ratio[:, None] * (self.offset + shift[:, None] * self.ones) - self.offset) / total
-        return mean[1:], np.sqrt((self.precision + 1) / total[1:])
+        total, centre = self.precision + ratio[1:, None], self.offset + shift[1:, None] * self.ones
+        mean = (ratio[1:, None] * centre - self.offset) / total
+        return _Moments(mean, np.sqrt((self.precision + 1) / total), ratio[1:, None] / total, centre)
+
+    def pulled_back(self, parents: Values, at: _Moments, of_mean: np.ndarray, of_log_sd: Any) -> Values:
+        """A function's slopes in the parents, from those in the moments."""
+        found: Values = defaultdict(lambda: np.zeros(len(of_mean)))
+        if self.scale:
+            of_log_ratio = (at.share * (of_mean * (at.centre - at.mean) - of_log_sd / 2)).sum(axis=1)
+            found[self.scale] += of_log_ratio * -2 * self.power / parents[self.scale][1:]
+        if self.location:
+            found[self.location] += (at.share * of_mean) @ self.ones
+        return found
 
 
 def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> list[_Family]:
@@ -92,58 +111,53 @@ def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> li
 class Decentred:
     """The ``joint`` is in the model's own coordinates, followed by those of any group effects.
 
-    ``drifts`` has the slope at the anchor of each family's mean, in each of the coordinates of the ``parents``.
+    ``parents`` are the hyperparameters that the ``families`` follow.
     """
 
     joint: Target
     posterior: Posterior
     anchor: np.ndarray
     families: Sequence[_Family]
-    hyperparameters: Sequence[Variable]
-    drifts: Sequence[np.ndarray] = ()
+    parents: Sequence[Variable]
+
+    def _parents_at(self, points: np.ndarray) -> tuple[np.ndarray, Values]:
+        """The points' inner coordinates, and the parents' values after the anchor's."""
+        space = self.posterior.space
+        inner = space.box.inward(np.vstack([self.anchor, points[:, : space.size]]))
+        return inner[1:], {v.name: v.domain.constrain(inner[:, space.index[v.name]]) for v in self.parents}
+
+    def _through_parents(self, points: np.ndarray, family: _Family, of_mean: np.ndarray, of_log_sd: Any) -> np.ndarray:
+        """The gradient that reaches the parameters' coordinates by way of a family's moments."""
+        space, (inner, parents) = self.posterior.space, self._parents_at(points)
+        slopes, of_inner = family.pulled_back(parents, family.at(parents), of_mean, of_log_sd), np.zeros(inner.shape)
+        for variable in self.parents:
+            at = space.index[variable.name]
+            of_inner[:, at] = slopes[variable.name] * np.exp(variable.domain.log_jacobian(inner[:, at]))
+        return space.box.gradient(points[:, : space.size], 0.0, of_inner, False)[1]
 
     @cached_property
-    def parents(self) -> np.ndarray:
-        return np.array([self.posterior.space.index[variable.name] for variable in self.hyperparameters], dtype=int)
-
-    def _moments(self, points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        inner = self.posterior.space.box.inward(np.vstack([self.anchor, points[:, : len(self.anchor)]]))
-        natural = {
-            v.name: v.domain.constrain(inner[:, at]) for v, at in zip(self.hyperparameters, self.parents, strict=True)
+    def _drifts(self) -> dict[_Family, np.ndarray]:
+        """The slope of each family's mean at the anchor, over (y, coordinate)."""
+        return {
+            family: self._through_parents(np.tile(self.anchor, (count, 1)), family, np.eye(count), 0.0)
+            for family in self.families
+            if (count := len(family.places))
         }
-        return [family.at(natural) for family in self.families]
 
-    def _slopes_of_moments(self, points: np.ndarray) -> list[list[tuple[np.ndarray, np.ndarray]]]:
-        """For each parent and each family."""
-        found = []
-        for at in self.parents:
-            step = _STEP * (1 if self.unitless[at] else np.linalg.norm(self.posterior.basis[at]))
-            above, below = (
-                self._moments(points + side * step * (np.arange(points.shape[1]) == at)) for side in (1, -1)
-            )
-            found.append(
-                [((a[0] - b[0]) / (2 * step), (a[1] - b[1]) / (2 * step)) for a, b in zip(above, below, strict=True)]
-            )
-        return found
-
-    def with_drifts(self) -> Self:
-        slopes = self._slopes_of_moments(self.anchor[None])
-        return replace(self, drifts=[np.array([own[at][0][0] for own in slopes]) for at in range(len(self.families))])
-
-    def _coordinates(self, points: np.ndarray, at: int) -> tuple[np.ndarray, np.ndarray]:
-        """A family's y, and what its drift leaves of that."""
-        family = self.families[at]
-        y = (points[:, family.places] - self.anchor[family.places]) @ family.inverse.T
-        return y, y - (points[:, self.parents] - self.anchor[self.parents]) @ self.drifts[at]
+    def _coordinates(self, points: np.ndarray, family: _Family) -> tuple[np.ndarray, np.ndarray]:
+        """Its y, and what its drift leaves of that."""
+        moves = points[:, : len(self.anchor)] - self.anchor
+        y = moves[:, family.places] @ family.inverse.T
+        return y, y - moves @ self._drifts[family].T
 
     @np.errstate(all="ignore")
     def mapped(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The joint's points, and the log Jacobian."""
-        found, log_jacobian = points.copy(), np.zeros(len(points))
-        for at, (mean, sd) in enumerate(self._moments(points)):
-            y, left = self._coordinates(points, at)
-            found[:, : len(self.anchor)] += (mean + sd * left - y) @ self.families[at].moves
-            log_jacobian += np.log(sd).sum(axis=1)
+        found, log_jacobian, parents = points.copy(), np.zeros(len(points)), self._parents_at(points)[1]
+        for family in self.families:
+            (y, left), at = self._coordinates(points, family), family.at(parents)
+            found[:, : len(self.anchor)] += (at.mean + at.sd * left - y) @ family.moves
+            log_jacobian += np.log(at.sd).sum(axis=1)
         return found, log_jacobian
 
     @property
@@ -180,14 +194,13 @@ class Decentred:
         of_joint = (
             self.joint.slopes(found) if isinstance(self.joint, BatchTarget) else self.posterior.gradients(found)[1]
         )
-        gradient, of_moments = of_joint.copy(), self._slopes_of_moments(points)
-        for at, (_, sd) in enumerate(self._moments(points)):
-            family, left = self.families[at], self._coordinates(points, at)[1]
-            of_y = of_joint[:, : len(self.anchor)] @ family.moves.T
+        gradient, size, parents = of_joint.copy(), len(self.anchor), self._parents_at(points)[1]
+        for family in self.families:
+            sd, left = family.at(parents).sd, self._coordinates(points, family)[1]
+            of_y = of_joint[:, :size] @ family.moves.T
             gradient[:, family.places] += (of_y * (sd - 1)) @ family.inverse
-            gradient[:, self.parents] -= (of_y * sd) @ self.drifts[at].T
-            for parent, own in zip(self.parents, of_moments, strict=True):
-                gradient[:, parent] += (of_y * own[at][0] + (of_y * left + 1 / sd) * own[at][1]).sum(axis=1)
+            gradient[:, :size] += self._through_parents(points, family, of_y, of_y * sd * left + 1)
+            gradient[:, :size] -= (of_y * sd) @ self._drifts[family]
         return gradient
 
     def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -211,7 +224,7 @@ def decentred(posterior: Posterior, anchor: np.ndarray) -> Expanded:
     joint, families = expand(exact, anchor), _families(priors, posterior, anchor)
     names = {name for family in families for name in (family.scale, family.location)}
     parents = [variable for variable in priors.layout.variables if variable.name in names]
-    target = Decentred(joint.target, exact, anchor, families, parents).with_drifts()
+    target = Decentred(joint.target, exact, anchor, families, parents)
 
     def own(points: np.ndarray) -> np.ndarray:
         return target.mapped(points)[0]

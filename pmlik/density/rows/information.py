@@ -62,7 +62,10 @@ _CLOSED_FORMS: dict[str, Callable[..., _Known]] = {
 
 def _of_outcomes(signature: Signature, count: int) -> list[Expr]:
     arguments = signature.parameters(natural=False)[0]
-    logs = (translate(lambda k=k, **given: signature.family.log_density(k, **given), arguments) for k in range(count))
+    logs = (
+        translate(lambda y, **given: signature.family.log_density(y, **given), arguments | {"y": k})
+        for k in range(count)
+    )
     return [split_support(each.item())[0] for each in logs]
 
 

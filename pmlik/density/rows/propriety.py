@@ -9,11 +9,14 @@ from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.ties import Ties
 from pmlik.density.traits import Flaw, Propriety, Spike
+from pmlik.design.matrices.moments import Moments
 from pmlik.errors import listing
 from pmlik.parameters import labels_of
+from pmlik.priors.prior import Prior
 
 _SPIKE_SCALE = 1e-10  # of the response's spread: as narrow as rounding leaves the tied rows' residuals at 0
 _SPIKE_INDICES = np.geomspace(1e-3, 1, 13)  # tail indices to try, as shares of the way through the improper range
+_MOST_HELD = 20  # labels that a message offers to fix
 
 
 def propriety_of(guess: Guess, priors: RowPriors, has_one_peak: bool) -> Propriety:
@@ -111,21 +114,39 @@ def _spike(guess: Guess, priors: RowPriors) -> Spike | None:
     return Spike(_on_the_ties(guess, ties, least), ties.rank * math.log(_SPIKE_SCALE), Flaw(why, tuple(family.scales)))
 
 
+def _to_hold(moments: Moments, columns: np.ndarray, labels: np.ndarray) -> str:
+    """The option that would leave the rest independent. As in R, the last of each dependent set gives way."""
+    held: list[str] = []
+    while len(held) <= _MOST_HELD and (tied := moments.collinear(columns)).any():
+        last = np.flatnonzero(tied)[-1]
+        held, columns, labels = [str(labels[last]), *held], np.delete(columns, last), np.delete(labels, last)
+    return f"give fixed={dict.fromkeys(held, 0)}, " if len(held) <= _MOST_HELD else ""
+
+
 def collinearity(guess: Guess, priors: RowPriors) -> Flaw | None:
     """The coefficients that have flat priors and exactly dependent columns."""
     for predictor in guess.data.design.predictors:
-        moments = guess.data.moments.get(f"X:{predictor.parameter}")
-        flat = [variable for variable in predictor.coefficients if priors.stated[variable.name].flat]
-        if moments and flat:
-            tied = moments.collinear(np.concatenate([predictor.columns[variable.name] for variable in flat]))
-            if len(labels := np.array(labels_of(flat)[:: predictor.width])[tied]):
-                cause = "is zero on every row" if len(labels) == 1 else "are collinear"
-                why = (
-                    f"Not identified: {listing(labels)} {cause}, so no value fits better than another. "
-                    "Drop a term, or give proper priors and use find_MAP or sample."
-                )
-                return Flaw(why, tuple(v.name for v in flat if np.isin(v.labels, labels).any()))
+        moments, variables = guess.data.moments.get(f"X:{predictor.parameter}"), predictor.coefficients
+        if not moments or not any(_holds_nothing(piece) for v in variables for piece in priors.stated[v.name].pieces):
+            continue
+        entries = (
+            priors.stated[v.name].pieces * (len(v.labels) // len(priors.stated[v.name].pieces)) for v in variables
+        )
+        is_flat = np.array([_holds_nothing(piece) for own in entries for piece in own])[:: predictor.width]
+        columns, labels = np.flatnonzero(is_flat), np.array(labels_of(variables)[:: predictor.width])[is_flat]
+        if len(columns) and (tied := moments.collinear(columns)).any():
+            cause = "is zero on every row" if tied.sum() == 1 else "are collinear"
+            hold = "" if predictor.outcomes else _to_hold(moments, columns[tied], labels[tied])
+            why = (
+                f"Not identified: {listing(labels[tied])} {cause}, so no value fits better than another. "
+                f"Drop a term, {hold}or give proper priors and use find_MAP or sample."
+            )
+            return Flaw(why, tuple(v.name for v in variables if np.isin(v.labels, labels[tied]).any()))
     return None
+
+
+def _holds_nothing(prior: Prior) -> bool:
+    return prior.flat or prior.is_jeffreys
 
 
 def unanimity(guess: Guess, priors: RowPriors) -> Flaw | None:

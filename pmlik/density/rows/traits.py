@@ -14,6 +14,7 @@ from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.propriety import collinearity, propriety_of, unanimity
 from pmlik.density.rows.starts import Starts, cannot_conflict
 from pmlik.density.traits import Flaw, Kinks, Modes, Plateaus, Traits
+from pmlik.families import name_of
 from pmlik.parameters import Values
 
 _LOG_CONCAVE_LINKS = ("probit", "cloglog")  # besides each family's usual one
@@ -40,12 +41,19 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
         symmetries_known=True,
         support_edges=data.support_edges,
         has_moving_support=has_moving_support,
+        may_separate=_may_separate(data),
         propriety=propriety_of(guess, priors, has_one_peak),
         dispersion=dispersion_of(data),
     )
     if isinstance(priors, Hierarchy):
         return replace(traits, no_estimate=priors.obstacle, expansion=decentred, dispersion=None)
     return traits
+
+
+def _may_separate(data: RowData) -> bool:
+    design, name = data.design, name_of(data.design.family)
+    has_such_outcomes = name and (design.family.values.labelled or name in ("binomial", "poisson"))
+    return bool(has_such_outcomes and design.predictors and not design.groups and data.rows.patterns == {()})
 
 
 def _keeps_the_familys_shape(data: RowData) -> bool:

@@ -11,13 +11,12 @@ def prior_peaks(posterior: Posterior) -> Iterator[tuple[int, float]]:
     """Each coordinate whose prior is not log-concave, with each of that prior's peaks."""
     space = posterior.space
     for variable in space.variables:
-        term = posterior.top_level.get(variable.name)
+        term, domain = posterior.top_level.get(variable.name), space.domain_of(variable)
         if term is None or term.prior is None or term.default or term.prior.joint or variable.domain.joint:
             continue
-        if term.prior.is_log_concave(space.domain_of(variable)):
-            continue
-        natural, index = space.natural(space.start[None]), space.index[variable.name].ravel()
-        for peak in term.prior.peaks:
-            with np.errstate(all="ignore"):
-                point = space.unconstrain(natural | {variable.name: np.full((1, *variable.shape), peak)})[0]
-            yield from ((int(at), point[at]) for at in index if np.isfinite(point[at]))
+        natural, pieces = space.natural(space.start[None]), term.prior.pieces
+        for prior, index in zip(pieces, space.index[variable.name].reshape(len(pieces), -1), strict=True):
+            for peak in () if prior.default or prior.parents or prior.is_log_concave(domain) else prior.peaks:
+                with np.errstate(all="ignore"):
+                    point = space.unconstrain(natural | {variable.name: np.full((1, *variable.shape), peak)})[0]
+                yield from ((int(at), point[at]) for at in index if np.isfinite(point[at]))

@@ -140,7 +140,7 @@ def run_sampler(posterior: Posterior, search: Search | None, job: Job, settings:
     rivals = _rival_modes(posterior, search)
     if rivals and not settings:
         raise FitError(f"{rivals} Use priors that rule all but one out, or method='nuts' to explore the heaviest.")
-    is_slow = rule_of(posterior) or posterior.traits.is_opaque
+    is_slow = rule_of(posterior) or posterior.traits.is_opaque or posterior.traits.has_hyperparameters
     if job.patience < (Patience.MINUTES if is_slow else Patience.SECONDS):
         raise FitError("it is too far from Gaussian for the quick samplers, and NUTS would take too long")
     problems = [rivals] if rivals else []

@@ -105,6 +105,8 @@ def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled:
     is_cheap = compiled is not None and target.cost.entries < _CHEAP
     thin = _THINNING_IF_CHEAP if is_cheap and job.is_for_keeps and settings == Settings() else 1
     if compiled is None:
+        if not np.isfinite(target.gradient(frame.centre)[1]).all():  # nutpie would panic
+            raise FitError("NUTS could not run: its start has no gradient. Check that the priors allow the data.")
         frame = Frame(frame.centre, target.basis if frame.basis is None else frame.basis)
         model, cores = _python_model(target, frame), 1  # chains in Python would only queue for its lock
     for accept in (

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlik.density.posterior import Posterior
+from pmlik.density.traits import FOR_SEPARATION
 from pmlik.errors import ParameterError, listing
 from pmlik.inference.modes.bases import following, holding
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
@@ -32,13 +33,14 @@ def is_verified(posterior: Posterior) -> bool:
     return known is not None and set(improper_names(posterior)) <= set(known.safe_when_flat) and not known.spike()
 
 
-def _improper(labels: list[str], names: list[str], cause: str) -> ParameterError:
-    remedy = "Give it a proper prior, or use the default priors."
+def _improper(labels: list[str], names: list[str], cause: str, also: str = "") -> ParameterError:
+    remedy = f"Give it a proper prior, or use the default priors.{also}"
     return ParameterError(f"The posterior is improper in {listing(labels)}: {cause}. {remedy}", names)
 
 
-def _improper_at(posterior: Posterior, coordinates: np.ndarray, cause: str) -> ParameterError:
-    return _improper(posterior.parameters.depending_on(coordinates), posterior.space.names_at(coordinates), cause)
+def _improper_at(posterior: Posterior, coordinates: np.ndarray, cause: str, also: str = "") -> ParameterError:
+    labels, names = posterior.parameters.depending_on(coordinates), posterior.space.names_at(coordinates)
+    return _improper(labels, names, cause, also)
 
 
 def _least_fall(posterior: Posterior, mode: Mode, at: int, unit: float) -> float:
@@ -94,8 +96,7 @@ def _require_no_spike(posterior: Posterior, mode: Mode | None) -> None:
 def posterior_modes(posterior: Posterior) -> Search:
     """The modes on the unconstrained scale. Raises `FitError` if the posterior is found to be improper."""
     improper = improper_names(posterior)
-    is_jeffreys = any(term.prior and term.prior.is_jeffreys for term in posterior.top_level.values())
-    if levelling := [name for name in improper if name in posterior.traits.levelling and not is_jeffreys]:
+    if levelling := [name for name in improper if name in posterior.traits.levelling and not posterior.is_jeffreys]:
         raise _improper(levelling, levelling, "its likelihood levels off, so a flat prior has infinite mass at every n")
     try:
         search = find_modes(posterior, sharp=False)
@@ -113,7 +114,7 @@ def posterior_modes(posterior: Posterior) -> Search:
         raise NoMaximum(message, names, Cause.UNBOUNDED, search.best.value)
     if not search.best.interior:
         cause = "the density never falls away, as when a predictor separates the outcomes"
-        raise _improper_at(posterior, search.best.at_limit, cause)
+        raise _improper_at(posterior, search.best.at_limit, cause, f" {FOR_SEPARATION}" * posterior.traits.may_separate)
     if level := [at for at, fall in tail_falls(posterior, search.best).items() if fall < _LEAST_FALL]:
         raise _improper_at(posterior, np.array(level), "with so little data, its density never falls away")
     return replace(search, modes=[mode for mode in search.modes if mode.interior])

@@ -27,6 +27,8 @@ def export(data: RowData, priors: RowPriors, posterior: Posterior) -> Any:
         for name in potentials:
             pm.Potential(name, log_jeffreys(data, parameters.values))
     latent = frozenset(group.offsets.name for group in data.design.groups)
-    latent |= {name for name, prior in priors.stated.items() if any(map(priors.is_lower, prior.pieces))}
+    if lower := {name for name, prior in priors.stated.items() if any(map(priors.is_lower, prior.pieces))}:
+        # In PyMC, a centred intercept's prior depends on the slopes.
+        latent |= lower | {name for name, prior in priors.stated.items() if prior.centred}
     defaults = frozenset(name for name, prior in priors.stated.items() if prior.default)
     return mark(model, Marks(latent, parameters.start, defaults, potentials))

@@ -13,9 +13,19 @@ from pmlik.priors.prior import Prior
 from pmlik.sources.prior_draws import proper_form
 
 
-def transform_within(low: Any, high: Any) -> Any:
-    is_bounded = np.isfinite([low, high]).any()
-    return pm.distributions.transforms.Interval(bounds_fn=lambda *_: (low, high)) if is_bounded else None
+class _Within(pm.distributions.transforms.Interval):
+    """PyMC's is for independent entries, and these may belong to one density."""
+
+    def __init__(self, low: Any, high: Any, axes: int) -> None:
+        super().__init__(bounds_fn=lambda *_: (low, high))
+        self.ndim_supp = axes
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return super().log_jac_det(value, *inputs).sum(axis=tuple(range(-self.ndim_supp, 0)))
+
+
+def transform_within(low: Any, high: Any, axes: int = 0) -> Any:
+    return _Within(low, high, axes) if np.isfinite([low, high]).any() else None
 
 
 def labelled_distribution(prior: ByLabel, values: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -48,4 +58,4 @@ def labelled_distribution(prior: ByLabel, values: Mapping[str, Any]) -> tuple[An
         class_name="ByLabel",
     )
     low, high = (np.reshape(ends, shape) for ends in zip(*(piece.support for piece in pieces), strict=True))
-    return dist, transform_within(low, high)
+    return dist, transform_within(low, high, len(shape))
