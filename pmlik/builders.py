@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pmlik import limits
-from pmlik.design import inputs
+from pmlik.design import inputs, multipliers
 from pmlik.design.columns import frames
 from pmlik.design.columns.outcomes import stated_levels
 from pmlik.design.design import Design, regression_design
@@ -41,6 +41,12 @@ def stated_design(
     return regression_design(found, formula, link, others, _mapping("fixed", fixed))
 
 
+def _model(design: Design, data: Any, priors: Any, options: Mapping[str, Any]) -> Model:
+    if options["se"] is not None and isinstance(priors, Mapping) and multipliers.SCALE in priors:
+        raise multipliers.replaced_by_se("have a prior")
+    return Model(Built.build(design, data, priors, **options))
+
+
 def iid(
     data: Any,
     family: str | Family,
@@ -49,6 +55,9 @@ def iid(
     fixed: Mapping[str, Any] | None = None,
     trials: Any = None,
     weights: Any = None,
+    se: Any = None,
+    precision: Any = None,
+    exposure: Any = None,
     event: Any = None,
     interval: Any = None,
     truncation: Any = None,
@@ -63,14 +72,21 @@ def iid(
     family
         A name from docs/families.md, or a `Family`.
     priors
-        By parameter: text such as ``"Normal(0, 1)"``, or a PyMC or PreliZ distribution. ``"flat"``
-        makes all flat. The rest get weakly informative defaults, scaled from the data.
+        By parameter, or by one label such as ``"g[hi]"``: text such as ``"Normal(0, 1)"``, or a PyMC or PreliZ
+        distribution. A name in the text is a hyperparameter, as in ``{"x": "Normal(0, tau)", "tau": "HalfNormal(1)"}``.
+        The rest get weakly informative defaults, scaled from the data. ``"flat"`` or ``"jeffreys"`` is for all at once.
     fixed
         Parameters to hold at given values. In a regression a key may be one label, as in ``{"a:b[r, v]": 0}``.
     trials
         The number of trials, for the binomial families.
     weights
         How many times each row occurred.
+    se
+        Known standard errors, in place of ``sigma``, for ``normal``, ``lognormal`` and ``student_t``.
+    precision
+        For the same families: each row's variance is ``sigma**2 / precision``.
+    exposure
+        The time or area that a count's mean is proportional to. In a regression, an offset of its log.
     event
         1 where the value was observed, and 0 where it is right-censored.
     interval
@@ -89,7 +105,7 @@ def iid(
     found = find_family(family)
     design = Design(found, (), fixed=_mapping("fixed", fixed), levels=stated_levels(found, levels))
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
-    return Model(Built.build(design, data, priors, **options))
+    return _model(design, data, priors, options | {"se": se, "precision": precision, "exposure": exposure})
 
 
 def regression(
@@ -104,6 +120,9 @@ def regression(
     offset: Any = None,
     trials: Any = None,
     weights: Any = None,
+    se: Any = None,
+    precision: Any = None,
+    exposure: Any = None,
     event: Any = None,
     interval: Any = None,
     truncation: Any = None,
@@ -115,6 +134,8 @@ def regression(
 
     Parameters
     ----------
+    formula
+        As in R, with ``offset()``, ``factor()``, ``cbind(s, f)``, ``Surv(t, e)`` and ``.``; see docs/formulas.md.
     data
         A pandas, Polars or Dask data frame, or a dict of arrays.
     link
@@ -125,10 +146,10 @@ def regression(
         Added to the linear predictor, on the link scale.
     """
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
-    options |= {"offset": offset}
+    options |= {"se": se, "precision": precision, "exposure": exposure, "offset": offset}
     design = stated_design(formula, family, link, formulas, fixed, data, options)
     design = replace(design, levels=stated_levels(design.family, levels))
-    return Model(Built.build(design, data, priors, **options))
+    return _model(design, data, priors, options)
 
 
 def mixture(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmlik import builders
 from pmlik.cli.options import Options
-from pmlik.design import inputs
+from pmlik.design import inputs, multipliers
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.design.files import read_table
@@ -45,7 +45,7 @@ class Request:
         for name in ("link", "formula", "offset"):
             if getattr(options, name) and not self.formula:
                 raise InputError(f"--{name} needs a regression. Give a formula, as in '{self.subject[0]} ~ 1'.")
-        for name in ("event", "interval", "truncation", "levels"):
+        for name in ("event", "interval", "truncation", "levels", *multipliers.ROLES):
             if getattr(options, name) and self.components > 1:
                 raise InputError(f"A mixture cannot take --{name}.")
 
@@ -77,7 +77,8 @@ class Request:
 
     def build(self, frame: pd.DataFrame) -> Model:
         options = self.options
-        shared: dict[str, Any] = {"priors": "flat" if options.flat else None, "fixed": options.fixed_values}
+        for_all, named = options.priors
+        shared: dict[str, Any] = {"priors": for_all or named, "fixed": options.fixed_values}
         if self.formula:
             self._checked_design(self.formula, frame)
             model = builders.regression(
@@ -93,7 +94,7 @@ class Request:
             sample = pd.DataFrame(frames.select(frame, self._sample))
             shared |= {name: _values(frame, given) for name, given in options.per_row.items()}
             model = self._of_sample(sample, shared)
-        return model.with_priors(options.priors).derive(**options.quantities)
+        return (model.with_priors(named) if for_all else model).derive(**options.quantities)
 
     def _of_sample(self, sample: pd.DataFrame, options: dict[str, Any]) -> Model:
         if self.components > 1:

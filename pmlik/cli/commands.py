@@ -28,6 +28,7 @@ from pmlik.model import Model
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 _USUAL_PROB = 0.95
+_RATIOS = ("bayes_factor", "probability", "evidence_mcse")  # columns of a ranking that may be far below 0.01
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
 Subject = Annotated[
@@ -88,6 +89,9 @@ def fit(
         float, Option(metavar="P", help="The probability of the intervals, or with --claim, that at which it holds.")
     ] = _USUAL_PROB,
     under: Under = None,
+    evidence: Annotated[
+        bool, Option("--evidence", help="Add the log marginal likelihood. Every prior must be stated and proper.")
+    ] = False,
     draws: Annotated[int, Option(min=1, metavar="N", help="Draws in each chain.")] = 1000,
     chains: Annotated[int, Option(min=1, metavar="N", help="The number of chains.")] = 4,
     seed: Seed = 0,
@@ -108,12 +112,14 @@ def fit(
     model = _prepare(file, Request(subject, family, components, options), save)
     priors, of_intervals = named_priors(under), prob if claim is None else _USUAL_PROB
     model.check_claim(claim, prob, priors)
+    marginal = model.evidence(seed) if evidence else None  # first, as it may refuse the priors
     integration = {"reml": reml, "quadrature": quadrature}
     outcome = methods.run(method, model, of_intervals, integration, draws=draws, chains=chains, random_seed=seed)
     drawn = outcome.results.get("posterior") if method is Method.compare else None
     answers = Answers(
         None if claim is None else model.robustness(claim, prob, priors, seed, fit=drawn),
         model.side_by_side(priors, seed, fit=drawn) if priors else None,
+        marginal,
     )
     if json:
         fields = {"model": output.model_fields(model), "method": method, "prob": of_intervals, **outcome.facts}
@@ -141,11 +147,14 @@ def rank(
         list[int] | None, Option(min=1, metavar="K", help="A number of components to try. Repeatable.")
     ] = None,
     loo: Annotated[bool, Option("--loo", help="Sample each posterior, and rank by LOO.")] = False,
+    evidence: Annotated[
+        bool, Option("--evidence", help="Rank by the marginal likelihood. Every prior must be stated and proper.")
+    ] = False,
     options: Options,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Rank models of the same observations by AIC or LOO.
+    """Rank models of the same observations by AIC, LOO or the evidence.
 
     Every formula is tried with every family and number of components.
 
@@ -158,13 +167,15 @@ def rank(
     choices = itertools.product(subjects, family or ["normal"], components or [1])
     requests = [Request(*choice, options) for choice in choices]
     models = dict(zip(map(_title, requests), build_models(file, requests), strict=True))
-    table = ranking.rank(models, loo=loo, random_seed=seed)
+    table = ranking.rank(models, loo=loo, evidence=evidence, random_seed=seed)
     notes = [f"{name}: {note}" for name, note in table.pop("note").items() if note]
     if json:
         output.show_json({"best": table.index[0], "table": table, "notes": notes})
     else:
         shown = table.map(lambda value: f"{value:.2f}".removesuffix(".00"))  # differences matter, not digits
-        output.show(repr(Summary.of(shown, f"Best first, by {'LOO' if loo else 'AIC'}", notes)))
+        shown = shown.assign(**{name: table[name].map("{:.3g}".format) for name in _RATIOS if name in table})
+        criterion = "the evidence" if evidence else "LOO" if loo else "AIC"
+        output.show(repr(Summary.of(shown, f"Best first, by {criterion}", notes)))
 
 
 def _as_typed(file: Path, request: Request, page: Path, more: list[str]) -> str:

@@ -5,7 +5,7 @@ import csv
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
@@ -14,6 +14,7 @@ from typer import Option
 from pmlik.design.files.cells import tidy
 from pmlik.design.inputs import SINGLES
 from pmlik.errors import InputError
+from pmlik.priors.text import for_all
 
 _Text = str | None
 _Texts = list[str] | None
@@ -29,7 +30,7 @@ class Options:
     """Each field is the option of the same name."""
 
     prior: Annotated[
-        _Texts, _option("NAME=PRIOR", "A prior, as in 'age=Normal(0, 1)', or 'flat' for all not named. Repeatable.")
+        _Texts, _option("NAME=PRIOR", "As in 'age=Normal(0, 1)'; 'flat' for all not named; or 'jeffreys'. Repeatable.")
     ] = None
     fixed: Annotated[
         _Texts, _option("NAME=VALUE", "Hold a parameter, as in sigma=1, 'w=[0.3, 0.7]' or 'g[b]=0'. Repeatable.")
@@ -43,6 +44,9 @@ class Options:
     ] = None
     trials: Annotated[_Text, _option("COLUMN", "The number of trials: a column or a number.")] = None
     weights: Annotated[_Text, _option("COLUMN", "How many times each row occurred.")] = None
+    se: Annotated[_Text, _option("COLUMN", "Known standard errors, in place of sigma.")] = None
+    precision: Annotated[_Text, _option("COLUMN", "Each row's variance is sigma squared over this.")] = None
+    exposure: Annotated[_Text, _option("COLUMN", "The time or area that the mean is proportional to.")] = None
     offset: Annotated[_Text, _option("COLUMN", "Added to the linear predictor, on the link scale.")] = None
     event: Annotated[_Text, _option("COLUMN", "1 or yes if observed; 0 or no if right-censored.")] = None
     interval: Annotated[
@@ -65,13 +69,8 @@ class Options:
         return words
 
     @property
-    def flat(self) -> bool:
-        return any(map(_is_flat, self.prior or ()))
-
-    @property
-    def priors(self) -> dict[str, str]:
-        named = [text for text in self.prior or () if not _is_flat(text)]
-        return by_name("--prior", named, "=", "age=Normal(0, 1)")
+    def priors(self) -> tuple[str | None, dict[str, str]]:
+        return read_priors("--prior", self.prior or ())
 
     @property
     def quantities(self) -> dict[str, str]:
@@ -119,8 +118,13 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _is_flat(text: str) -> bool:
-    return text.strip().lower() == "flat"
+def read_priors(option: str, texts: Sequence[str]) -> tuple[str | None, dict[str, str]]:
+    """The word that is for all parameters, such as flat, if there is one; and the priors by name."""
+    words = sorted({text.strip().lower() for text in texts if for_all(text)})
+    if len(words) > 1:
+        raise InputError(f"{option} is given both {' and '.join(words)}. Choose one.")
+    named = by_name(option, [text for text in texts if not for_all(text)], "=", "age=Normal(0, 1)")
+    return next(iter(words), None), named
 
 
 def _closes_its_brackets(text: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlik import limits
+from pmlik.design import multipliers
 from pmlik.design.columns import events, frames, outcomes, response
 from pmlik.design.columns.response import Table
 from pmlik.design.fixed import as_numbers, settled
@@ -24,11 +25,13 @@ from pmlik.families.family import Family
 from pmlik.families.large_counts import LARGE_COUNT, for_large_counts
 from pmlik.parameters import Layout, Variable, match, safe_name
 
+PREDICTIVE_ROLES = ("trials", "offset", *multipliers.ROLES)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """``response`` names columns, or one formula term. ``roles`` maps trials, weights, offset, event
-    and the four limits to a column's name or a number. ``levels`` names an outcome's codes; until
+    """``response`` names columns, or one formula term. ``roles`` maps the options that each row has,
+    and the four limits, to a column's name or a number. ``levels`` names an outcome's codes; until
     the design has ``learnt`` from its first data, they are those that the user stated.
     ``censored_code`` is 1 where `Surv` met R's other coding of events: 1 for censored and 2 for observed."""
 
@@ -45,6 +48,15 @@ class Design:
     @cached_property
     def left(self) -> LeftSide:
         return left_side(self.predictors[0].formula, self.family.values.labelled) if self.predictors else LeftSide("1")
+
+    @property
+    def multiplied(self) -> tuple[str, ...]:
+        return multipliers.multiplied(self.family, self.roles, self.predictors)
+
+    @property
+    def stated_fixed(self) -> dict[str, Any]:
+        """Without the sigma of 1 that known standard errors multiply."""
+        return {k: v for k, v in self.fixed.items() if not (k == multipliers.SCALE and "se" in self.roles)}
 
     @cached_property
     def groups(self) -> list[GroupTerm]:
@@ -108,7 +120,7 @@ class Design:
 
     @property
     def predictive_roles(self) -> dict[str, Any]:
-        return {role: column for role, column in self.roles.items() if role in ("trials", "offset")}
+        return {role: column for role, column in self.roles.items() if role in PREDICTIVE_ROLES}
 
     def complete_rows(self, frame: pd.DataFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Which rows are usable, and those that each column leaves unusable. An interval needs no response."""
@@ -219,6 +231,7 @@ class Design:
             offset, key = frames.numbers(roles["offset"]), f"offset:{self.family.location}"
             frames.refuse(roles["offset"], ~np.isfinite(offset), "an offset must be a finite number")
             table[key] = table.get(key, 0) + offset
+        table = multipliers.with_multipliers(table, roles, str(self.family.location))
         predictors = tuple(predictor for predictor, _ in encoded)
         unchanged = all(new is old for new, old in zip(predictors, self.predictors, strict=True))
         return self if unchanged else replace(self, predictors=predictors), table
@@ -233,6 +246,10 @@ class Design:
             raise InputError(
                 f"{name} is both a column and a parameter. To fix its coefficient, call the term I({name})."
             )
+        if "se" in self.roles:
+            if multipliers.SCALE in {*fixed, *(predictor.parameter for predictor in self.predictors)}:
+                raise multipliers.replaced_by_se("be fixed or have a formula")
+            fixed[multipliers.SCALE] = np.ones(())
         design = replace(self, fixed=fixed, learnt=True)
         names = [v.name for v in (*design.layout.variables, *(group.variable for group in self.groups))]
         clashes = [name for name, count in Counter([*names, *fixed, *SAMPLE_DIMENSIONS]).items() if count > 1]

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlik.design import partitions
+from pmlik.design import multipliers, partitions
 from pmlik.design.columns import frames
 from pmlik.design.computed import computed
-from pmlik.design.design import Design
+from pmlik.design.design import PREDICTIVE_ROLES, Design
 from pmlik.design.matrices.left_side import columns_of
 from pmlik.errors import InputError, listing, unknown
 
 PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
-SINGLES = ("trials", "weights", "offset", "event")
+SINGLES = ("trials", "weights", "offset", "event", *multipliers.ROLES)
 _OPTIONS = (*SINGLES, *PAIRS)
-PREDICTIVE_OPTIONS = ("trials", "offset")
+PREDICTIVE_OPTIONS = PREDICTIVE_ROLES
 _NEEDS_TRIALS = "needs the number of trials, as trials=. For a response of 0 and 1, use the family 'bernoulli'"
 _TAKES_NO_TRIALS = "takes no trials. For successes in a number of trials, use the family 'binomial'"
 
@@ -73,6 +73,7 @@ def _check_roles(design: Design) -> None:
         raise InputError("Give censoring either as event or as interval, not as both.")
     if "offset" in roles and (not design.predictors or (family.support == "category" and not family.baseline)):
         raise InputError("An offset needs a regression with one linear predictor for the response.")
+    multipliers.multiplied(family, roles, design.predictors)
     for role, given in roles.items():
         if not isinstance(given, str) and np.isnan(given):
             raise InputError(f"{role} cannot be NaN.")
@@ -130,6 +131,8 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
     arrays = {_own_column(r): v for r, v in given.items() if v is not None and not isinstance(v, str | Real)}
     merged = {**design.roles, **{r: _own_column(r) if _own_column(r) in arrays else v for r, v in given.items()}}
     roles = {role: v if isinstance(v, str) else float(v) for role, v in merged.items() if v is not None}
+    if design.learnt and ("se" in roles) != ("se" in design.roles):
+        raise InputError("se takes the place of sigma, so adding or removing it makes another model. Build that anew.")
     design = replace(design, roles=roles) if roles != design.roles else design
     _check_roles(design)
     if design.predictors:
@@ -167,13 +170,27 @@ def _trials_of_new_rows(design: Design, data: Any) -> np.ndarray:
     return computed(frames.assemble(frames.select(data, names)), "trials", factors)
 
 
+def _has(data: Any, given: str | float) -> bool:
+    """Whether an option is known for every new row."""
+    if not isinstance(given, str):
+        return True
+    is_column = data is not None and given in frames.column_names(data)
+    return is_column and not frames.assemble(frames.select(data, [given]))[given].hasnans
+
+
 def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Design, pd.DataFrame]:
-    """The columns that new rows need. They must be complete, as each is owed a prediction."""
+    """The columns that new rows need. They must be complete, as each is owed a prediction.
+
+    A mean seldom needs se or precision, so the design loses those where the rows lack them.
+    """
     if "trials" in design.left.computed and options.get("trials") is None:
         options = {**options, "trials": _trials_of_new_rows(design, data)}
     arrays = {_own_column(role): v for role, v in options.items() if v is not None and not isinstance(v, str | Real)}
     given = {r: _own_column(r) if _own_column(r) in arrays else v for r, v in options.items() if v is not None}
-    design = replace(design, roles={**design.roles, **given})
+    for role in (role for role in multipliers.ROLES if role in given and role not in design.roles):
+        raise InputError(f"The model was built without {role}, so its new rows cannot have one.")
+    kept = {r: column for r, column in design.roles.items() if r not in multipliers.OF_SCALE or _has(data, column)}
+    design = replace(design, roles=kept | given)
     for role, column in design.predictive_roles.items():
         if column == _own_column(role) and column not in arrays:
             raise InputError(f"The model's {role} came as an array, so give {role}= for the new rows.")

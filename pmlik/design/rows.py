@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from pmlik.pickling import CachesStayBehind
 BLOCK_ROWS = 32_768
 TILE_ROWS = 4096  # for a batch of points, whose rows must stay in the cache while each point visits them
 type Pattern = tuple[str, ...]  # the limits that are finite
+type OfTable = Callable[[Table], np.ndarray]
+_WEIGHTS: OfTable = itemgetter("weight")
 
 
 def take(table: Table, index: slice | np.ndarray) -> Table:
@@ -90,8 +93,8 @@ def split(table: Table, size: int = BLOCK_ROWS) -> list[Block]:
     return blocks
 
 
-def _block_moments(columns: Callable[[Table], np.ndarray], block: Block) -> Moments:
-    return Moments.of(columns(block.table), block.table["weight"])
+def _block_moments(columns: OfTable, weights: OfTable, block: Block) -> Moments:
+    return Moments.of(columns(block.table), weights(block.table))
 
 
 def _block_extremes(block: Block) -> tuple[float, float]:
@@ -143,8 +146,8 @@ class Rows(CachesStayBehind):
     def total(self, function: Callable[[Block], np.ndarray], tiled: bool = False) -> np.ndarray:
         return reduce(np.add, self.map(function, tiled))
 
-    def moments(self, columns: Callable[[Table], np.ndarray]) -> Moments:
-        return Moments.pool(self.map(partial(_block_moments, columns)))
+    def moments(self, columns: OfTable, weights: OfTable = _WEIGHTS) -> Moments:
+        return Moments.pool(self.map(partial(_block_moments, columns, weights)))
 
     def extremes(self) -> tuple[float, float]:
         """Some response is known to be at most the first, and some at least the second."""

@@ -9,6 +9,9 @@ from pmlik.design.rows import Rows
 _ROLES = {
     "trials": "trials",
     "weights": "frequency weights",
+    "se": "sigma is each row's standard error",
+    "precision": "each row's variance is divided by its precision",
+    "exposure": "each row's mean is multiplied by its exposure",
     "event": "right-censored where 0",
     "lower": "known to be above",
     "upper": "known to be at most",
@@ -47,7 +50,9 @@ def equations(design: Design) -> list[str]:
     for group in design.groups:
         spread = ", ".join(variable.name for variable in (group.sd, group.corr) if variable)
         lines.append(f"{group.variable.name} ~ normal(0, {spread}), for {len(group.levels):,} groups")
-    lines += [f"{name} = {np.array2string(value, separator=', ')} (fixed)" for name, value in design.fixed.items()]
+    lines += [
+        f"{name} = {np.array2string(value, separator=', ')} (fixed)" for name, value in design.stated_fixed.items()
+    ]
     if family.support == "binary" and design.levels:
         lines.append(f"p is the probability of {design.levels[1]!r}, against {design.levels[0]!r}")
     elif design.levels:

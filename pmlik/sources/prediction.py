@@ -14,6 +14,7 @@ from pmlik.density.marginal import expand
 from pmlik.density.rows.kernel import evaluator
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
+from pmlik.design.multipliers import key_of
 from pmlik.design.rows import take
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
@@ -121,7 +122,7 @@ def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) 
     points = point + np.vstack([0 * point, _basis(fit).T])
     location = evaluator(data.rows.signature, parameter(str(family.location)), natural=False)
     centres = location(table | slots.inputs(table, points), (len(points), len(table["weight"])))
-    scale = {**data.design.fixed, **fit.params}[family.scales[0]]
+    scale = {**data.design.fixed, **fit.params}[family.scales[0]] * table.get(key_of(family.scales[0]), 1)
     reach = fit.location_degrees.reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))
     return family.working[1](centres[0] + np.outer([-1, 1], reach)).T
 
@@ -129,6 +130,12 @@ def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) 
 def _is_normal_linear(design: Design) -> bool:
     is_linear = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
     return design.family.quadratic and is_linear
+
+
+def _require_scales(own: Design, of_new_rows: Design, request: Request) -> None:
+    is_location = request.kind == "mean" and request.is_plain and own.family.support == "real"
+    for role in () if is_location else own.roles.keys() - of_new_rows.roles.keys():
+        raise InputError(f"This prediction depends on each new row's {role}. Give its column, or {role}=.")
 
 
 def predict(
@@ -141,6 +148,7 @@ def predict(
         raise InputError("Categories have no interval. Use kind='mean', which gives the probability of each.")
     if not len(frame):
         raise InputError("There are no rows to predict.")
+    _require_scales(data.design, design, request)
     is_simple = request.is_plain and not (request.draws or outcomes or design.groups)
     has_closed_form = is_estimate and is_simple and not fit.posterior.space.box.intervals
     if has_closed_form and (request.kind == "mean" or _is_normal_linear(design)):

@@ -86,8 +86,8 @@ def _options(design: Design) -> list[str]:
             options[option] = f"({', '.join(_role(design, end) for end in ends)})"
     if design.family.values.labelled and design.levels:
         options["levels"] = repr([v if isinstance(v, int | float) else str(v) for v in design.levels])
-    if design.fixed:
-        options["fixed"] = f"{{{', '.join(f'{k!r}: {_literal(v)}' for k, v in design.fixed.items())}}}"
+    if design.stated_fixed:
+        options["fixed"] = f"{{{', '.join(f'{k!r}: {_literal(v)}' for k, v in design.stated_fixed.items())}}}"
     return [f"{name}={value}," for name, value in options.items()]
 
 

@@ -2,24 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from pmlik import limits
 from pmlik.density.rows.kernel import Signature
+from pmlik.density.rows.precisions import log_precisions, with_precisions
 from pmlik.density.rows.slots import Slots
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
 from pmlik.design.matrices.moments import Moments, stand_ins_by_cell
-from pmlik.design.rows import Rows, distinct
+from pmlik.design.multipliers import SCALE, key_of, precision_weights
+from pmlik.design.rows import Block, OfTable, Rows, distinct
 from pmlik.families.censoring import LIMITS
 from pmlik.families.sample import Sample
 from pmlik.pickling import CachesStayBehind
 
 _ENDS = (("upper", "lower"), ("lower", "upper"))
 _LEAST_ROWS_PER_COLUMN = 4  # stand-ins take two rows a column, so with fewer they would save little
+
+
+def _total(by_row: OfTable, block: Block) -> np.ndarray:
+    return by_row(block.table).sum()
+
+
+def _multipliers(parameter: str, table: Table) -> np.ndarray:
+    return table["weight"] * table[key_of(parameter)]
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,13 @@ class RowData(CachesStayBehind):
     def _is_quadratic(self) -> bool:
         design = self.design
         on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
-        return design.family.quadratic and on_location and self.rows.patterns == {()}
+        # Stand-ins keep the working response's mean as weighted by precision, and a Jacobian needs the plain one.
+        has_other_mean = self._has_precisions and design.family.support != "real"
+        return design.family.quadratic and on_location and self.rows.patterns == {()} and not has_other_mean
+
+    @property
+    def _has_precisions(self) -> bool:
+        return SCALE in self.design.multiplied
 
     @property
     def _do_effects_add_to_location(self) -> bool:
@@ -105,19 +121,37 @@ class RowData(CachesStayBehind):
         groupings = [key for key in example if key.startswith("group:")]
         if groupings:
             cells = distinct([example[key] for key in groupings])
-            found = cells and stand_ins_by_cell(self._stacker(example), example["weight"], cells[1])
+            found = cells and stand_ins_by_cell(self._stacker(example), precision_weights(example), cells[1])
             if not cells or not found:
                 return None
             columns, weight = found
             codes = {key: example[key][cells[0]].repeat(len(weight) // len(cells[0])) for key in groupings}
         else:
-            (columns, weight), codes = self._moments.stand_ins(), {}
+            moments = self.rows.moments(self._stacker, precision_weights) if self._has_precisions else self._moments
+            (columns, weight), cells, codes = moments.stand_ins(), None, {}
         table = {key: columns[span if example[key].ndim > 1 else span.start] for key, span in self._spans.items()}
-        return table | codes | {"y": self.design.family.working[1](table["y"]), "weight": weight}
+        table |= codes | {"y": self.design.family.working[1](table["y"]), "weight": weight}
+        return with_precisions(table, *self._totals_by(cells and cells[1])) if self._has_precisions else table
+
+    def _totals_by(self, cells: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Of the weights and of the log precisions, in each cell or else in all of the rows."""
+        if cells is None:
+            return np.array([self.rows.n]), self.rows.total(partial(_total, log_precisions))[None]
+        return np.bincount(cells, self.rows.table["weight"]), np.bincount(cells, log_precisions(self.rows.table))
+
+    @cached_property
+    def mean_multipliers(self) -> dict[str, float]:
+        totals = {name: partial(_total, partial(_multipliers, name)) for name in self.design.multiplied}
+        return {name: float(self.rows.total(total)) / self.rows.n for name, total in totals.items()}
+
+    @cached_property
+    def _responses(self) -> Table:
+        """Stand-ins for rows of several precisions would give the precise ones more than their share."""
+        return (self.rows if self._has_precisions else self.reduced).responses()
 
     @cached_property
     def sample(self) -> Sample:
-        return self.sample_of(self.reduced.responses())
+        return self.sample_of(self._responses)
 
     def sample_of(self, table: Table) -> Sample:
         ends = {name: table[name] for name in LIMITS if name in table}
@@ -126,7 +160,7 @@ class RowData(CachesStayBehind):
     @cached_property
     def informative(self) -> float:
         """The observations that carry the information: events, the rarer outcomes, the counts above the least."""
-        table, sample, support = self.reduced.responses(), self.sample, self.design.family.values
+        table, sample, support = self._responses, self.sample, self.design.family.values
         y, weight = sample.y, sample.weight
         open_ended = [
             np.isinf(table.get(end, np.inf)) & np.isfinite(table[other]) for end, other in _ENDS if other in table

@@ -11,6 +11,7 @@ from pmlik.density.rows.data import RowData
 from pmlik.density.rows.ties import Ties, find_ties
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
+from pmlik.design.multipliers import precision_weights
 from pmlik.domains import REAL
 from pmlik.families.family import Family
 from pmlik.families.sample import Sample
@@ -40,7 +41,8 @@ class Guess(CachesStayBehind):
     def marginal(self) -> dict[str, Any]:
         """The family's parameters as if there were no predictors."""
         with np.errstate(all="ignore"):
-            return self.family.starting_values(self.data.sample)
+            values = self.family.starting_values(self.data.sample)
+        return values | {name: values[name] / mean for name, mean in self.data.mean_multipliers.items()}
 
     @cached_property
     def spread(self) -> Any:
@@ -48,8 +50,13 @@ class Guess(CachesStayBehind):
         sample, fixed = self.data.sample, self.data.design.fixed
         spread = replace(sample, y=self.family.working[0](sample.y)).sd
         for name in fixed.keys() & set(self.family.scales):
-            spread = np.maximum(spread, fixed[name].reshape(-1, *np.shape(spread)).max(axis=0))
+            scale = fixed[name] * self.data.mean_multipliers.get(name, 1.0)
+            spread = np.maximum(spread, scale.reshape(-1, *np.shape(spread)).max(axis=0))
         return spread
+
+    def spread_of(self, scale: str) -> Any:
+        """The value of one of the family's scales that gives a typical row that spread."""
+        return self.spread / self.data.mean_multipliers.get(scale, 1.0)
 
     @cached_property
     def ties(self) -> Ties | None:
@@ -84,7 +91,7 @@ class Guess(CachesStayBehind):
         key, table = predictor.parameter, self.table
         if f"X:{key}" not in self.data.moments:
             return np.zeros(0)
-        whitener, root = self.data.moments[f"X:{key}"].whitener, np.sqrt(table["weight"])
+        whitener, root = self.data.moments[f"X:{key}"].whitener, np.sqrt(precision_weights(table))
         columns, target = (whitener.T @ table[f"X:{key}"] * root).T, (target - table.get(f"offset:{key}", 0)) * root
         return whitener @ np.linalg.lstsq(columns[rows], target[rows], _RANK_TOLERANCE)[0]
 
@@ -93,6 +100,13 @@ class Guess(CachesStayBehind):
         y = self.family.working[0](self.table["y"])
         return predictor.link.forward(y if predictor.link.is_identity else np.where(y > 0, y, _SMALL * self.spread))
 
+    def _from_residuals(self, residuals: np.ndarray, rows: Any) -> dict[str, Any]:
+        """The family's starting values, from those of some rows of the table."""
+        counts, weights = self.table["weight"][rows], precision_weights(self.table)[rows]
+        precision = weights.sum() / counts.sum()
+        values = self.family.starting_values(Sample(residuals[rows], weights / precision))
+        return values | {name: values[name] * np.sqrt(precision) for name in self.data.design.multiplied}
+
     def through(self, rows: np.ndarray, **given: float) -> np.ndarray:
         """Least squares on some rows of the table, for a location and a scale. ``given`` sets other parameters."""
         predictor = self.data.design.predictors[0]
@@ -100,8 +114,8 @@ class Guess(CachesStayBehind):
             return self._point(rows, given)
         slot, table = self.data.slots.linear[0], self.table
         coefficients = self._regress(predictor, self.linked_response(predictor), rows)
-        residuals = Sample((table["y"] - np.exp(slot.predict(table, coefficients, None)))[rows], table["weight"][rows])
-        point = self.placed(self.start, self.family.starting_values(residuals) | given)
+        residuals = table["y"] - np.exp(slot.predict(table, coefficients, None))
+        point = self.placed(self.start, self._from_residuals(residuals, rows) | given)
         point[slot.index] = coefficients
         return point
 
@@ -113,8 +127,7 @@ class Guess(CachesStayBehind):
             if self.is_additive(predictor):
                 forward, backward = self.family.working
                 fitted = slot.predict(table, self._regress(predictor, forward(table["y"]), rows), None)
-                residuals = Sample(backward(forward(table["y"]) - fitted)[rows], table["weight"][rows])
-                values = {**self.family.starting_values(residuals), **given}
+                values = {**self._from_residuals(backward(forward(table["y"]) - fitted), rows), **given}
                 targets[slot.symbol] = fitted
         slots = iter(self.data.slots.linear)
         for predictor in design.predictors:

@@ -20,6 +20,7 @@ from pmlik.algebra.translate import translate
 from pmlik.density.kinks import round_kinks
 from pmlik.density.rows.sums import Sums
 from pmlik.design.design import Design
+from pmlik.design.multipliers import key_of
 from pmlik.design.rows import Pattern
 from pmlik.families.censoring import log_row
 from pmlik.families.family import Family
@@ -46,12 +47,13 @@ class Signature:
     levels: int
     links: tuple[tuple[str, Link, int], ...]
     fixed: tuple[tuple[str, tuple[float, ...]], ...]
+    multiplied: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, design: Design) -> Signature:
         links = tuple((p.parameter, p.link, len(p.outcomes)) for p in design.predictors)
         fixed = tuple((name, tuple(v.flat)) for name, v in design.fixed.items() if name in design.family.domains)
-        return cls(design.family, len(design.levels), links, fixed)
+        return cls(design.family, len(design.levels), links, fixed, design.multiplied)
 
     def parameters(self, natural: bool) -> tuple[dict[str, Any], list[Expr], list[Expr]]:
         """The family's arguments, and the linear and scalar symbols in them.
@@ -73,6 +75,8 @@ class Signature:
                 own = symbols(name, variable.shape if natural else domain.free_shape(variable.shape))
                 arguments[name] = own if natural else domain.constrain(own)
                 scalars += list(own.flat)
+        for name in self.multiplied:
+            arguments[name] = symbol(key_of(name), positive=True) * np.asarray(arguments[name]).item()
         return arguments, linear, scalars
 
     def response(self) -> Any:

@@ -11,6 +11,7 @@ from pmlik.density.posterior import Posterior
 from pmlik.density.rows.data import RowData
 from pmlik.design.columns.response import Table
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
+from pmlik.design.multipliers import key_of
 from pmlik.design.rows import split
 from pmlik.families.censoring import LIMITS, log_row
 from pmlik.families.family import Family
@@ -51,6 +52,7 @@ class Response:
         family, [(variable, y)] = self.design.family, self.posterior.likelihood.observed().items()
         arguments = {p.parameter: self.predictor(p) for p in self.design.predictors}
         arguments |= {name: self.values[name] for name in family.domains if name not in arguments}
+        arguments |= {name: arguments[name] * self.table[key_of(name)] for name in self.design.multiplied}
         arguments |= {"n": self.table["trials"].astype(np.int64)} if family.trials else {}
         options = {"observed": y, "dims": list(variable.coords)}
         if family.dist and not self.table.keys() & set(LIMITS):
