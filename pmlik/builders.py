@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pmlik import limits
-from pmlik.design import inputs, multipliers
+from pmlik.design import inputs
 from pmlik.design.columns import frames
 from pmlik.design.columns.outcomes import stated_levels
 from pmlik.design.design import Design, regression_design
@@ -39,12 +39,6 @@ def stated_design(
         formula = without_dot(formula, columns, taken)
         others = {name: without_dot(text, columns, taken) for name, text in others.items()}
     return regression_design(found, formula, link, others, _mapping("fixed", fixed))
-
-
-def _model(design: Design, data: Any, priors: Any, options: Mapping[str, Any]) -> Model:
-    if options["se"] is not None and isinstance(priors, Mapping) and multipliers.SCALE in priors:
-        raise multipliers.replaced_by_se("have a prior")
-    return Model(Built.build(design, data, priors, **options))
 
 
 def iid(
@@ -105,7 +99,7 @@ def iid(
     found = find_family(family)
     design = Design(found, (), fixed=_mapping("fixed", fixed), levels=stated_levels(found, levels))
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
-    return _model(design, data, priors, options | {"se": se, "precision": precision, "exposure": exposure})
+    return Model(Built.build(design, data, priors, se=se, precision=precision, exposure=exposure, **options))
 
 
 def regression(
@@ -149,7 +143,7 @@ def regression(
     options |= {"se": se, "precision": precision, "exposure": exposure, "offset": offset}
     design = stated_design(formula, family, link, formulas, fixed, data, options)
     design = replace(design, levels=stated_levels(design.family, levels))
-    return _model(design, data, priors, options)
+    return Model(Built.build(design, data, priors, **options))
 
 
 def mixture(

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pmlik
@@ -291,3 +292,60 @@ def test_outputs_keep_their_modes(data, run):
         Path(name).touch(0o600)
     assert run("report data.csv y --no-washout -o page.html --save model.nc").status == 0
     assert [Path(name).stat().st_mode & 0o777 for name in ("page.html", "model.nc")] == [0o600, 0o600]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "\"y ~ I(x + (x.to_csv('marker') is None))\"",
+        "\"y ~ . + offset(x.to_csv('marker'))\"",
+        "\"y ~ (x.to_csv('marker')|k)\"",
+        "\"Surv(life, np.save('marker', x)) ~ 1\"",
+        '"y ~ x" --formula "sigma ~ x.to_csv(\'marker\')"',
+    ],
+)
+@pytest.mark.parametrize("command", ["fit", "rank", "report"])
+def test_a_formula_runs_no_code(command, words, data, run):
+    result = run(f"{command} data.csv {words}")
+    assert result.status == 1 and not list(Path().glob("marker*"))
+    assert "only the documented transforms" in result.err or "Compute it as a column" in result.err
+
+
+def test_the_dot_precision_and_exposure(data, answer):
+    data[["x", "y", "tries", "k"]].to_csv("few.csv", index=False)
+    table = answer('fit few.csv "y ~ . - k" --precision tries --method mle')["table"]
+    expected = smf.wls("y ~ x", data, weights=data.tries).fit().params["x"]
+    assert list(table) == ["Intercept", "x", "sigma"] and table["x"]["estimate"] == approx(expected)
+    rate = answer("fit few.csv k --family poisson --exposure tries --method mle")["table"]["mu"]["estimate"]
+    assert rate == approx(data.k.sum() / data.tries.sum())
+    assert answer("fit few.csv y --se 2 --method mle")["table"]["mu"]["se"] == approx(2 / np.sqrt(len(data)))
+
+
+def test_priors_by_label_with_hyperparameters_and_jeffreys(data, answer, run):
+    found = answer(
+        'fit data.csv "y ~ won*C(failed) + x + two" --method map --prior "won:C(failed)[yes, 1]=Normal(5, 0.0001)" '
+        '--prior "x=Normal(0, tau)" --prior "two=Normal(0, tau)" --prior "tau=HalfNormal(1)" --prior flat'
+    )["table"]
+    assert found["won:C(failed)[yes, 1]"]["estimate"] == approx(5, abs=1e-3) and "tau" in found
+    line = "fit data.csv k --family poisson --method map"
+    found = answer(f"{line} --prior Jeffreys --under 'other: jeffreys'")
+    assert found["table"]["mu"]["estimate"] == approx((data.k.sum() - 0.5) / len(data))
+    assert "other" in found["priors"]["tables"]
+    assert "Choose one" in run(f"{line} --prior flat --prior jeffreys").err
+
+
+def test_the_evidence(data, answer, run):
+    wins, prior = data.failed.sum(), "--prior 'p=Beta(1, 1)' --evidence"
+    expected, line = special.betaln(wins + 1, len(data) - wins + 1), "data.csv failed --family bernoulli"
+    assert answer(f"fit {line} {prior} --method mle --save m.nc")["evidence"]["log"] == approx(expected, abs=0.02)
+    assert pmlik.load("m.nc").results["evidence"]["log"].item() == approx(expected, abs=0.02)
+    assert answer(f"rank {line} {prior}")["table"]["bernoulli"]["log_evidence"] == approx(expected, abs=0.02)
+    assert "Log evidence" in run(f"fit {line} {prior} --method mle").out
+    assert "State a prior for p" in run(f"fit {line} --evidence").err
+
+
+def test_a_ranking_gives_each_model_the_priors_that_it_has_parameters_for(data, run):
+    line = "rank data.csv 'y ~ 1' 'y ~ x' --fixed sigma=1 --evidence --prior 'Intercept=Normal(0, 2)'"
+    result = run(f"{line} --prior 'x=Normal(0, tau)' --prior 'tau=HalfNormal(1)'")
+    assert "by the evidence" in result.out and result.out.index("y ~ x") < result.out.index("y ~ 1")
+    assert "Unknown parameter 'xx'" in run(f"{line} --prior 'x=Normal(0, 1)' --prior 'xx=Normal(0, 1)'").err

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmlik import builders
 from pmlik.cli.options import Options
+from pmlik.cli.priors import with_shared_priors
 from pmlik.design import inputs, multipliers
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
@@ -76,9 +77,9 @@ class Request:
         return self._checked_design(self.formula, None).columns() + named
 
     def build(self, frame: pd.DataFrame) -> Model:
+        """Without the priors that are given by name."""
         options = self.options
-        for_all, named = options.priors
-        shared: dict[str, Any] = {"priors": for_all or named, "fixed": options.fixed_values}
+        shared: dict[str, Any] = {"priors": options.priors[0], "fixed": options.fixed_values}
         if self.formula:
             self._checked_design(self.formula, frame)
             model = builders.regression(
@@ -94,7 +95,7 @@ class Request:
             sample = pd.DataFrame(frames.select(frame, self._sample))
             shared |= {name: _values(frame, given) for name, given in options.per_row.items()}
             model = self._of_sample(sample, shared)
-        return (model.with_priors(named) if for_all else model).derive(**options.quantities)
+        return model.derive(**options.quantities)
 
     def _of_sample(self, sample: pd.DataFrame, options: dict[str, Any]) -> Model:
         if self.components > 1:
@@ -115,4 +116,4 @@ def build_models(file: Path, requests: Sequence[Request]) -> list[Model]:
     wanted = [request.columns() for request in requests]
     columns = None if None in wanted else list(dict.fromkeys(name for names in wanted for name in names or ()))
     frame = read_table(file, columns=columns, decimal=options.decimal, sheet=options.sheet)
-    return [request.build(frame) for request in requests]
+    return with_shared_priors([request.build(frame) for request in requests], options.priors[1])

@@ -248,7 +248,7 @@ class Design:
             )
         if "se" in self.roles:
             if multipliers.SCALE in {*fixed, *(predictor.parameter for predictor in self.predictors)}:
-                raise multipliers.replaced_by_se("be fixed or have a formula")
+                raise InputError("se takes the place of sigma. To fix sigma or give it a formula, use precision.")
             fixed[multipliers.SCALE] = np.ones(())
         design = replace(self, fixed=fixed, learnt=True)
         names = [v.name for v in (*design.layout.variables, *(group.variable for group in self.groups))]

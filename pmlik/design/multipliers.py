@@ -28,10 +28,6 @@ def key_of(parameter: str) -> str:
     return f"times:{parameter}"
 
 
-def replaced_by_se(what: str) -> InputError:
-    return InputError(f"se takes the place of sigma, so sigma cannot {what}. To keep it, give precision=1 / se**2.")
-
-
 def _scale(family: Family, roles: Collection[str]) -> list[str]:
     given = [role for role in OF_SCALE if role in roles]
     if len(given) > 1:
