@@ -27,7 +27,7 @@ def test_precision_is_weighted_least_squares(rows, unit):
     fit = model.find_MLE()
     assert (*fit.params, fit.log_likelihood) == approx((*expected.params, np.sqrt(expected.ssr / rows), expected.llf))
     assert tuple(fit.interval("x")) == approx(tuple(expected.conf_int().loc["x"]))
-    table = expected.get_prediction(new, weights=new.w.to_numpy()).summary_frame()
+    table = pd.concat(expected.get_prediction(new.loc[[at]], weights=w).summary_frame() for at, w in new.w.items())
     assert model.predict(fit, new[["x"]]).to_numpy() == approx(table.filter(regex="mean$|mean_ci").to_numpy())
     assert model.predict(fit, new, kind="response").to_numpy()[:, 1:] == approx(table.filter(like="obs").to_numpy())
 
