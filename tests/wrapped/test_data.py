@@ -61,7 +61,7 @@ def test_other_data_and_parts_of_it_give_scipys_likelihood(name):
     assert (likelihood.subsample is not None) == has_separate_rows
 
 
-@pytest.mark.parametrize("name", ["curve", "indexed", "standardised"])
+@pytest.mark.parametrize("name", ["curve", "indexed", "standardised", "scaled by a statistic"])
 def test_other_data_needs_no_compilation(name, monkeypatch):
     graph, plain, _ = MEANS[name]
     model, data = wrapped(graph, rows(30)), rows(45)

@@ -15,6 +15,8 @@ from pmlik.density.graph.execution import performed
 _SHAPES = ("Shape", "Shape_i")
 _ADDING_UP = ("Sum", "All")  # the second gathers the checks that make a log density -inf
 _NOT_FOLDED = (CheckAndRaise, HasInnerGraph)  # the first may have to give -inf, and the second would be compiled
+_TYPED_DIGITS = 10
+_MATHEMATICAL = (np.pi, 2 * np.pi, 2 / np.pi, np.sqrt(2))  # these are in most densities, and best left as they are
 
 
 class Rows(NamedTuple):
@@ -54,13 +56,21 @@ def _is_dense(variable: Any) -> bool:
     return type(variable.type) is pt.TensorType
 
 
+def _is_computed(constant: Any) -> bool:
+    """PyMC folds a statistic of the data, such as its sd, into a number. One that was typed has fewer digits."""
+    if not (_is_dense(constant) and constant.dtype == "float64" and constant.data.size == 1):
+        return False
+    value = constant.data.item()
+    return np.isfinite(value) and float(f"{value:.{_TYPED_DIGITS}g}") != value and value not in _MATHEMATICAL
+
+
 def _data_in(outputs: Sequence[Any], lengths: Collection[int]) -> dict[Any, np.ndarray]:
     """The last variables that depend on constants alone, and on the rows, with their values."""
 
     def has_rows(variable: Any) -> bool:
         return _is_dense(variable) and any(n in lengths for n in variable.type.shape)
 
-    fixed = {each: has_rows(each) for each in graph_inputs(outputs) if isinstance(each, Constant)}
+    fixed = {each: has_rows(each) or _is_computed(each) for each in graph_inputs(outputs) if isinstance(each, Constant)}
     used = list(outputs)
     for node in toposort(outputs):
         is_plain = not isinstance(node.op, _NOT_FOLDED) and all(map(_is_dense, node.outputs))
