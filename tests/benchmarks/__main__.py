@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from tests import hunts
-from tests.benchmarks import breadth, executor, goals, multilevel, scale
+from tests.benchmarks import breadth, executor, files, goals, multilevel, scale
 from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
 
 
@@ -47,6 +47,7 @@ GROUPS = {
         [multilevel_calibration],
     ),
     "executor": (RATIOS, executor.SECTIONS),
+    "files": (RATIOS, files.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),
     "calibration": (
