@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pmlik.errors import InputError, listing, warn
 
-TEXT = "string[pyarrow]"  # its string methods are vectorised on pandas 2 and 3 alike
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 EXACT = 2**53  # floats hold every whole number below this
 
 # Among levels, only spellings that no one would name a level with count as missing.
@@ -69,7 +69,7 @@ class Column:
     def __init__(self, text: pd.Series, typed: pd.Series | None = None) -> None:
         self.text, self._typed = text, typed
         self.codes, self.cells = _distinct(text) if typed is None else (np.arange(len(text)), text)
-        odd = self.cells[self.cells.str.contains("[^ -~]|^ | $|  |^$", na=False)]
+        odd = self.cells[self.cells.str.contains("[^ -~]|^ | $|  |^$")]
         if fixes := {line: tidy(cell) or None for line, cell in odd.items() if tidy(cell) != cell or not cell}:
             self.cells = self.cells.mask(self.cells.index.isin(fixes), pd.Series(fixes, dtype=TEXT))
             self.text = self._spread(self.cells)
@@ -108,7 +108,7 @@ class Column:
 
     @cached_property
     def fits(self) -> dict[str, pd.Series]:
-        return {mark: self.bare.str.match(f"(?:{p})$").astype(bool) | self.typed for mark, p in NUMBER.items()}
+        return {mark: self.bare.str.match(f"(?:{p})$") | self.typed for mark, p in NUMBER.items()}
 
     @cached_property
     def marks(self) -> set[str]:
@@ -123,7 +123,7 @@ class Column:
         if self.filled.str.match(_MAY_BE_AMOUNT).any():
             self._refuse_near_numbers()
         levels = self._levels()
-        return _as_text(self.text if levels is self.cells else self._spread(levels))
+        return self.text if levels is self.cells else self._spread(levels)
 
     def _numbers(self, mark: str | None) -> pd.Series:
         if mark is None and len(open_ := self.filled[self.bare.str.contains("[.,]") & ~self.typed]):
@@ -133,7 +133,7 @@ class Column:
         if self.is_percent:
             return _hundredths(plain).reindex(self.cells.index)
         values = plain.astype("float64[pyarrow]").astype(float)  # Arrow rounds correctly, unlike to_numeric
-        whole = plain.str.fullmatch(r"-?\d+").astype(bool)
+        whole = plain.str.fullmatch(r"-?\d+")
         if whole.all() and len(values) == len(self.cells) and (values.abs() < 2.0**63).all():
             return plain.astype("int64[pyarrow]").astype("int64")
         for line, cell in plain[whole & ~self.typed & (values.abs() >= EXACT)].items():
@@ -150,7 +150,7 @@ class Column:
             problem = f"has another decimal mark than line {other}. Use one mark in the column"
             raise _fault(self.filled[~self.fits[usual]], problem)
         words = self.filled[~number]
-        percent = words.str.fullmatch(r"[+−-]?[\d.,]+ ?%").astype(bool)
+        percent = words.str.fullmatch(r"[+−-]?[\d.,]+ ?%")
         if percent.all():
             raise _fault(self.filled[number], "is not a percentage, but other cells are. Give a % to all or to none")
         rows = self.counts[words.index].sum()
@@ -205,7 +205,7 @@ def _alike_but_for_case(levels: pd.Series) -> list[str]:
 
 def _hundredths(plain: pd.Series) -> pd.Series:
     """Shifted in the text where it can be, as 12.3 / 100 is not the float nearest to 0.123."""
-    is_decimal = ~plain.str.contains("[a-zA-Z]").astype(bool)
+    is_decimal = ~plain.str.contains("[a-zA-Z]")
     values = plain.mask(is_decimal, plain + "e-2").astype("float64[pyarrow]").astype(float)
     return values.where(is_decimal, values / 100)
 
@@ -214,15 +214,8 @@ def _yes_no(cells: pd.Series, counts: pd.Series) -> pd.Series:
     """Give yes, Yes and YES the case that most of the column has."""
     if cells.nunique() > cells.str.lower().nunique():
         styles = cells.str.lower(), cells.str.capitalize(), cells.str.upper()
-        return max(styles, key=lambda style: counts[(style == cells).fillna(False)].sum())
+        return max(styles, key=lambda style: counts[style == cells].sum())
     return cells
-
-
-def _as_text(cells: pd.Series) -> pd.Series:
-    """The dtype that this version of pandas gives text, with NaN for missing cells."""
-    if pd.Series([""]).dtype != object:
-        return cells.astype("str")
-    return cells.astype(object).where(cells.notna(), float("nan"))
 
 
 def convert(
@@ -247,9 +240,9 @@ def convert(
 
 def _unchecked(column: Column, mark: str | None) -> pd.Series:
     try:
-        return column.read(mark) if column.marks else _as_text(column.text)
+        return column.read(mark) if column.marks else column.text
     except InputError:
-        return _as_text(column.text)
+        return column.text
 
 
 def _inferred(column: Column, marks: set[str], usual: str | None, trusted: bool) -> str | None:

@@ -12,12 +12,11 @@ from pmlik.design.files.cells import EXACT, TEXT, marks_of, tidy
 from pmlik.design.files.decoding import NOT_A_TABLE, Bytes, as_utf8
 from pmlik.design.files.layout import HEAD, Grid, find_header
 from pmlik.design.files.splitting import MISSING, Splitter, with_line_feeds
-from pmlik.errors import InputError
+from pmlik.errors import InputError, listing
 
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _DECLARED = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.I)
-_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # the header of R's write.table
 _SNIFFED_CHARACTERS = 20_000
 _CHANCE_COUNT = 3  # 1,5 above 2,5 above 3,5 may be numbers, but a longer run counts the rows
 
@@ -52,6 +51,7 @@ def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | Non
     if _is_one_column(head, splitter.separator, decimal):
         splitter = replace(splitter, separator=_NO_SEPARATOR)
         head = _head(splitter, opening, wanted)
+    _refuse_unsplit_names(head, wanted)
     header = ["", *head.header] if _has_row_names(head, splitter.separator) else head.header
     usual = "." if splitter.separator == "," else None
     body, proven = _body(splitter, head, len(header), decimal, usual)
@@ -75,18 +75,11 @@ def _opening_lines(text: Bytes) -> list[str]:
 def _separator(lines: list[str]) -> str:
     if declared := _DECLARED.fullmatch(lines[0]):
         return declared[1]
-    if _SPACED_NAMES.fullmatch(lines[0]):
-        return " "
-    sample = "".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
-    candidates = [separator for separator in _SEPARATORS if separator in sample]
-    if len(candidates) < 2:
-        return "".join(candidates) or _NO_SEPARATOR
-    import clevercsv  # slow to import, so only when there is a choice
+    import clevercsv  # slow to import
 
-    dialect = clevercsv.Detector().detect(sample, candidates, method="consistency")
-    if dialect is None:
-        raise InputError(f"Several of {candidates} could separate the columns. Add a first line such as sep=;")
-    return dialect.delimiter or _NO_SEPARATOR
+    sample = "".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
+    dialect = clevercsv.Detector().detect(sample, _SEPARATORS, method="consistency")
+    return (dialect and dialect.delimiter) or _NO_SEPARATOR
 
 
 def _head(splitter: Splitter, opening: list[str], wanted: set[str]) -> _Head:
@@ -118,6 +111,17 @@ def _is_one_column(head: _Head, separator: str, decimal: str | None) -> bool:
     counts_rows = head.column(0) == [str(n) for n in range(1, len(head.rows) + 1)] and len(head.rows) > _CHANCE_COUNT
     may_be_row_names = head.starts_quoted or separator == "\t" or (counts_rows and decimal != separator)
     return not (head.lacks_one_name and may_be_row_names)
+
+
+def _refuse_unsplit_names(head: _Head, wanted: set[str]) -> None:
+    """Names that the model lacks only because the file was split at the wrong character, or at none."""
+    separators = _SEPARATORS if len(head.header) > 1 else _SEPARATORS + " "
+    parts = {tidy(part).strip('"') for name in head.header for part in re.split(f"[{separators}]", name)}
+    if lacking := wanted.difference(map(tidy, head.header)) & parts:
+        raise InputError(
+            f"Line {head.line} has no column {min(lacking)!r}, but {listing(map(repr, head.header), 4)}. Save the "
+            "file with commas between columns, or give its separator in a first line, such as sep=;"
+        )
 
 
 def _has_row_names(head: _Head, separator: str) -> bool:
@@ -158,13 +162,13 @@ def _body(
     if not _are_numbers(body, numbers, floats=numbers if is_settled else proving):
         numbers = {i for i in numbers if _are_numbers(body, [i], floats=proving)}
         body = splitter.cells(width, head.skipped, numbers=numbers, mark=mark)
-    may_span_lines = len(numbers) < width and splitter.has_quotes
-    if may_span_lines and splitter.line_count >= head.body_line + len(body):
+    body = body.set_axis(pd.RangeIndex(head.body_line, head.body_line + len(body)))
+    may_span_lines = len(numbers) < width and splitter.has_quotes and splitter.line_count >= body.index.stop
+    if may_span_lines or splitter.hides_missing_rows(body):
         body = splitter.numbered(splitter.cells(width, head.skipped), head.body_line)
         splitter.refuse_swallowed_rows(body, len(head.header))
         return body, {}
-    lines = pd.RangeIndex(head.body_line, head.body_line + len(body))
-    return body.set_axis(lines), dict.fromkeys(proving & numbers, mark)
+    return body, dict.fromkeys(proving & numbers, mark)
 
 
 def _marks_in(samples: list[list[str]]) -> set[str]:

@@ -56,15 +56,15 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
 
 
 def name_columns(body: pd.DataFrame, header: list[str], line: int, wanted: set[str] | None) -> dict[int, str]:
-    """A distinct name for each column, leaving out unnamed ones that are empty or only number the rows."""
+    """A distinct name for each column, leaving out unnamed ones that are empty or only name the rows."""
     header = [tidy(cell) for cell in header]
     marks = [marks_of(name) for name in header if name]
     if not hits(header, wanted or set()) and (all(marks) or any(len(mark) == 1 for mark in marks)):
         raise InputError(f"Line {line} holds data ({listing(header, 4)}). Add a row of column names above it.")
     names: dict[int, str] = {}
     for i, name in enumerate(header):
-        is_row_number = i == 0 and not name and "Unnamed: 0" not in (wanted or ()) and _counts_rows(body[i])
-        if is_row_number or (not name and body[i].isna().all()):
+        is_row_name = i == 0 and not name and "Unnamed: 0" not in (wanted or ()) and _names_rows(body[i])
+        if is_row_name or (not name and body[i].isna().all()):
             continue
         first = header.index(name)
         if name and first < i and (wanted is None or name in wanted) and not body[i].equals(body[first]):
@@ -76,10 +76,9 @@ def name_columns(body: pd.DataFrame, header: list[str], line: int, wanted: set[s
     return names
 
 
-def _counts_rows(cells: pd.Series) -> bool:
+def _names_rows(cells: pd.Series) -> bool:
     """As R's row names and pandas's index do. They would pass for a predictor in `y ~ .`."""
-    is_whole = cells.dtype.kind == "i" or (cells.dtype == TEXT and cells.str.isdigit().fillna(False).all())
-    return bool(is_whole) and cells.is_unique
+    return cells.dtype != float and cells.is_unique
 
 
 def data_rows(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
@@ -88,7 +87,7 @@ def data_rows(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
         body = body.dropna(how="all")
     named = {i: tidy(name) for i, name in enumerate(header) if tidy(name)}
     if all(body[i].dtype == TEXT for i in named):
-        repeats = [(body[i] == name).to_numpy(bool, na_value=False) for i, name in named.items()]
+        repeats = [(body[i] == name).to_numpy() for i, name in named.items()]
         if (is_repeat := np.logical_and.reduce(repeats)).any():
             body = body[~is_repeat]
     # Units under the names, as in "(kg)" or "-", would otherwise pass as missing values.
@@ -106,7 +105,7 @@ def data_rows(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
 
 def warn_of_subtotals(column: Column) -> None:
     cells = column.cells
-    for line, label in cells[cells.str.match(f"(?:{_TOTAL}):?$", case=False, na=False)].drop_duplicates().items():
+    for line, label in cells[cells.str.match(f"(?:{_TOTAL}):?$", case=False)].drop_duplicates().items():
         warn(f"Line {line} ({label!r}) is read as data. Delete it if it sums other rows.")
 
 

@@ -19,8 +19,6 @@ from pmlik.design.files.decoding import Bytes, decoded
 from pmlik.errors import InputError
 
 MISSING = ["", "NA"]
-# Before 3.1 pandas rounds floats loosely, and can drop a row's extra cells where two of its chunks meet.
-_EXACTLY = {"float_precision": "round_trip", "low_memory": False} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _CACHED_BYTES = 2**18
 
 
@@ -38,7 +36,7 @@ class Splitter:
     ) -> pd.DataFrame:
         """`width` columns, or more if a row needs them. All are text, but for those of `numbers` that prove to be."""
         try:
-            return self._parsed(width, skip, rows, numbers, mark)
+            cells = self._parsed(width, skip, rows, numbers, mark)
         except pd.errors.ParserError as error:
             if longer := re.search(r"saw (\d+)", str(error)):
                 return self.cells(max(int(longer[1]), width + width // 2), skip, rows, numbers, mark)
@@ -48,11 +46,13 @@ class Splitter:
         except UnicodeDecodeError:
             decoded(self.data, "utf-8")  # names the line
             raise
+        if not cells.index.equals(pd.RangeIndex(len(cells))):  # pandas makes an index of a first row's extra cells
+            return self.cells(width + cells.index.nlevels, skip, rows, numbers, mark)
+        return cells
 
     def _parsed(self, width: int, skip: int, rows: int | None, numbers: Collection[int], mark: str) -> pd.DataFrame:
-        texts = [i for i in range(width) if i not in numbers]
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # the caller sees the mixture
-            cells = pd.read_csv(
+            return pd.read_csv(
                 # Data that is still mapped is the file as it stands, which pandas can read on all cores.
                 self.path.absolute() if isinstance(self.data, mmap) else io.BytesIO(self.data),
                 compression=None,
@@ -61,17 +61,13 @@ class Splitter:
                 names=range(width),
                 skiprows=skip,
                 nrows=rows,
-                dtype=dict.fromkeys(texts, pd.ArrowDtype(pa.string())),  # which pandas fills much sooner than TEXT,
+                dtype={i: TEXT for i in range(width) if i not in numbers},
                 decimal=mark,
                 keep_default_na=False,
                 na_values={i: MISSING if i in numbers else [""] for i in range(width)},
                 skip_blank_lines=False,
                 skipinitialspace=self.is_padded,
-                **_EXACTLY,
             )
-        for i in texts:
-            cells[i] = pd.Series(pd.array(pa.array(cells[i]).cast(pa.large_string()), TEXT), cells.index, copy=False)
-        return cells
 
     @cached_property
     def has_quotes(self) -> bool:
@@ -110,6 +106,12 @@ class Splitter:
             return []
         lengths = self.lengths(rows[rows[needed - 1].isna()])
         return lengths.index[lengths < needed].tolist()
+
+    def hides_missing_rows(self, rows: pd.DataFrame) -> bool:
+        """Whether a row of NA came out as an empty one, which would be skipped without a word."""
+        if not all(cells.hasnans for _, cells in rows.items()):
+            return False
+        return any(b"NA" in line for line in self.lines(rows[rows.isna().all(axis=1)]))
 
     def numbered(self, rows: pd.DataFrame, first: int) -> pd.DataFrame:
         """Consecutive rows under the lines that they start on."""
