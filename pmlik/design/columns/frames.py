@@ -3,32 +3,86 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pmlik.errors import InputError, unknown
 
 _TRUTHS = {"no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0, "1": 1}
 
 
+def _foreign(data: Any) -> Any:
+    """A frame or column of Polars, Arrow and their like as narwhals wraps it; None for anything else."""
+    if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | Mapping) or is_dask(data):
+        return None
+    if isinstance(data, pa.RecordBatch | pa.Array):  # narwhals knows only Arrow's chunked forms
+        data = pa.table(data) if isinstance(data, pa.RecordBatch) else pa.chunked_array([data])
+    try:
+        wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The data has columns of the same name. {' '.join(str(error).split())}.") from None
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.LazyFrame | nw.Series) else None
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(_foreign(data), nw.DataFrame | nw.LazyFrame) or hasattr(data, "columns")
+
+
 def column_names(data: Any) -> list[Any]:
     if isinstance(data, Mapping):
         return list(data)
-    if not hasattr(data, "columns"):
+    if not is_frame(data):
         kind = type(data).__name__
-        raise InputError(f"data must be a pandas or Polars data frame, or a dict of arrays, not {kind}.")
-    return list(data.columns)
+        raise InputError(f"data must be a pandas, Polars or Arrow frame, or a dict of arrays, not {kind}.")
+    frame = _foreign(data)
+    return list(data.columns) if frame is None else frame.collect_schema().names()
+
+
+def row_count(data: Any) -> int:
+    if isinstance(data, Mapping):
+        return len(next(iter(data.values()), ()))
+    frame = _foreign(data)
+    return len(data) if frame is None else frame.lazy().select(nw.len()).collect().item()
+
+
+def _in_pandas(array: pa.Array, has_own_order: bool = False) -> pd.Series:
+    """An unordered dictionary, such as a Polars Categorical, lists its levels as they were met, so they are sorted."""
+    if not pa.types.is_dictionary(array.type):
+        return array.to_pandas()
+    # Arrow's own conversion refuses a dictionary with a null or a repeat in it.
+    codes, levels = pd.factorize(array.dictionary.to_pandas(), sort=not (array.type.ordered or has_own_order))
+    entries = pd.Categorical.from_codes(codes, levels, ordered=array.type.ordered)
+    return pd.Series(entries.take(array.indices.cast(pa.int64()).fill_null(-1), allow_fill=True))
+
+
+def _collected(frame: Any, names: Collection[str]) -> dict[str, pd.Series]:
+    """A lazy frame's query runs once, for these columns only."""
+    native = frame.to_native()
+    is_from_pandas = isinstance(native, pa.Table) and native.schema.pandas_metadata is not None
+    frame = frame.select(list(names)).collect() if isinstance(frame, nw.LazyFrame) else frame
+    return {name: _in_pandas(frame[name].to_arrow(), has_own_order=is_from_pandas) for name in names}
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and not hasattr(data, "coords")
 
 
+def _is_dictionary(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype)
+
+
 def as_series(values: Any, name: str) -> pd.Series:
     values = values.compute() if is_dask(values) else values
-    if hasattr(values, "to_pandas"):
-        is_unordered = str(getattr(values, "dtype", "")).startswith("Categorical")  # unlike a Polars Enum
-        values = values.to_pandas().astype(object) if is_unordered else values.to_pandas()
+    if isinstance(values, pd.Series) and _is_dictionary(values.dtype):
+        values = _in_pandas(_foreign(pa.array(values)).to_arrow()).set_axis(values.index)
+    if isinstance(foreign := _foreign(values), nw.Series):
+        values = _in_pandas(foreign.to_arrow())
+    elif foreign is not None:
+        values = pd.DataFrame(_collected(foreign, column_names(values)))
+    elif hasattr(values, "to_pandas"):  # as xarray's arrays have
+        values = values.to_pandas()
     if isinstance(values, list) and values and isinstance(values[0], list) and {len(row) for row in values} == {1}:
         values = np.array(values)
     if isinstance(values, np.ma.MaskedArray):
@@ -67,7 +121,8 @@ def select(data: Any, names: Collection[str]) -> dict[str, Any]:
             raise unknown("column", name, present)
         if present.count(name) > 1:
             raise InputError(f"The data has {present.count(name)} columns named {name!r}.")
-    return {name: data[name] for name in names}
+    frame = _foreign(data)
+    return {name: data[name] for name in names} if frame is None else _collected(frame, names)
 
 
 def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:

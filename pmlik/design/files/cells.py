@@ -20,7 +20,7 @@ _NO_LEVEL = {"NA", "N/A", "n/a", "na", "n.a.", "N.A.", "#N/A", "#NV", "<NA>", "N
 _NO_LEVEL |= {"\\N", ".", "..", "?", "-", "--", "–", "—"}
 _NO_NUMBER = {word.lower() for word in _NO_LEVEL} | {"none", "missing", "#na", "-nan"}
 _YES_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
-_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+_INVISIBLE = str.maketrans("", "", "\u200b\u200e\u200f\u2060\ufeff")
 _CURRENCY = "[$€£¥₹]"
 _PERCENT = " ?%$"
 _MAY_BE_AMOUNT = "(?:[^A-Za-z]|[A-Z]{3} |[iI]nf)"  # how one starts, which spares columns of words the full grammar
@@ -37,7 +37,7 @@ NUMBER = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 def tidy(cell: str) -> str:
     """The cell as it looks: composed accents, single spaces and nothing invisible."""
-    return " ".join(unicodedata.normalize("NFC", re.sub(f"[{_INVISIBLE}]", "", cell)).split())
+    return " ".join(unicodedata.normalize("NFC", cell.translate(_INVISIBLE)).split())
 
 
 def marks_of(cell: str) -> set[str]:

@@ -12,7 +12,7 @@ NOT_A_TABLE = "The file is not text, Excel, Parquet, Feather, Stata, SPSS or SAS
 _UTF8 = ("ascii", "utf-8", "utf-8-sig")
 # Given more encodings to choose from, chardet takes a table's few accents for Polish, Russian or Chinese.
 _ENCODINGS = (*_UTF8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_EXAMINED_BYTES = 2**23  # chardet would take as long over a whole file as pandas does
+_EXAMINED_BYTES = 2**22  # chardet would take as long over a whole file as pandas does
 
 
 def as_utf8(data: Bytes) -> Bytes:

@@ -17,7 +17,7 @@ from pmlik.errors import InputError, listing
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _DECLARED = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.I)
-_SNIFFED_CHARACTERS = 20_000
+_SNIFFED_CHARACTERS = 8_000
 _CHANCE_COUNT = 3  # 1,5 above 2,5 above 3,5 may be numbers, but a longer run counts the rows
 
 
@@ -51,7 +51,7 @@ def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | Non
     if _is_one_column(head, splitter.separator, decimal):
         splitter = replace(splitter, separator=_NO_SEPARATOR)
         head = _head(splitter, opening, wanted)
-    _refuse_unsplit_names(head, wanted)
+    _refuse_unsplit_names(head, opening, wanted)
     header = ["", *head.header] if _has_row_names(head, splitter.separator) else head.header
     usual = "." if splitter.separator == "," else None
     body, proven = _body(splitter, head, len(header), decimal, usual)
@@ -113,10 +113,10 @@ def _is_one_column(head: _Head, separator: str, decimal: str | None) -> bool:
     return not (head.lacks_one_name and may_be_row_names)
 
 
-def _refuse_unsplit_names(head: _Head, wanted: set[str]) -> None:
+def _refuse_unsplit_names(head: _Head, opening: list[str], wanted: set[str]) -> None:
     """Names that the model lacks only because the file was split at the wrong character, or at none."""
     separators = _SEPARATORS if len(head.header) > 1 else _SEPARATORS + " "
-    parts = {tidy(part).strip('"') for name in head.header for part in re.split(f"[{separators}]", name)}
+    parts = {tidy(part).strip('"') for line in opening[: head.line] for part in re.split(f"[{separators}]", line)}
     if lacking := wanted.difference(map(tidy, head.header)) & parts:
         raise InputError(
             f"Line {head.line} has no column {min(lacking)!r}, but {listing(map(repr, head.header), 4)}. Save the "

@@ -51,8 +51,9 @@ class Splitter:
         return cells
 
     def _parsed(self, width: int, skip: int, rows: int | None, numbers: Collection[int], mark: str) -> pd.DataFrame:
+        texts = [i for i in range(width) if i not in numbers]
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # the caller sees the mixture
-            return pd.read_csv(
+            cells = pd.read_csv(
                 # Data that is still mapped is the file as it stands, which pandas can read on all cores.
                 self.path.absolute() if isinstance(self.data, mmap) else io.BytesIO(self.data),
                 compression=None,
@@ -61,13 +62,16 @@ class Splitter:
                 names=range(width),
                 skiprows=skip,
                 nrows=rows,
-                dtype={i: TEXT for i in range(width) if i not in numbers},
+                dtype=dict.fromkeys(texts, pd.ArrowDtype(pa.string())),  # which pandas fills much sooner than TEXT
                 decimal=mark,
                 keep_default_na=False,
                 na_values={i: MISSING if i in numbers else [""] for i in range(width)},
                 skip_blank_lines=False,
                 skipinitialspace=self.is_padded,
             )
+        for i in texts:
+            cells[i] = pd.array(pa.array(cells[i]).cast(pa.large_string()), TEXT)
+        return cells
 
     @cached_property
     def has_quotes(self) -> bool:
