@@ -35,7 +35,7 @@ def column_names(data: Any) -> list[Any]:
         return list(data)
     if not is_frame(data):
         kind = type(data).__name__
-        raise InputError(f"data must be a pandas, Polars or Arrow frame, or a dict of arrays, not {kind}.")
+        raise InputError(f"data must be a pandas, Polars or Arrow data frame, or a dict of arrays, not {kind}.")
     frame = _foreign(data)
     return list(data.columns) if frame is None else frame.collect_schema().names()
 

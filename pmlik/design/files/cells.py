@@ -151,7 +151,7 @@ class Column:
             raise _fault(self.filled[~self.fits[usual]], problem)
         words = self.filled[~number]
         percent = words.str.fullmatch(r"[+−-]?[\d.,]+ ?%")
-        if percent.all():
+        if percent.all() and not self.is_percent:
             raise _fault(self.filled[number], "is not a percentage, but other cells are. Give a % to all or to none")
         rows = self.counts[words.index].sum()
         if self.counts[number.index[number]].sum() >= rows or self.filled[number].nunique() > words.nunique():

@@ -8,7 +8,6 @@ from pmlik.errors import InputError
 
 type Bytes = bytes | mmap
 
-NOT_A_TABLE = "The file is not text, Excel, Parquet, Feather, Stata, SPSS or SAS. Export it as CSV UTF-8."
 _UTF8 = ("ascii", "utf-8", "utf-8-sig")
 # Given more encodings to choose from, chardet takes a table's few accents for Polish, Russian or Chinese.
 _ENCODINGS = (*_UTF8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -19,7 +18,7 @@ def as_utf8(data: Bytes) -> Bytes:
     """The very same object if it is UTF-8 already, which the parser then checks."""
     found = chardet.detect(data[:_EXAMINED_BYTES], max_bytes=_EXAMINED_BYTES, include_encodings=_ENCODINGS)
     if (encoding := found["encoding"]) is None:
-        raise InputError(NOT_A_TABLE)
+        raise InputError("The file is not text, Excel, Parquet, Feather, Stata, SPSS or SAS. Export it as CSV UTF-8.")
     return data if encoding.lower() in _UTF8 else decoded(data, encoding).encode()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmlik.design.files.cells import EXACT, TEXT, marks_of, tidy
-from pmlik.design.files.decoding import NOT_A_TABLE, Bytes, as_utf8
+from pmlik.design.files.decoding import Bytes, as_utf8
 from pmlik.design.files.layout import HEAD, Grid, find_header
 from pmlik.design.files.splitting import MISSING, Splitter, with_line_feeds
 from pmlik.errors import InputError, listing
@@ -42,8 +42,9 @@ class _Head:
 
 def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | None) -> Grid:
     text = with_line_feeds(as_utf8(data))
-    if text.find(b"\0") >= 0:
-        raise InputError(NOT_A_TABLE)
+    if (at := text.find(b"\0")) >= 0:  # where pandas would cut the cell short
+        line = text[:at].count(b"\n") + 1
+        raise InputError(f"Line {line} holds a NUL character. Remove it, or export the file again.")
     opening = _opening_lines(text)
     separator = _separator(opening)
     splitter = Splitter(text, path, separator, is_padded=any(f"{separator} " in line for line in opening))
