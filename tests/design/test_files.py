@@ -1,13 +1,18 @@
 """A file as people save it gives the clean file's values, or an error that points at the cause."""
 
+import io
+import zipfile
+from compression import bz2, gzip, lzma, zstd
 from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 
+from pmlik import limits
 from pmlik.design.files import read_table
 from pmlik.errors import InputError, PmlikWarning
 
@@ -45,6 +50,13 @@ def assert_clean(frame, lines=(2, 3, 4)):
     pd.testing.assert_frame_equal(frame, pd.DataFrame(VALUES, pd.Index(lines, name="line")), check_exact=True)
 
 
+def zipped(**files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 SAVED = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -64,6 +76,18 @@ SAVED = {
     "separator after header": CLEAN.replace("n\n", "n,\n"),
     "separator after rows": CLEAN.replace("\n", ",\n").replace("n,\n", "n\n"),
     "empty rows at end": CLEAN + ",,\n\n \n",
+    "Windows-1252": GERMAN.encode("cp1252"),
+    "Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
+    "gzip": gzip.compress(CLEAN.encode("cp1252")),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "Zstandard": zstd.compress(CLEAN.encode()),
+    "zip from macOS": zipped(**{"a/": "", "a/rows.csv": CLEAN, "__MACOSX/a/._rows.csv": "\0"}),
+    "write.csv": '"","café","x","n"\n"1","yes",1.5,1200\n"2","no",-2.25,7\n"3","yes",1234.5,30\n',
+    "write.csv2": '"";"café";"x";"n"\n"Fiat";"yes";1,5;1200\n"Ford";"no";-2,25;7\n"Audi";"yes";1234,5;30\n',
+    "write.table": '"café","x","n"\n"7","yes",1.5,1200\n"2","no",-2.25,7\n"9","yes",1234.5,30\n',
+    "write.table, unquoted": "café\tx\tn\n1\tyes\t1.5\t1200\n2\tno\t-2.25\t7\n3\tyes\t1234.5\t30\n",
 }
 
 
@@ -81,6 +105,8 @@ def test_saved_forms(read, kind, columns):
         ("Trial, by site\nExported:;2024\n\n" + GERMAN, [5, 6, 7]),
         ("x,,\n,,\n" + CLEAN, [4, 5, 6]),
         (CLEAN.replace("\nno", "\n\n,,\nno"), [2, 5, 6]),
+        (CLEAN.replace("n\n", "n\n,,,,\n"), [3, 4, 5]),
+        ("sep= \n" + CLEAN.replace(",", " "), [3, 4, 5]),
         (CLEAN.replace("\nno", "\ncafé,x,n\nno"), [2, 4, 5]),
         (CLEAN.replace("yes", '"yes\n"', 1), [2, 4, 5]),
     ],
@@ -125,7 +151,12 @@ def test_short_row_is_padded_aloud(read):
         (CLEAN.replace("-2.25", "two"), "'x', line 3: 'two' is not a number"),
         ("x\n" + "1.5\n" * 300 + "oops\n", "line 302: 'oops'"),
         ("x\n<5\n<5\n<5\n6\n7\n", "line 2: '<5'"),
-        ("x\n5%\n6%\n", "line 2: '5%'"),
+        ("x\n5%\n6\n", "line 3: '6' is not a percentage"),
+        ("x\n5%\n<1%\n7%\n", "line 3: '<1%'"),
+        ("g;x\na;5%\nb;1,2,3%\n", "line 3: '1,2,3%'"),
+        ("g;x\na;1,234%\n", "line 2: '1,234%'.*--decimal"),
+        ("y\tx\tnote\n1\t1.5\t4\t\n2\t2.5\t6\t\n", "row names"),
+        ("y,x\n1,2,5\n2,3,5\n", "row names.*quotes"),
         ("x\n" + "".join(f"{i} kg\n" for i in range(9)), "line 2: '0 kg'"),
         ("x,y\n9007199254740993,1\n,2\n", "line 2.*rounded"),
         (CLEAN.replace("-2.25", "-2,25"), "Line 3 has more cells"),
@@ -135,17 +166,63 @@ def test_short_row_is_padded_aloud(read):
         ("g,x\na,1\nb,2\nc,3\nd,4\n,10\n", "Line 6 looks like totals"),
         ("x,y\n", "no rows"),
         ("\n", "empty"),
-        (CLEAN.encode("cp1252"), "Line 1 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("no", "n\0o"), "Line 3 holds a NUL"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
+        (gzip.compress(CLEAN.encode())[:-12], "Cannot read the workbook or archive"),
+        (zipped(a=CLEAN, b=CLEAN), "holds a, b. Give one"),
+        (b"<stata_dta>cut short", "Cannot read the Stata"),
+        (b"$FL2cut short", "Cannot read the SPSS"),
+        (bytes(12) + b"\xc2\xea\x81\x60cut short", "Cannot read the SAS"),
+        (b"ARROW1\0\0cut short", "Cannot read the Feather"),
         (b"PK\x03\x04cut short", "Cannot read the workbook"),
         (b"PAR1\x15cut short", "Cannot read the Parquet"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: repr(value)[:30] if isinstance(value, str) else "bytes",
 )
 def test_refusals(read, content, message):
     with pytest.raises(InputError, match=message) as error:
         read(content)
     assert "\n" not in str(error.value)
+
+
+def test_a_separator_that_is_not_found_is_named_as_the_cause(read):
+    with pytest.raises(InputError, match=r"Line 1 has no column 'x'.*sep=;"):
+        read('"y" "x"\n"1" 1.5 2\n"2" 2.5 3\n', columns=["y", "x"])
+
+
+def test_an_archive_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 20)
+    with pytest.raises(InputError, match="limit of 20"):
+        read(gzip.compress(CLEAN.encode()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_far_down(read, encoding):
+    assert read(("g,x\n" + "Bern,1\n" * 50_000 + "Genève,2\n").encode(encoding)).g.iloc[-1] == "Genève"
+
+
+def test_a_large_file_is_checked_to_its_end(read):
+    """Large enough for pandas to parse it in pieces."""
+    rows = 250_000
+    text = "g,x,n\n" + "Sankt Gallen,1.5,1200\n" * rows
+    frame = read(text + "Zürich,2.5,NA\n")
+    assert frame.index[-1] == rows + 2 and frame.g.iloc[-1] == "Zürich"
+    assert (frame.x.sum(), frame.n.count()) == (1.5 * rows + 2.5, rows)
+    for last, message in [(b"a,1,2,3", "more cells"), (b"a,oops,2", "'oops'"), (b"\xfc,1,2", "not UTF-8")]:
+        with pytest.raises(InputError, match=f"ine {rows + 2}.*{message}"):
+            read(text.encode() + last)
+
+
+@pytest.mark.parametrize(
+    "text", ["g,x\na,12.3%\nb,\nc,-5%\n", "g;x\na;12,3 %\nb;NA\nc;−5 %\n", "g,x\na,1.23e1%\nb,-\nc,-5%\n"]
+)
+def test_percentages_are_fractions(read, text):
+    np.testing.assert_allclose(read(text).x, [0.123, np.nan, -0.05], rtol=1e-15)
+
+
+def test_a_row_of_na_is_missing_and_not_empty(read):
+    frame = read("x,y\n1.5,2\nNA,NA\n\n2.5,3\n")
+    assert frame.x.isna().to_dict() == {2: False, 3: True, 5: False}
 
 
 def test_bad_arguments(read, tmp_path):
@@ -196,7 +273,14 @@ def test_missing_numbers(read, word):
 
 @pytest.mark.parametrize(
     "levels",
-    [["None", "Mild"], ["TRUE", "FALSE"], ["+", "-"], ["10 mg", "20 mg"], [f"0{i}.01.2024" for i in range(1, 9)]],
+    [
+        ["None", "Mild"],
+        ["TRUE", "FALSE"],
+        ["+", "-"],
+        ["10 mg", "20 mg"],
+        ["0-10%", "10-50%"],
+        [f"0{i}.01.2024" for i in range(1, 9)],
+    ],
 )
 def test_levels_stay_text(read, levels):
     assert read("g\n" + "\n".join(levels)).g.tolist() == levels
@@ -247,3 +331,47 @@ def test_parquet(read):
     np.testing.assert_array_equal(frame.d, [1.234, np.nan])
     with pytest.raises(InputError, match="'x', line 2: 'one'"):
         read(stored.to_parquet())
+
+
+def test_a_parquet_factor_stays_one(read):
+    stored = pd.DataFrame({"k": pd.Categorical([3, 1, 3]), "g": pd.Categorical(["lo", "hi", "lo"], ["lo", "hi"], True)})
+    pd.testing.assert_frame_equal(read(stored.to_parquet()).reset_index(drop=True), stored)
+
+
+def test_a_workbook_in_a_zip(read, workbook):
+    assert_clean(read(zipped(book=workbook(data=ROWS).read_bytes())))
+
+
+WRITERS = {
+    "Feather": pd.DataFrame.to_feather,
+    "Stata 10": lambda frame, path: frame.to_stata(path, write_index=False, version=114),
+    "Stata 14": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
+    "SPSS": pyreadstat.write_sav,
+    "SPSS, compressed": lambda frame, path: pyreadstat.write_sav(frame, path, compress=True),
+    "SPSS portable": pyreadstat.write_por,
+    "SAS transport": pyreadstat.write_xport,
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_other_programs_files(kind, tmp_path):
+    stored = pd.DataFrame({"G": ["a", "", "b"], "X": [1.5, np.nan, -2.25]})
+    WRITERS[kind](stored, tmp_path / "rows")
+    expected = stored.replace("", np.nan).set_axis(pd.RangeIndex(1, 4, name="line"))
+    pd.testing.assert_frame_equal(read_table(tmp_path / "rows"), expected)
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav])
+def test_value_labels(write, tmp_path):
+    stored = pd.DataFrame({"dose": [2, 1, np.nan, 3], "pain": [1, 4, 7, 2]})
+    labels = {"dose": {1: "low", 2: "mid", 3: "high"}, "pain": {1: "none", 7: "worst"}}
+    write(stored, tmp_path / "rows", variable_value_labels=labels)
+    with pytest.warns(PmlikWarning, match="'pain' is read without its labels.*1 is 'none'"):
+        frame = read_table(tmp_path / "rows")
+    assert frame.dose.array.equals(pd.Categorical(["mid", "low", None, "high"], ["low", "mid", "high"], ordered=True))
+    assert frame.pain.tolist() == [1, 4, 7, 2]
+
+
+def test_codes_that_spss_declares_missing(tmp_path):
+    pyreadstat.write_sav(pd.DataFrame({"age": [31, 99, 45]}), tmp_path / "rows", missing_ranges={"age": [99]})
+    np.testing.assert_array_equal(read_table(tmp_path / "rows").age, [31, np.nan, 45])

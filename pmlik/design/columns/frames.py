@@ -47,8 +47,11 @@ def row_count(data: Any) -> int:
     return len(data) if frame is None else frame.lazy().select(nw.len()).collect().item()
 
 
-def _in_pandas(array: pa.Array, has_own_order: bool = False) -> pd.Series:
+def _in_pandas(column: nw.Series[Any], name: str, has_own_order: bool = False) -> pd.Series:
     """An unordered dictionary, such as a Polars Categorical, lists its levels as they were met, so they are sorted."""
+    if column.dtype.is_nested():
+        raise InputError(f"Column {name!r} must be one value a row, not {column.dtype}.")
+    array = column.to_arrow()
     if not pa.types.is_dictionary(array.type):
         return array.to_pandas()
     # Arrow's own conversion refuses a dictionary with a null or a repeat in it.
@@ -62,7 +65,7 @@ def _collected(frame: Any, names: Collection[str]) -> dict[str, pd.Series]:
     native = frame.to_native()
     is_from_pandas = isinstance(native, pa.Table) and native.schema.pandas_metadata is not None
     frame = frame.select(list(names)).collect() if isinstance(frame, nw.LazyFrame) else frame
-    return {name: _in_pandas(frame[name].to_arrow(), has_own_order=is_from_pandas) for name in names}
+    return {name: _in_pandas(frame[name], name, has_own_order=is_from_pandas) for name in names}
 
 
 def is_dask(data: Any) -> bool:
@@ -76,9 +79,9 @@ def _is_dictionary(dtype: Any) -> bool:
 def as_series(values: Any, name: str) -> pd.Series:
     values = values.compute() if is_dask(values) else values
     if isinstance(values, pd.Series) and _is_dictionary(values.dtype):
-        values = _in_pandas(_foreign(pa.array(values)).to_arrow()).set_axis(values.index)
+        values = _in_pandas(_foreign(pa.array(values)), name).set_axis(values.index)
     if isinstance(foreign := _foreign(values), nw.Series):
-        values = _in_pandas(foreign.to_arrow())
+        values = _in_pandas(foreign, name)
     elif foreign is not None:
         values = pd.DataFrame(_collected(foreign, column_names(values)))
     elif hasattr(values, "to_pandas"):  # as xarray's arrays have

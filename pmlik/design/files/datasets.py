@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow import feather, parquet
 
 from pmlik.design.files.cells import TEXT, tidy
 from pmlik.design.files.decoding import Bytes
@@ -64,8 +65,6 @@ type _Read = tuple[pd.DataFrame, Mapping[str, Mapping[Any, str]]]  # and the lab
 
 
 def _parquet(data: bytes) -> _Read:
-    from pyarrow import parquet
-
     file = parquet.ParquetFile(pa.BufferReader(data))
     frame = file.read().to_pandas()
     # A factor of numbers comes back as plain numbers, and only the writer's own schema says what it was.
@@ -77,12 +76,11 @@ def _parquet(data: bytes) -> _Read:
 
 
 def _feather(data: bytes) -> _Read:
-    is_stream = not data.startswith(b"ARROW1")
-    return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(data).read_pandas(), {}
+    return feather.read_feather(pa.BufferReader(data)), {}
 
 
 def _readstat(reader: str, data: bytes) -> _Read:
-    import pyreadstat
+    import pyreadstat  # slow to import
 
     try:
         frame, about = getattr(pyreadstat, reader)(io.BytesIO(data))
@@ -93,7 +91,7 @@ def _readstat(reader: str, data: bytes) -> _Read:
 
 _FORMATS: dict[str, tuple[bytes, Callable[[bytes], _Read]]] = {
     "Parquet": (rb"PAR1\x15", _parquet),
-    "Feather": (rb"ARROW1\x00\x00|\xff\xff\xff\xff", _feather),
+    "Feather": (rb"ARROW1\x00\x00|FEA1\x00", _feather),
     "Stata": (rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", partial(_readstat, "read_dta")),
     "SPSS": (rb"\$FL[23]", partial(_readstat, "read_sav")),
     "SPSS portable": (rb"(?s).{40}ASCII SPSS PORT FILE", partial(_readstat, "read_por")),
