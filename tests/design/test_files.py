@@ -370,6 +370,7 @@ def test_value_labels(write, tmp_path):
         frame = read_table(tmp_path / "rows")
     assert frame.dose.array.equals(pd.Categorical(["mid", "low", None, "high"], ["low", "mid", "high"], ordered=True))
     assert frame.pain.tolist() == [1, 4, 7, 2]
+    np.testing.assert_array_equal(read_table(tmp_path / "rows", columns=["dose_code"]).dose_code, stored.dose)
 
 
 def test_codes_that_spss_declares_missing(tmp_path):

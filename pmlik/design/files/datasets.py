@@ -17,6 +17,8 @@ from pmlik.design.files.decoding import Bytes
 from pmlik.design.files.layout import Grid
 from pmlik.errors import InputError, listing, warn
 
+_CODES = "_code"  # after a labelled column's name, it stands for the numbers under the labels
+
 
 def dataset_format(data: Bytes) -> str | None:
     return next((name for name, (signature, _) in _FORMATS.items() if re.match(signature, data)), None)
@@ -28,6 +30,8 @@ def read_dataset(data: bytes, kind: str, wanted: set[str] | None) -> Grid:
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"Cannot read the {kind} file ({tidy(str(error))[:200]}). Export it again.") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    asked = (wanted or set()).difference(frame)
+    frame = frame.assign(**{name + _CODES: frame[name] for name in labels if name + _CODES in asked})
     header = [str(name) for name in frame]
     body = frame.set_axis(range(len(header)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
     for i, name in enumerate(header):
