@@ -66,6 +66,8 @@ class Column:
     `typed` flags the cells that the file stores as numbers, which no mark applies to.
     """
 
+    codes: np.ndarray
+
     def __init__(self, text: pd.Series, typed: pd.Series | None = None) -> None:
         self.text, self._typed = text, typed
         self.codes, self.cells = _distinct(text) if typed is None else (np.arange(len(text)), text)
@@ -74,7 +76,7 @@ class Column:
             self.cells = self.cells.mask(self.cells.index.isin(fixes), pd.Series(fixes, dtype=TEXT))
             self.text = self._spread(self.cells)
 
-    def on(self, lines: pd.Index, name: str) -> "Column":
+    def on(self, lines: pd.Index, name: str) -> Column:
         """The column under its name, with only these of its lines."""
         if len(lines) < len(self.text):
             return Column(self.text[lines].rename(name), None if self._typed is None else self._typed[lines])

@@ -144,4 +144,4 @@ def _ends_with_its_sum(values: np.ndarray) -> bool:
     with np.errstate(all="ignore"):
         added = above.sum(dtype=float)
         added = np.nansum(above) if np.isnan(added) else added  # which copies, so it is not tried first
-    return bool(total) and math.isclose(total, added) and np.count_nonzero(np.abs(above) > 0) > _CHANCE_TERMS
+    return bool(total and math.isclose(total, added) and np.count_nonzero(np.abs(above) > 0) > _CHANCE_TERMS)
