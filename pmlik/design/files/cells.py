@@ -70,7 +70,7 @@ class Column:
 
     def __init__(self, text: pd.Series, typed: pd.Series | None = None) -> None:
         self.text, self._typed = text, typed
-        self.codes, self.cells = _distinct(text) if typed is None else (np.arange(len(text)), text)
+        self.codes, self.cells = _distinct(text) if typed is None and len(text) else (np.arange(len(text)), text)
         odd = self.cells[self.cells.str.contains("[^ -~]|^ | $|  |^$")]
         if fixes := {line: tidy(cell) or None for line, cell in odd.items() if tidy(cell) != cell or not cell}:
             self.cells = self.cells.mask(self.cells.index.isin(fixes), pd.Series(fixes, dtype=TEXT))
