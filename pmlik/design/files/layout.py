@@ -78,7 +78,7 @@ def name_columns(body: pd.DataFrame, header: list[str], line: int, wanted: set[s
 
 def _names_rows(cells: pd.Series) -> bool:
     """As R's row names and pandas's index do. They would pass for a predictor in `y ~ .`."""
-    return cells.dtype != float and cells.is_unique
+    return cells.dtype != float and cells.iloc[:HEAD].is_unique
 
 
 def data_rows(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
