@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import pmlik
-from pmlik import storage
+from pmlik import builders, storage
 
 RNG, N = np.random.default_rng(0), 60
 ROWS = pd.DataFrame({"x": RNG.normal(size=N), "z": RNG.uniform(1, 3, N), "k": np.arange(N) % 3})
@@ -118,6 +118,13 @@ def test_a_missing_status_is_not_a_censored_row():
 )
 def test_the_dot(formula, options, expected):
     assert pmlik.regression(formula, ROWS[["x", "y", "z", "g", "n"]], **options).variable_names == expected
+
+
+def test_the_dot_leaves_out_row_names_and_takes_more_columns_than_python_can_recurse_over():
+    wide = pd.DataFrame(columns=["Unnamed: 0", "y", *(f"x{at}" for at in range(1200))])
+    design = builders.stated_design("y ~ .", "normal", None, None, None, wide, {})
+    spelt = builders.stated_design(design.predictors[0].formula, "normal", None, None, None, None, {})
+    assert spelt.columns() == list(wide.columns[1:])
 
 
 def test_the_dot_is_spelt_out_once(tmp_path):

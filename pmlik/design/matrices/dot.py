@@ -1,5 +1,6 @@
 """Spelling out the ``.`` of a formula, once, so that it means the same columns whatever data comes later."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from pmlik.design.matrices.terms import (
 )
 from pmlik.errors import InputError, unknown
 
+_NO_HEADING = re.compile(r"(Unnamed: \d+)?")  # as over the row names that R and pandas write
+
 
 def has_dot(formula: str) -> bool:
     return holds_dot(split_formula(formula).terms)
@@ -32,7 +35,7 @@ def _with_other_uses(formula: str) -> set[str]:
 
 
 def _spelt(name: Any) -> str:
-    if not isinstance(name, str) or not name or "`" in name:
+    if not isinstance(name, str) or "`" in name:
         raise InputError(f"A formula cannot name the column {name!r}, so . cannot stand for it. Rename or drop it.")
     return in_formula(name)
 
@@ -49,7 +52,7 @@ def without_dot(formula: str, columns: Sequence[Any], taken: Collection[str]) ->
     parts, taken = split_formula(formula), {*taken, *_with_other_uses(formula)}
     for name in columns_in(parts.terms) - {DOT, *columns}:  # else a mistyped ". - x" would remove nothing
         raise unknown("column", name, columns)
-    others = [_spelt(name) for name in columns if name not in taken]
+    others = [_spelt(name) for name in columns if name not in taken and not _NO_HEADING.fullmatch(str(name))]
     if not others:
         raise InputError(f"The data has no other columns for the . of {formula!r} to stand for.")
     limits.require(len(others), limits.DESIGN_COLUMNS, "columns for the formula's .", "Use fewer.")

@@ -52,7 +52,7 @@ class Moments:
 
     def collinear(self, among: np.ndarray | None = None) -> np.ndarray:
         """Which columns take part in an exact linear dependence."""
-        if among is not None:
+        if among is not None and not np.array_equal(among, np.arange(len(self.mean))):
             return Moments(self.total, self.mean[among], self.root[:, among]).collinear()
         _, singular, directions = self._spectrum
         return (np.abs(directions[singular < _COLLINEAR * len(singular) ** 0.5]) > 1e-6).any(axis=0)

@@ -165,7 +165,10 @@ def unreadable(text: str, error: Exception) -> InputError:
 def parse_terms(text: str) -> tuple[Any, ...]:
     """The terms of a formula's right side. Parsing evaluates nothing."""
     try:
-        terms = formulaic.Formula(aliased(text))
+        code = aliased(text)
+        # formulaic's time grows as the square of a sum's length, and as a list's length.
+        is_plain_sum = all(map(aliases.is_alias, columns := code.split(" + ")))
+        terms = formulaic.Formula(["1", *dict.fromkeys(columns)] if is_plain_sum else code)
         if not isinstance(terms, formulaic.SimpleFormula):
             raise FormulaicError("a group term needs its own brackets, as in x + (1|g)")
     except UNREADABLE as error:
