@@ -166,7 +166,7 @@ def parse_terms(text: str) -> tuple[Any, ...]:
     """The terms of a formula's right side. Parsing evaluates nothing."""
     try:
         code = aliased(text)
-        # formulaic's time grows as the square of a sum's length, and as a list's length.
+        # formulaic reads a sum in quadratic time, and a list in linear time.
         is_plain_sum = all(map(aliases.is_alias, columns := code.split(" + ")))
         terms = formulaic.Formula(["1", *dict.fromkeys(columns)] if is_plain_sum else code)
         if not isinstance(terms, formulaic.SimpleFormula):
