@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from pmlik.domains import POSITIVE, REAL, UNIT, Domain
 from pmlik.errors import InputError, choices_for
@@ -11,6 +12,7 @@ from pmlik.priors.prior import Prior
 _BOUNDS = ("lower", "upper", "c", "m")  # arguments that set a support, or must lie within one
 
 
+@lru_cache(maxsize=256)
 def _domain_of(prior: Prior, key: str) -> Domain:
     """By trial, as PyMC's distributions do not declare it."""
     takes_negative, takes_large = (prior.with_number(key, value).is_valid for value in (-1.0, 2.0))

@@ -46,12 +46,12 @@ class ByLabel(Prior):
     def is_constant_on(self, domain: Domain) -> bool:
         return all(piece.is_constant_on(domain) for piece in self.pieces)
 
-    @property
+    @cached_property
     def support(self) -> tuple[Any, Any]:
         lows, highs = zip(*(piece.support for piece in self.pieces), strict=True)
         return self._stacked(list(lows)), self._stacked(list(highs))
 
-    @property
+    @cached_property
     def centre(self) -> Any:
         return self._stacked([piece.centre for piece in self.pieces])
 

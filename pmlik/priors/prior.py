@@ -103,6 +103,8 @@ class Prior:
 
     def entry(self, shape: tuple[int, ...], at: int) -> Prior:
         """The prior of one label, where the entries are independent."""
+        if not shape:
+            return self
         return replace(self, arguments={k: np.broadcast_to(v, shape).flat[at] for k, v in self.arguments.items()})
 
     @property
@@ -181,11 +183,11 @@ class Prior:
         with np.errstate(all="ignore"):
             return forms.landmarks(replace(self.form, truncation=WHOLE_LINE))(self.arguments)
 
-    @property
+    @cached_property
     def support(self) -> tuple[Any, Any]:
         return np.maximum(self._marks[0], self.truncation[0]), np.minimum(self._marks[1], self.truncation[1])
 
-    @property
+    @cached_property
     def centre(self) -> Any:
         """A typical value, or NaN where there is none."""
         centre, (low, high) = self._marks[2], self.support
@@ -212,7 +214,7 @@ class Prior:
         spans = self.joint or (np.all(self.support[0] <= domain.low) and np.all(self.support[1] >= domain.high))
         return bool(spans and all(np.all(self.arguments.get(name) == 1) for name in _CONSTANT_WHEN[self.name]))
 
-    @property
+    @cached_property
     def is_valid(self) -> bool:
         """Whether its arguments are in range, for a prior of each entry."""
         is_possible = np.isfinite(self.log_density(self.centre)).all() and np.all(np.less(*self.support))

@@ -23,12 +23,14 @@ _ENTRIES_AT_ONCE = 500_000
 
 def _products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left diag(w) right' for each row w of the weights."""
-    if len(weights) <= len(left):
-        return np.array([(left * each) @ right.T for each in weights])
-    total = np.zeros((len(weights), len(left) * len(right)))
-    for rows in chunks(weights.shape[1], total.shape[1]):
-        total += weights[:, rows] @ (left[:, None, rows] * right[:, rows]).reshape(total.shape[1], -1).T
-    return total.reshape(-1, len(left), len(right))
+    if len(weights) == 1:
+        return ((left * weights) @ right.T)[None]
+    total, is_symmetric = np.zeros((len(weights), len(left), len(right))), left is right
+    for rows in chunks(weights.shape[1], len(right)):
+        for at, row in enumerate(left[:, rows]):
+            first = at * is_symmetric
+            total[:, at, first:] += weights[:, rows] @ (row * right[first:, rows]).T
+    return total + np.triu(total, 1).mT if is_symmetric else total
 
 
 @dataclass(frozen=True, eq=False)

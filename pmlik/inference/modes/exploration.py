@@ -179,6 +179,20 @@ def _from_guides(posterior: Posterior, guides: Guides) -> Exploration | None:
     return found if all(run.converged for run in found.runs) else None
 
 
+def _from_flat(posterior: Posterior) -> Exploration | None:
+    """Jeffreys' prior has a dear curvature and little pull, so the likelihood's leads most of the way."""
+    flat = replace(posterior, priors=posterior.priors.flattened(None), jacobian=False)
+    run = climb(flat, posterior.start, posterior.basis, _WITHIN_AN_SD)
+    if not (run.converged and len(run.path) < _MOST_STEPS_TO_A_START):
+        return None
+    found = Exploration(posterior, starts=1)
+    found.climb_on(nearer(posterior, run.point, run.basis), run.basis, run.path)
+    return found if all(each.converged for each in found.runs) else None
+
+
 def explore(posterior: Posterior, hints: Sequence[np.ndarray]) -> Exploration:
+    has_one_start = posterior.traits.modes is Modes.AT_STARTS and not hints
+    if posterior.is_jeffreys and has_one_start and (found := _from_flat(posterior)):
+        return found
     guides = None if hints else posterior.traits.guides
     return (guides and _from_guides(posterior, guides)) or _from_subset(posterior, hints) or _explore(posterior, hints)
