@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pmlik.design import multipliers
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
@@ -55,6 +56,8 @@ def _on_grid(model: Model, fit: Estimate, grid: Any, **options: Any) -> tuple[Mo
     table = built(model).data.rows.rows.table
     if any((table[name] != table[name][0]).any() for name in ("trials", "low", "high") if name in table):
         raise InputError("The rows differ in trials or truncation, so they share no distribution to draw.")
+    for role in (role for role in multipliers.ROLES if isinstance(built(model).design.roles.get(role), str)):
+        raise InputError(f"Each row has its own {role}, so they share no distribution to draw.")
     if "trials" in table:
         options["trials"] = table["trials"][0]
     if {"low", "high"} & built(model).design.roles.keys():

@@ -19,7 +19,7 @@ from pmlik.density.rows.priors import RowPriors, row_priors
 from pmlik.density.rows.starts import cannot_conflict
 from pmlik.density.target import defined
 from pmlik.density.traits import Kinks, Modes
-from pmlik.design import inputs
+from pmlik.design import inputs, multipliers
 from pmlik.design.columns import frames
 from pmlik.design.design import Design
 from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
@@ -163,6 +163,8 @@ class Built(CachesStayBehind):
         return changed
 
     def with_priors(self, priors: Any) -> Self:
+        if "se" in self.design.roles and isinstance(priors, Mapping) and multipliers.SCALE in priors:
+            raise InputError("se takes the place of sigma, so sigma cannot have a prior. To keep it, use precision.")
         changed = replace(self, stated=self._addressees.restated(self.stated, priors))
         has_labels = changed.stated.keys() - {variable.name for variable in changed._variables}
         if has_labels or any(prior.is_jeffreys for prior in changed.stated.values()):

@@ -6,6 +6,7 @@ import numpy as np
 
 from pmlik.density.rows.data import RowData
 from pmlik.design.matrices.moments import Moments
+from pmlik.design.multipliers import key_of
 from pmlik.errors import InputError, listing
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family
@@ -54,10 +55,22 @@ def boundary_parameters(large: RowData, small: RowData) -> list[str]:
         has_other_link = has_slopes and links[null_key] != predictor.link_name
         if has_other_link or (same_rows and not _nests(large, small, key, null_key)):
             raise InputError(f"The models are not nested: the formula for {key} cannot reproduce the null's.")
+    _require_same_multipliers(large, small)
     effects = [{f"{e}|{':'.join(g.by)}" for g in design.groups for e in g.effects} for design in (big, little)]
     if effects[1] - effects[0]:
         raise InputError(f"The models are not nested: only the null has {listing(effects[1] - effects[0])}.")
     return [*(edges or []), *(f"the sd of {effect}" for effect in sorted(effects[0] - effects[1]))]
+
+
+def _require_same_multipliers(large: RowData, small: RowData) -> None:
+    """Up to a constant, for the parameters that have no formula to make up a difference."""
+    names = {*large.design.multiplied, *small.design.multiplied} - {p.parameter for p in large.design.predictors}
+    if not (names and large.rows.in_memory and np.array_equal(large.rows.table["y"], small.rows.table["y"])):
+        return
+    for name in names:
+        ratios = large.rows.table.get(key_of(name), 1.0) / small.rows.table.get(key_of(name), 1.0)
+        if not np.allclose(ratios / np.mean(ratios), 1):
+            raise InputError("The models are not nested: their rows differ in se, precision or exposure.")
 
 
 def _nests(large: RowData, small: RowData, key: str, null_key: str) -> bool:

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import pmlik
-from pmlik import storage
+from pmlik import plots, storage
 
 RNG, N = np.random.default_rng(0), 120
 ROWS = pd.DataFrame({"x": RNG.normal(size=N), "se": np.exp(RNG.normal(-1, 1, N)), "g": np.arange(N) % 5})
@@ -124,7 +124,7 @@ def test_exposure_in_a_sample():
     ("family", "options", "message"),
     [
         ("normal", {"se": "se", "precision": "w"}, "not both"),
-        ("normal", {"se": "se", "priors": {"sigma": "HalfNormal(1)"}}, "cannot have a prior"),
+        ("normal", {"se": "se", "priors": {"sigma": "HalfNormal(1)"}}, "place of sigma"),
         ("normal", {"se": "se", "fixed": {"sigma": 2}}, "place of sigma"),
         ("normal", {"se": "se", "formulas": {"sigma": "~ x"}}, "place of sigma"),
         ("normal", {"se": 0}, "above 0"),
@@ -147,7 +147,15 @@ def test_refusals_of_new_rows():
         (lambda: model.predict(fit, NEW[["x"]], kind="response"), "each new row's precision"),
         (lambda: model.predict(fit, NEW, se=1), "without se"),
         (lambda: model.with_data(ROWS, se="se", precision=None), "another model"),
+        (lambda: pmlik.likelihood_ratio_test(pmlik.regression("y ~ 1", ROWS), model), "not nested"),
+        (lambda: plots.plot_fit(pmlik.iid(ROWS.y, "normal", se=ROWS.se)), "its own se"),
         (lambda: pmlik.iid(ROWS.y, "normal", exposure=ROWS.t), "mean of a count"),
     ]:
         with pytest.raises(pmlik.InputError, match=message):
             attempt()
+
+
+def test_the_default_for_sigma_follows_the_precisions_unit():
+    models = (pmlik.regression("y ~ x", ROWS, precision=ROWS.w * unit) for unit in (1e-8, 1e8))
+    small, large = (model.priors["sigma"].arguments["sigma"] for model in models)
+    assert large / small == approx(1e8, rel=1e-4)

@@ -66,7 +66,7 @@ def _family_priors(guess: Guess) -> dict[str, Prior]:
         if name in stated:
             priors[name] = defaults.stated(stated[name])
         elif name in base.scales:
-            priors[name] = defaults.scale(guess.spread)
+            priors[name] = defaults.scale(guess.spread_of(name))
         else:
             priors[name] = defaults.for_domain(variable, typical.get(name), guess.unit_of(name))
     return priors
