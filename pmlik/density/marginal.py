@@ -14,7 +14,7 @@ from pmlik.density.likelihood import Likelihood, Units
 from pmlik.density.posterior import Posterior
 from pmlik.density.space import Space
 from pmlik.density.sparsity import Sparsity
-from pmlik.density.target import Cost, Local, Target
+from pmlik.density.target import BatchTarget, Cost, Local
 from pmlik.density.traits import Traits
 from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 from pmlik.parameters import Values, Variable, labels_of
@@ -58,7 +58,7 @@ class Expanded(NamedTuple):
     The target lacks a ``log_constant``, with which its integral would be the posterior's.
     """
 
-    target: Target
+    target: BatchTarget
     effects: Callable[[np.ndarray], np.ndarray | None] = lambda points: None
     points: Callable[[np.ndarray], np.ndarray] = lambda points: points
     log_constant: float = 0.0

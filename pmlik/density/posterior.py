@@ -126,7 +126,7 @@ class Posterior(CachesStayBehind):
         with np.errstate(all="ignore"):
             return self.priors.each(self.space.box.inward(points), effects)
 
-    # The rest makes it a `Target`.
+    # The rest makes it a `BatchTarget`.
 
     @property
     def start(self) -> np.ndarray:
@@ -161,10 +161,10 @@ class Posterior(CachesStayBehind):
         value, gradient = self.likelihood.gradient(self.space.box.inward(point), self.smoothing)
         return self.plus_prior(point, self.power * value, self.power * gradient)
 
-    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`gradient` at a batch, where the priors take one."""
-        values, gradients = self.likelihood.gradients(self.space.box.inward(points), self.smoothing)
-        return self.plus_prior(points, self.power * values, self.power * gradients)
+    @np.errstate(all="ignore")
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        inner = self.likelihood.gradients(self.space.box.inward(points), self.smoothing)[1]
+        return self.plus_prior(points, 0.0, self.power * inner)[1]
 
     def plus_prior(self, point: np.ndarray, value: Any, inner_gradient: np.ndarray) -> tuple[Any, np.ndarray]:
         """Add the log prior to a term's value and its gradient in the inner coordinates."""

@@ -1,6 +1,6 @@
 """`Target`: all that Newton's method, profiles and samplers see of a model."""
 
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -67,7 +67,6 @@ class Target(Protocol):
     def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local: ...
 
 
-@runtime_checkable
 class BatchTarget(Target, Protocol):
     """One whose gradient is much the cheaper for many points at once."""
 

@@ -135,7 +135,7 @@ def sampled_error(posterior: Posterior, mode: Mode) -> float:
     """By Fisher's identity: the exact gradient is the mean of the joint's, over draws of the effects at the mode."""
     joint: Any = expand(posterior, mode.point).target
     rng, count, own = np.random.default_rng(0), len(mode.point), posterior.gradient(mode.point)[1]
-    walk = Walk.start(joint, np.zeros((count, 0)), _LANES, rng).tuned(_SETTLING, _ACCEPTANCE, rng)[0]
+    walk = Walk.start(joint, mode.point, np.zeros((count, 0)), _LANES, rng).tuned(_SETTLING, _ACCEPTANCE, rng)[0]
     moves = []
     for _ in range(_MOST_BATCHES):
         for found in walk.transitions(_BATCH, rng):

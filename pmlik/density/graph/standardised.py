@@ -116,8 +116,7 @@ class StandardisedLatents:
     @np.errstate(all="ignore")
     def slopes(self, points: np.ndarray) -> np.ndarray:
         at, joint, count = self._mapped(points), self.joint, len(self.anchor)
-        of_rows = joint.power * joint.likelihood.gradients(at.points, joint.smoothing)[1]
-        of_parameters, of_effects = np.split(joint.plus_prior(at.points, 0, of_rows)[1], [count], axis=1)
+        of_parameters, of_effects = np.split(joint.slopes(at.points), [count], axis=1)
         of_log_total = -(of_effects * (at.points[:, count:] - at.mean) + 1) / 2
         bends = self._drifts(points[:, :count] - self.anchor)[1]
         for pull, (precision, mean, factor) in zip(self.pulls, at.parts, strict=True):

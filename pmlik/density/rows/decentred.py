@@ -18,7 +18,7 @@ from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.density.rows.hyperparameters import Member
-from pmlik.density.target import BatchTarget, Cost, Local, Target, defined
+from pmlik.density.target import BatchTarget, Cost, Local, defined
 from pmlik.density.traits import Kinks
 from pmlik.domains import REAL
 from pmlik.parameters import Values, Variable
@@ -114,7 +114,7 @@ class Decentred:
     ``parents`` are the hyperparameters that the ``families`` follow.
     """
 
-    joint: Target
+    joint: BatchTarget
     posterior: Posterior
     anchor: np.ndarray
     families: Sequence[_Family]
@@ -190,10 +190,7 @@ class Decentred:
 
     @np.errstate(all="ignore")
     def slopes(self, points: np.ndarray) -> np.ndarray:
-        found = self.mapped(points)[0]
-        of_joint = (
-            self.joint.slopes(found) if isinstance(self.joint, BatchTarget) else self.posterior.gradients(found)[1]
-        )
+        of_joint = self.joint.slopes(self.mapped(points)[0])
         gradient, size, parents = of_joint.copy(), len(self.anchor), self._parents_at(points)[1]
         for family in self.families:
             sd, left = family.at(parents).sd, self._coordinates(points, family)[1]

@@ -10,10 +10,9 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.marginal import Expanded, as_written, expand, rule_of
 from pmlik.density.posterior import Posterior
-from pmlik.density.target import BatchTarget
 from pmlik.density.traits import Modes
 from pmlik.errors import FitError, InputError, listing
-from pmlik.inference.modes.mode import Cause, NoMaximum
+from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import hamiltonian, independence, nuts
 from pmlik.inference.sampling.diagnostics import diagnosed
@@ -64,10 +63,14 @@ def _rival_modes(posterior: Posterior, search: Search | None) -> str | None:
     return f"The posterior has several modes, which NUTS cannot weigh against each other: {'; '.join(places)}."
 
 
+def _heaviest(search: Search) -> Mode:
+    return search.modes[int(masses(search.modes).argmax())]
+
+
 def _by_nuts(posterior: Posterior, joint: Expanded, guide: Search | None, job: Job, settings: nuts.Settings) -> Chains:
     frame = nuts.Frame(joint.target.start, None)
     if guide:
-        heaviest = guide.modes[int(masses(guide.modes).argmax())]
+        heaviest = _heaviest(guide)
         has_effects = len(frame.centre) > len(heaviest.point)  # they are standardised around the start
         frame = nuts.Frame(frame.centre if has_effects else heaviest.point, heaviest.basis)
     compiled = posterior.likelihood.compiled_nuts(posterior.priors, *frame)
@@ -79,10 +82,11 @@ def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: J
     proposer = Proposer.around(joint.target, posterior.space.unwound, guide.modes)
     with serial_blas(posterior.space.size):
         chains = independence.sample(proposer, job, is_unimodal=posterior.traits.modes is Modes.ONE)
-        if chains is None and isinstance(joint.target, BatchTarget) and not _rival_modes(posterior, guide):
+        is_plain_graph = posterior.traits.is_opaque and not rule_of(posterior)  # its NUTS is compiled, and enough
+        if chains is None and not (is_plain_graph or posterior.cost.streamed or _rival_modes(posterior, guide)):
             is_nuts_quicker = posterior.traits.is_opaque and posterior.cost.entries > _WORTH_COMPILING
             effort = hamiltonian.ONE_TRY if is_nuts_quicker else hamiltonian.PERSISTENT
-            return hamiltonian.sample(joint.target, guide.best.basis, job, effort)
+            return hamiltonian.sample(joint.target, _heaviest(guide), job, effort)
     return chains
 
 

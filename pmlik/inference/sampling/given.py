@@ -79,9 +79,7 @@ def _scores(draws: Draws, chosen: np.ndarray) -> np.ndarray:
     posterior, points = joint_of(draws.posterior), draws.points[chosen]
     if (written := as_written(posterior)) and draws.effects is not None:
         posterior, points = written, np.hstack([points, draws.effects[chosen]])
-    with np.errstate(all="ignore"):
-        inner = posterior.likelihood.gradients(posterior.space.box.inward(points))[1]
-        return posterior.plus_prior(points, 0, inner)[1][:, : draws.points.shape[1]]
+    return posterior.slopes(points)[:, : draws.points.shape[1]]
 
 
 def _require_same_density(draws: Draws, remedy: str) -> None:

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pmlik.density.target import BatchTarget
+from pmlik.inference.modes.mode import Mode
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.job import Chains, Job
 
@@ -87,36 +88,35 @@ class Transition(NamedTuple):
 
 @dataclass(frozen=True)
 class Walk:
-    """Lanes that have a ``step`` size and a ``metric`` in common."""
+    """Lanes that have a ``step`` size and a ``metric`` in common, and that started around a ``centre``."""
 
     target: BatchTarget
+    centre: np.ndarray
     metric: Metric
     step: float
     states: States
 
     @classmethod
-    def start(cls, target: BatchTarget, basis: np.ndarray, lanes: int, rng: np.random.Generator) -> Self:
+    def start(
+        cls, target: BatchTarget, mode: np.ndarray, basis: np.ndarray, lanes: int, rng: np.random.Generator
+    ) -> Self:
         """From the Gaussian approximation. A lane that would start at an impossible point starts at the centre."""
-        metric = Metric(basis, np.ones(len(target.start) - len(basis)))
-        points = target.start + metric.moves(rng.standard_normal((lanes, metric.size)))
-        points[~np.isfinite(target.value(points))] = target.start
-        return cls(
-            target,
-            metric,
-            _FIRST_STEP * metric.size**-0.25,
-            States(points, target.value(points), target.slopes(points)),
-        )
+        metric, centre = Metric(basis, np.ones(len(target.start) - len(basis))), np.r_[mode, target.start[len(mode) :]]
+        points = centre + metric.moves(rng.standard_normal((lanes, metric.size)))
+        points[~np.isfinite(target.value(points))] = centre
+        states = States(points, target.value(points), target.slopes(points))
+        return cls(target, centre, metric, _FIRST_STEP * metric.size**-0.25, states)
 
     @np.errstate(all="ignore")
     def _jumped(self, rng: np.random.Generator) -> States:
-        """In each lane one loose log, most often the loosest, is proposed afresh from a t around the start."""
+        """In each lane one loose log, most often the loosest, is proposed afresh from a t around the centre."""
         old, sds = self.states, np.linalg.norm(self.metric.basis, axis=1)
         odds = sds**2 * (self.target.unitless[: len(sds)] & (sds > _LOOSE_LOG))
         if not odds.any():
             return old
         lanes, points = np.arange(len(old.logp)), old.points.copy()
         at, after = rng.choice(len(odds), len(lanes), p=odds / odds.sum()), rng.standard_t(_JUMP_DF, len(lanes))
-        before = (points[lanes, at] - self.target.start[at]) / sds[at]
+        before = (points[lanes, at] - self.centre[at]) / sds[at]
         points[lanes, at] += (after - before) * sds[at]
         log_ratio = (_JUMP_DF + 1) / 2 * np.log((_JUMP_DF + after**2) / (_JUMP_DF + before**2))
         logp = self.target.value(points)
@@ -215,9 +215,9 @@ def _run(walk: Walk, job: Job, most_thinning: int) -> Chains | None:
     raise _TooSlow
 
 
-def sample(target: BatchTarget, basis: np.ndarray, job: Job, effort: Effort = PERSISTENT) -> Chains | None:
-    """``basis`` whitens the parameters, around the target's start. None if no run passes its checks."""
-    walk = Walk.start(target, basis, job.chains * math.ceil(lanes_for(target) / job.chains), job.rng)
+def sample(target: BatchTarget, mode: Mode, job: Job, effort: Effort = PERSISTENT) -> Chains | None:
+    """The ``mode`` is that of the parameters. None if no run passes its checks."""
+    walk = Walk.start(target, mode.point, mode.basis, job.chains * math.ceil(lanes_for(target) / job.chains), job.rng)
     with contextlib.suppress(_TooSlow):
         for acceptance in effort.acceptances:
             walk = _warmed(walk, acceptance, job.rng)
