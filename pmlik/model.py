@@ -211,7 +211,7 @@ class Model(CachesStayBehind):
         Parameters
         ----------
         method
-            ``"auto"`` tries independence Metropolis, then with group effects Hamiltonian Monte Carlo, then NUTS.
+            ``"auto"`` tries independence Metropolis, then Hamiltonian Monte Carlo, then NUTS.
             ``"nuts"`` forces NUTS, and ``"pymc"`` runs ``pm.sample``.
         log_likelihood
             Whether to store it for each observation. By default it is stored up to 2e7 values.
@@ -428,7 +428,7 @@ class Model(CachesStayBehind):
         draws
             Return the draws themselves, over (chain, draw, row). It needs a posterior.
         options
-            ``trials`` and ``offset``; for a wrapped model, ``coords`` and ``var_name``.
+            ``trials``, ``offset``, ``exposure``, ``se`` and ``precision``; for a wrapped model, ``coords`` and ``var_name``.
         """
         self._check_fit(fit)
         request = Request(kind, prob, quantile, survival, draws)

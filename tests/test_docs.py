@@ -64,6 +64,7 @@ PRINTS = {
     "families.md": r"sigma +1\.795",  # the root of the sum of squares over twice the events
     "influence.md": "is worth 10 observations",
     "quantities.md": r"odds is 0\.64 .* narrower than sd 0\.2[012] or is centred above 0\.(29|3[01])",
+    "priors.md": r"x0, x1, .* are integrated out by Laplace's method",
     "report.md": r"The prior matters for p\.",
     "tutorial.md": r"Not identified: age, I\(12 \* age\) are collinear",
 }
