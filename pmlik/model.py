@@ -428,7 +428,8 @@ class Model(CachesStayBehind):
         draws
             Return the draws themselves, over (chain, draw, row). It needs a posterior.
         options
-            ``trials``, ``offset``, ``exposure``, ``se`` and ``precision``; for a wrapped model, ``coords`` and ``var_name``.
+            ``trials``, ``offset``, ``exposure``, ``se`` and ``precision``.
+            For a wrapped model, ``coords`` and ``var_name``.
         """
         self._check_fit(fit)
         request = Request(kind, prob, quantile, survival, draws)

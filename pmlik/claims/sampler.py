@@ -9,16 +9,19 @@ import numpy as np
 from pmlik.claims.chances import STRATIFIED, Tally
 from pmlik.claims.stratified import stratified
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.expanded import most_draws_for
 from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
 from pmlik.inference.sampling.choice import modes_if_any, sample
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Job
+from pmlik.inference.sampling.propriety import modes_under_other_priors
 from pmlik.language import Claim, Definitions
 
 CHAINS, USUAL_DRAWS = 4, 4000
 PROBABILITY_ERROR = 0.002
 _PLENTY, _MOST_DRAWS, _SCOUTING = 20_000, 400_000, 1000
+_MOST_FROM_A_CUBIC = 80_000  # a few in each thousand fall outside it, and read every row
 _IN_THE_TAIL = 24  # draws on the rarer side of a claim that only just holds
 _MOST_ENTRIES, _MOST_VALUES = 400_000_000, 20_000_000  # scored in one run, which takes a few seconds; and kept
 _FEW_PARAMETERS = 12  # with more, or with effects, a posterior that was given may be one that is slow to sample
@@ -35,6 +38,8 @@ def most_draws(draws: Draws) -> int:
     if not (method == "independence" or is_likely_quick):
         return USUAL_DRAWS
     affordable = _MOST_ENTRIES // (posterior.cost.entries * draws.attrs.get("thinning", 1))
+    if "cubic_error" in draws.attrs:
+        affordable = max(affordable, min(most_draws_for(draws.attrs["cubic_error"]), _MOST_FROM_A_CUBIC))
     return int(np.clip(min(affordable, _MOST_VALUES // width), USUAL_DRAWS, _MOST_DRAWS))
 
 
@@ -77,7 +82,7 @@ class Sampler:
         return Tally.of(self.claim, sample(replace(posterior, definitions=Definitions()), search, self.job_of(count)))
 
     def fresh(self, posterior: Posterior, count: int) -> Tally:
-        return self.tally(posterior, modes_if_any(posterior), count)
+        return self.tally(posterior, modes_if_any(posterior, modes_under_other_priors), count)
 
     def precise(self, posterior: Posterior, search: Search | None, first: Tally | None = None) -> Tally:
         """With more draws, while they are cheap, until the probability's error is small."""

@@ -10,6 +10,7 @@ from scipy import special
 from pmlik.claims.chances import STRATIFIED, Tally, outcomes_of
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.expanded import on_cubic
 from pmlik.density.traits import Modes
 from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.search import Search
@@ -44,7 +45,9 @@ def stratified(
     z = rng.standard_normal((2 * pairs, len(mode.point)))
     z[:, 0] = special.ndtri((np.arange(pairs).repeat(2) + rng.random(2 * pairs)) / pairs)
     points = mode.point + z @ (mode.basis @ rotation).T
-    weight = weights.reliable_weights(posterior.value(points) + np.vecdot(z, z) / 2, _LEAST_OVERLAP)
+    weight = weights.reliable_weights(
+        on_cubic(posterior, mode.point, mode.basis, count).value(points) + np.vecdot(z, z) / 2, _LEAST_OVERLAP
+    )
     if weight is None:
         return None
     draws = Draws(posterior, posterior.space.canonical(points), 1, attrs={"method": STRATIFIED})

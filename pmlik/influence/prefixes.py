@@ -34,6 +34,7 @@ _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
 _IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
 _DEAR_ENTRIES = 500
+_MANY_UNITS, _LIGHT = 20_000, 4
 
 
 def _has_flat_reference(whole: Measures) -> bool:
@@ -69,11 +70,13 @@ def _geometric(total: int, least: int, most: int) -> np.ndarray:
 def _counts(frequencies: np.ndarray, sizes: np.ndarray, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
     """How many of each unit's observations are among the first n, in random order or as given."""
     taken = np.zeros_like(frequencies)
+    has_many_light_units = len(frequencies) > _MANY_UNITS and frequencies.mean() < _LIGHT
+    method: Any = "count" if has_many_light_units else "marginals"  # the first lists every observation
     for size in sizes:
         if rng is None:
             taken = np.clip(size - (frequencies.cumsum() - frequencies), 0, frequencies)
         else:
-            taken = taken + rng.multivariate_hypergeometric(frequencies - taken, size - taken.sum())
+            taken = taken + rng.multivariate_hypergeometric(frequencies - taken, size - taken.sum(), method=method)
         yield taken
 
 
@@ -154,10 +157,11 @@ def run_washout(
         least = max(least, round(effort.least_share * total))
         sizes = _geometric(total, least, effort.sizes) if given is None else given
         partial, count = sizes[sizes < total], (orderings or effort.orderings) if shuffle else 1
-        prefixes = [each for _ in range(count) for each in _counts(frequencies, partial, rng if shuffle else None)]
-        seeds = rng.spawn(len(prefixes))
-        tasks = [(counts, seeds[at], at < len(partial)) for at, counts in enumerate(prefixes)]
-        progress.extend(len(tasks))
+        # Each prefix's counts are made when its turn comes, as they are as long as the data.
+        prefixes = (each for _ in range(count) for each in _counts(frequencies, partial, rng if shuffle else None))
+        seeds = rng.spawn(count * len(partial))
+        tasks = ((counts, seeds[at], at < len(partial)) for at, counts in enumerate(prefixes))
+        progress.extend(len(seeds))
         progress.advance()
         found = []
         for result in run_all(growth.prefix, tasks, executor):

@@ -15,7 +15,7 @@ from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.choice import modes_if_any
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.sampling.propriety import improper_names, posterior_modes, tail_falls
+from pmlik.inference.sampling.propriety import improper_names, modes_under_other_priors, tail_falls
 from pmlik.influence.widening import Widener
 from pmlik.parameters import Values
 from pmlik.pickling import CachesStayBehind
@@ -64,7 +64,7 @@ def log_ratios(draws: Draws, reference: Posterior) -> Values:
 def _modes(reference: Posterior) -> Search:
     """They show that it cannot be used, long before its draws would."""
     try:
-        search = posterior_modes(reference)
+        search = modes_under_other_priors(reference)
     except NoMaximum as failure:
         raise ParameterError(f"it has no mode ({failure.cause})", failure.names) from None
     if heavy := [at for at, fall in tail_falls(reference, search.best).items() if fall < _FALL_FOR_A_MEAN]:

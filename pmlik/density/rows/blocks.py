@@ -9,6 +9,7 @@ import numpy as np
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.slots import Slots
 from pmlik.density.rows.sums import row_inputs
+from pmlik.density.rows.tensors import Columns
 from pmlik.design.rows import Block, Pattern
 from pmlik.parallel import chunks
 
@@ -79,6 +80,15 @@ class Evaluator:
                 product = _weighted_product(matrices[i], next(more_rows), matrices[j])
                 hessian[index[i][:, None], index[j]], hessian[index[j][:, None], index[i]] = (product, product.T)
         return result
+
+    def third(self, point: np.ndarray, columns: Columns, block: Block) -> np.ndarray:
+        """The third derivatives, along the columns' basis."""
+        (places, program), own = self.kernels[block.pattern].third, columns.of(block)
+        found = program(row_inputs(block.table) | self.slots.inputs(block.table, point) | self.settings)
+        total = np.zeros((len(point),) * 3)
+        for (*pair, along), rows in zip(places, found, strict=True):
+            columns.add(total, columns.places[along], pair, own[along] * (rows * block.table["weight"]), own)
+        return total
 
     def products(self, point: np.ndarray, basis: np.ndarray, block: Block) -> np.ndarray:
         """The Hessian times each direction of a basis."""

@@ -10,7 +10,7 @@ import numpy as np
 from pmlik.density.rows.information import derivatives, information
 from pmlik.density.rows.kernel import Signature
 from pmlik.density.rows.priors import RowPriors
-from pmlik.density.rows.slots import Slots
+from pmlik.density.rows.tensors import Columns
 from pmlik.density.target import Local
 from pmlik.design.rows import Block
 from pmlik.errors import InputError
@@ -21,59 +21,31 @@ from pmlik.priors.prior import FLAT, JEFFREYS
 _ENTRIES_AT_ONCE = 500_000
 
 
-def _products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left diag(w) right' for each row w of the weights."""
-    if len(weights) == 1:
-        return ((left * weights) @ right.T)[None]
-    total, is_symmetric = np.zeros((len(weights), len(left), len(right))), left is right
-    for rows in chunks(weights.shape[1], len(right)):
-        for at, row in enumerate(left[:, rows]):
-            first = at * is_symmetric
-            total[:, at, first:] += weights[:, rows] @ (row * right[first:, rows]).T
-    return total + np.triu(total, 1).mT if is_symmetric else total
-
-
 @dataclass(frozen=True, eq=False)
 class _Sums:
-    """One block's shares, in whitened coordinates. A scalar parameter is a predictor whose one column is 1."""
+    """One block's shares, in whitened coordinates."""
 
     signature: Signature
-    slots: Slots
-    basis: np.ndarray
-
-    @cached_property
-    def _places(self) -> list[np.ndarray]:
-        return [*(slot.index for slot in self.slots.linear), *(np.array([at]) for at in self.slots.scalars.values())]
+    columns: Columns
 
     def _columns(self, block: Block) -> Sequence[np.ndarray]:
         if JEFFREYS not in block.cache:
-            plain = [slot.matrix(block.table) for slot in self.slots.linear]
-            plain += [np.ones((1, len(block)))] * len(self.slots.scalars)
-            block.cache[JEFFREYS] = [
-                self.basis[np.ix_(at, at)].T @ each for at, each in zip(self._places, plain, strict=True)
-            ]
+            block.cache[JEFFREYS] = self.columns.of(block)
         return block.cache[JEFFREYS]
 
     def _rows(self, order: int, points: np.ndarray, block: Block) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
         keys, program = derivatives(self.signature, order)
-        found = program(block.table | self.slots.inputs(block.table, points))
+        found = program(block.table | self.columns.slots.inputs(block.table, points))
         shape = (*points.shape[:-1], len(block))
         return (
             (key, np.broadcast_to(each * block.table["weight"], shape)) for key, each in zip(keys, found, strict=True)
         )
 
-    def _add_pair(self, total: np.ndarray, at: Any, pair: Sequence[int], weights: np.ndarray, block: Block) -> None:
-        (a, b), columns = pair, self._columns(block)
-        found = _products(columns[a], weights, columns[b])
-        total[np.ix_(at, self._places[a], self._places[b])] += found
-        if a != b:
-            total[np.ix_(at, self._places[b], self._places[a])] += found.mT
-
     def information(self, points: np.ndarray, block: Block) -> np.ndarray:
-        total = np.zeros((len(points), *self.basis.shape))
+        total = np.zeros((len(points), *self.columns.basis.shape))
         for part in chunks(len(points), len(block), _ENTRIES_AT_ONCE):
             for pair, weights in self._rows(0, points[part], block):
-                self._add_pair(total, np.arange(len(points))[part], pair, weights, block)
+                self.columns.add(total, np.arange(len(points))[part], pair, weights, self._columns(block))
         return total
 
     def slopes(self, point: np.ndarray, inverse: np.ndarray, order: int, block: Block) -> np.ndarray:
@@ -81,7 +53,12 @@ class _Sums:
 
         The second is the Hessian with the inverse held, and the rest are the information's slope in each coordinate.
         """
-        size, columns, places, leverages = len(point), self._columns(block), self._places, dict[Any, np.ndarray]()
+        size, columns, places, leverages = (
+            len(point),
+            self._columns(block),
+            self.columns.places,
+            dict[Any, np.ndarray](),
+        )
         total = np.zeros((1 if order == 1 else size + 2, size, size))
         for (a, b, *along), rows in self._rows(order, point, block):
             if (a, b) not in leverages:
@@ -93,7 +70,7 @@ class _Sums:
                 continue
             total[0, 0, places[along[0]]] += first @ weights
             if order == 2:
-                self._add_pair(total, 2 + places[along[0]], (a, b), first * rows, block)
+                self.columns.add(total, 2 + places[along[0]], (a, b), first * rows, columns)
         return total
 
 
@@ -126,13 +103,13 @@ class Jeffreys(RowPriors):
 
     @cached_property
     def _sums(self) -> _Sums:
-        return _Sums(self.likelihood.data.signature, self.likelihood.data.slots, self.likelihood.guess.basis)
+        return _Sums(self.likelihood.data.signature, Columns(self.likelihood.data.slots, self.likelihood.guess.basis))
 
     def _information(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With the log density."""
         found = self.likelihood.data.reduced.total(partial(self._sums.information, points), tiled=len(points) > 1)
         signs, log_dets = np.linalg.slogdet(found)
-        return np.where(signs > 0, log_dets / 2, -np.inf) - np.linalg.slogdet(self._sums.basis)[1], found
+        return np.where(signs > 0, log_dets / 2, -np.inf) - np.linalg.slogdet(self._sums.columns.basis)[1], found
 
     def value(self, points: np.ndarray, jacobian: bool, smoothing: float) -> np.ndarray:
         parts = chunks(len(points), self.layout.size**2, _ENTRIES_AT_ONCE)
@@ -146,7 +123,7 @@ class Jeffreys(RowPriors):
         [value], [found] = self._information(point[None])
         if not np.isfinite(value):
             return Local(value, np.full(basis.shape[1], np.nan), np.full((basis.shape[1],) * 2, np.nan))
-        inverse, along = np.linalg.inv(found), np.linalg.solve(self._sums.basis, basis)
+        inverse, along = np.linalg.inv(found), np.linalg.solve(self._sums.columns.basis, basis)
         total = self.likelihood.data.reduced.total(partial(self._sums.slopes, point, inverse, order))
         if order == 1:
             return Local(value, total[0, 0] @ along, np.zeros((0, 0)))

@@ -167,6 +167,13 @@ class Kernel:
         return self._sums(self._first[count:] + totals, self._first[:count] + per_row)
 
     @cached_property
+    def third(self) -> tuple[list[tuple[int, int, int]], Program]:
+        """Per row, each of `pairs` differentiated in each symbol, with those three places."""
+        rows = {pair: gradient(second, self._symbols) for pair, second in self.pairs.items()}
+        found = {(*pair, at): each for pair, row in rows.items() for at, each in enumerate(row) if each is not ZERO}
+        return list(found), compile_program(list(found.values()))
+
+    @cached_property
     def linear_pairs(self) -> list[tuple[int, int]]:
         return [(i, j) for i, j in self.pairs if j < len(self.linear)]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmlik.algebra.matrices import solve_lower
+from pmlik.density.expansion import Cubic
 from pmlik.density.likelihood import Likelihood, Units, subsample_size
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.data import RowData
@@ -40,6 +41,11 @@ class RowLikelihood(CachesStayBehind, Likelihood):
     @cached_property
     def guess(self) -> Guess:
         return Guess(self.data)
+
+    @cached_property
+    def cubics(self) -> list[Cubic]:
+        """Those that have been made of it so far."""
+        return []
 
     def under(self, priors: RowPriors) -> tuple[RowSpace, Traits]:
         return RowSpace(self.guess, priors.stated), traits_of(self.guess, list(self.kernels.values()), priors)

@@ -1,7 +1,7 @@
 """Choosing a sampler for a posterior."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from pmlik import limits
 from pmlik.density.marginal import Expanded, as_written, expand, rule_of
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.expanded import how_scored, on_cubic
 from pmlik.density.traits import Modes
 from pmlik.errors import FitError, InputError, listing
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
@@ -36,13 +37,13 @@ def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
     limits.require(draws * chains * width, limits.STORED_VALUES, "posterior values", "Use fewer draws or chains.")
 
 
-def modes_if_any(posterior: Posterior) -> Search | None:
+def modes_if_any(posterior: Posterior, find: Callable[[Posterior], Search] = posterior_modes) -> Search | None:
     """A proper posterior may still have no mode, as a centred hierarchy has none."""
     is_too_large = posterior.traits.is_opaque and posterior.space.size > _MOST_SEARCHED_BLIND
     if is_too_large or posterior.traits.no_marginal:
         return None
     try:
-        return posterior_modes(posterior)
+        return find(posterior)
     except NoMaximum as failure:
         known = posterior.traits.propriety
         has_infinite_mass = known and failure.cause is Cause.UNBOUNDED and not known.may_lack_mode()
@@ -90,6 +91,19 @@ def _near_the_modes(posterior: Posterior, joint: Expanded, guide: Search, job: J
     return chains
 
 
+def _from_cubic(posterior: Posterior, guide: Search, job: Job) -> Run | None:
+    """A run that fails its checks is repeated on the rows themselves."""
+    if len(guide.modes) > 1:
+        return None
+    quick = on_cubic(posterior, guide.best.point, guide.best.basis, job.count)
+    if quick is posterior:
+        return None
+    proposer = Proposer.around(quick, posterior.space.unwound, guide.modes)
+    with serial_blas():
+        chains = independence.sample(proposer, job, is_unimodal=posterior.traits.modes is Modes.ONE)
+    return Run(Expanded(quick), replace(chains, attrs={**chains.attrs, **how_scored(quick)})) if chains else None
+
+
 class Run(NamedTuple):
     """The ``chains`` are in the coordinates of the ``joint``."""
 
@@ -106,7 +120,11 @@ def as_draws(posterior: Posterior, run: Run, job: Job) -> Draws:
             f"The flat prior on {listing(flat)} is improper, and for a wrapped model pmlik does not verify that the "
             "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question.",
         ]
-    attrs = {**chains.attrs, "propriety": "verified" if is_verified(posterior) else "not verified"}
+    attrs = {
+        **how_scored(posterior),
+        **chains.attrs,
+        "propriety": "verified" if is_verified(posterior) else "not verified",
+    }
     points = posterior.space.canonical(joint.points(chains.points)[:, : posterior.space.size])
     draws = Draws(posterior, points, job.chains, joint.effects(chains.points), chains.stats, attrs, tuple(problems))
     return diagnosed(replace(draws, efficiency=chains.efficiency))
@@ -134,6 +152,8 @@ def run_sampler(posterior: Posterior, search: Search | None, job: Job, settings:
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
     may_hide_mass = search and search.set_aside and not posterior.traits.always_unbounded
     guide = None if may_hide_mass else search
+    if guide and not settings and (run := _from_cubic(posterior, guide, job)):
+        return run
     if guide and not settings and (chains := _near_the_modes(posterior, joint, guide, job)):
         return Run(joint, chains)
     if posterior.cost.streamed:

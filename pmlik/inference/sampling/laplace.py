@@ -6,6 +6,7 @@ import numpy as np
 
 from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
+from pmlik.density.rows.expanded import how_scored, on_cubic
 from pmlik.inference.modes.mode import Mode
 from pmlik.inference.modes.search import Search
 from pmlik.inference.sampling import weights
@@ -35,15 +36,18 @@ def gaussian_points(
 
 def laplace(posterior: Posterior, search: Search, job: Job) -> Approximation:
     mode = search.best
-    joint, z, points = gaussian_points(posterior, mode.point, mode.basis, job.count, job.rng)
-    scored = slice(_MOST_SCORED if posterior.cost.entries > _COSTLY else None)
+    quick = on_cubic(posterior, mode.point, mode.basis, job.count)
+    joint, z, points = gaussian_points(quick, mode.point, mode.basis, job.count, job.rng)
+    scored = slice(_MOST_SCORED if quick.cost.entries > _COSTLY else None)
     log_weights = joint.target.value(points[scored]) + (z[scored] ** 2).sum(axis=1) / 2
     k, problems = weights.pareto_k(log_weights), []
     if not weights.are_reliable(log_weights, k):
         problems.append(f"The Laplace approximation is poor here (Pareto k = {k:.2f}). Use sample().")
     if any(other.log_mass > mode.log_mass + np.log(_RIVAL_MASS) for other in search.modes[1:]):
         problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
-    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)}
+    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)} | how_scored(
+        quick
+    )
     parameters = posterior.space.canonical(joint.points(points)[:, : len(mode.point)])
     draws = Draws(posterior, parameters, job.chains, joint.effects(points), attrs=attrs, problems=tuple(problems))
     return Approximation(draws, mode)

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pmlik.density.posterior import Posterior
-from pmlik.density.traits import FOR_SEPARATION
+from pmlik.density.rows.expanded import near_known_mode
+from pmlik.density.traits import FOR_SEPARATION, Modes
 from pmlik.errors import ParameterError, listing
 from pmlik.inference.modes.bases import following, holding
 from pmlik.inference.modes.mode import Cause, Mode, NoMaximum
@@ -93,13 +94,19 @@ def _require_no_spike(posterior: Posterior, mode: Mode | None) -> None:
         raise spike.flaw.error()
 
 
-def posterior_modes(posterior: Posterior) -> Search:
+def modes_under_other_priors(posterior: Posterior) -> Search:
+    """`posterior_modes`, for rows that have been sampled already. With one mode, their cubic leads to it."""
+    known = near_known_mode(posterior) if posterior.traits.modes is Modes.ONE else None
+    return posterior_modes(*known) if known else posterior_modes(posterior)
+
+
+def posterior_modes(posterior: Posterior, start: np.ndarray | None = None) -> Search:
     """The modes on the unconstrained scale. Raises `FitError` if the posterior is found to be improper."""
     improper = improper_names(posterior)
     if levelling := [name for name in improper if name in posterior.traits.levelling and not posterior.is_jeffreys]:
         raise _improper(levelling, levelling, "its likelihood levels off, so a flat prior has infinite mass at every n")
     try:
-        search = find_modes(posterior, sharp=False)
+        search = find_modes(posterior, start, sharp=False)
     except ParameterError as failure:
         _require_no_spike(posterior, None)
         if improper and _shows_impropriety(failure, posterior):

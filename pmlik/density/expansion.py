@@ -1,0 +1,75 @@
+"""A log-likelihood of many rows as a cubic near a mode, so that a draw costs the same at any n.
+
+The cubic is used only out to a radius at which its error has been measured. Beyond that, the rows are read.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pmlik.density.target import Local
+from pmlik.parallel import chunks
+
+TOLERANCE = 0.02  # in log density, at the radius; about the Monte Carlo error of 4,000 draws
+_FAR_PROBES, _TYPICAL_PROBES = 16, 4
+_PAST_THE_TYPICAL, _FURTHER = 4, 2  # the far ones lie at this multiple of the radius that holds nearly all draws
+_GROWTH = 3  # the error goes as this power of the radius or a higher one, so it is no larger nearer in
+_ALONG_AN_AXIS = 4.5  # sds; a rare level or a far row bends the density along one coordinate, which few probes follow
+_MARGIN = 0.5  # in sds, between a posterior's typical radius and the cubic's, for most of its draws to be inside
+
+
+@dataclass(frozen=True, eq=False)
+class Cubic:
+    """In z, where a point is ``centre + basis @ z``. ``error`` is its root mean square where draws lie."""
+
+    centre: np.ndarray
+    basis: np.ndarray
+    local: Local
+    third: np.ndarray
+    radius: float = 0.0
+    error: float = np.inf
+
+    def z(self, points: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.basis, (points - self.centre).T).T
+
+    def _bends(self, z: np.ndarray) -> np.ndarray:
+        """What the third derivatives add to the Hessian at each point."""
+        return (z @ self.third.reshape(len(self.centre), -1)).reshape(len(z), *self.local.precision.shape)
+
+    def at(self, z: np.ndarray) -> np.ndarray:
+        value, gradient, precision = self.local
+        cubes = [
+            np.vecdot(z[part], np.matvec(self._bends(z[part]), z[part])) for part in chunks(len(z), precision.size)
+        ]
+        return value + z @ gradient - np.vecdot(z @ precision, z) / 2 + np.concatenate([[], *cubes]) / 6
+
+    def curvature(self, z: np.ndarray, basis: np.ndarray) -> Local:
+        [bend], along = self._bends(z[None]), np.linalg.solve(self.basis, basis)
+        gradient = self.local.gradient + (bend / 2 - self.local.precision) @ z
+        return Local(self.at(z[None])[0], gradient @ along, along.T @ (self.local.precision - bend) @ along)
+
+    def covers(self, centre: np.ndarray, basis: np.ndarray) -> bool:
+        """Whether most of a Gaussian lies within the radius."""
+        squares = (self.z(centre) ** 2).sum() + (np.linalg.solve(self.basis, basis) ** 2).sum()
+        return bool(np.sqrt(squares) + _MARGIN <= self.radius * (1 + 1e-9))
+
+    @property
+    def axes(self) -> np.ndarray:
+        """For each coordinate, the z at which it is far out and the others follow it."""
+        return _ALONG_AN_AXIS * self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)
+
+    def measured(self, exact: Callable[[np.ndarray], np.ndarray], axes: np.ndarray) -> Self:
+        """With its radius and error, from one pass over the rows. The radius is 0 if it fails along any of the axes."""
+        size = len(self.centre)
+        typical, far = np.sqrt(size), _FURTHER * (np.sqrt(size) + _PAST_THE_TYPICAL)
+        radii = np.repeat([far, typical], [_FAR_PROBES, _TYPICAL_PROBES])
+        directions = np.random.default_rng(0).standard_normal((len(radii), size))
+        z = np.vstack([directions * (radii / np.linalg.norm(directions, axis=1))[:, None], axes, -axes])
+        errors = np.nan_to_num(np.abs(exact(self.centre + z @ self.basis.T) - self.at(z)), nan=np.inf, posinf=np.inf)
+        at_far, at_typical, on_axes = np.split(errors, [_FAR_PROBES, len(radii)])
+        radius = far * min(TOLERANCE / at_far.max(), 1) ** (1 / _GROWTH)
+        error = max(np.sqrt(np.mean(each**2)) for each in (at_far * (typical / far) ** _GROWTH, at_typical))
+        holds = radius > typical + _MARGIN and max(on_axes.max(), at_typical.max()) < TOLERANCE
+        return replace(self, radius=float(radius * holds), error=float(error))
