@@ -69,7 +69,9 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_rows_are_read_for_every_draw(name):
     frame, more = AWKWARD[name]()
-    assert pmlik.regression(f"hit ~ {TERMS}{more}", frame, "bernoulli").laplace(4, 1).attrs["likelihood"] == "exact"
+    workings = pmlik.regression(f"hit ~ {TERMS}{more}", frame, "bernoulli")._workings
+    posterior, mode = workings.posterior, workings.modes.best
+    assert on_cubic(posterior, mode.point, mode.basis, draws=1) is posterior
 
 
 def test_more_draws_need_a_smaller_error():
