@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pymc as pm
@@ -37,14 +38,19 @@ def _probit_logp(y: Any, cutpoints: Any, eta: Any = 0) -> Any:
 
 def _cumulative(name: str, link: str, dist: Any, logp: Any, log_cdf: Any, quantile: Callable[..., Any]) -> Family:
     """``log_cdf`` and ``quantile`` are the latent variable's, which is symmetric about 0."""
+
+    def log_tail(upper: bool, y: Any, cutpoints: Any, eta: Any = 0) -> Any:
+        gap, is_top = pick(y, cutpoints) - eta, y >= cutpoints.type.shape[-1]
+        return log_cdf(-gap) if upper else pt.switch(is_top, 0, log_cdf(gap))
+
     family = Family(
         name,
         {"cutpoints": Ordered()},
         # PyMC draws an ordered variable's prior without its order.
         lambda cutpoints, eta=0: dist.dist(eta, pt.sort(cutpoints, axis=-1)),
         logp=logp,
-        logcdf=lambda y, cutpoints, eta=0: log_cdf(pick(y, cutpoints) - eta),
-        logsf=lambda y, cutpoints, eta=0: log_cdf(eta - pick(y, cutpoints)),
+        logcdf=partial(log_tail, False),
+        logsf=partial(log_tail, True),
         support="category",
         start=lambda s: {"cutpoints": quantile(s.shares().cumsum()[:-1]), "eta": 0.0},
         priors=lambda s: {"cutpoints": "Normal(mu=0, sigma=5)"},

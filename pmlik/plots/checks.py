@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import special
 
 from pmlik import limits
 from pmlik.errors import InputError
@@ -13,23 +14,30 @@ from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.plots.canvas import BLUE, COLOURS, GREY, INK, finish, literal, panels, styled
 from pmlik.plots.fit import bin_edges, draw_histogram, heights
-from pmlik.plots.observed import Observed, observed
+from pmlik.plots.observed import Observed, built, estimate_of, observed
+from pmlik.plots.survival import label_shares
 from pmlik.sources.built import Built
+from pmlik.sources.residuals import uniform_residuals
 from pmlik.sources.source import Fit
 
 MOST_OBSERVATIONS = 1_000_000
 _VALUES = 2_000_000  # simulated at once, so that memory does not grow as draws × rows
 _BAND = (0.05, 0.5, 0.95)
 _MOST_COLUMNS = 3
+_LEAST_TAIL = 1e-15  # keeps a far residual finite
+
+
+def _count(size: int) -> int:
+    """How many data sets to simulate."""
+    return int(np.clip(_VALUES // size, 20, 200))
 
 
 def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed: int | None) -> np.ndarray:
     """Simulated data sets, over (data set, observation) and then any columns."""
-    count = int(np.clip(_VALUES // data.y.size, 20, 200))
     if not isinstance(fit, Estimate) and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
         raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
     draws = (fit.to_datatree() if isinstance(fit, Estimate) else fit)["posterior"].to_dataset()
-    each = -(-count // draws.sizes["chain"])
+    each = -(-_count(data.y.size) // draws.sizes["chain"])
     kept = draws.isel(draw=np.linspace(0, draws.sizes["draw"] - 1, each).astype(int))
     tree = xr.DataTree.from_dict({"posterior": kept.assign_coords(draw=range(each))})
     found = model.predictive(tree, each, prior, random_seed)
@@ -73,23 +81,39 @@ def _draw_qq(axes: Axes, y: np.ndarray, simulated: np.ndarray, colour: str) -> N
     axes.plot(middle, np.sort(y)[ranks], "o", color=INK, ms=3, mew=0, label="data")
 
 
+def _plot_quantile_residuals(model: Model, fit: Estimate, random_seed: int | None) -> Figure:
+    """They are standard normal under the model, whatever the family, the censoring and the truncation."""
+    source, rng = built(model), np.random.default_rng(random_seed)
+    uniforms = uniform_residuals(source.design, source.data.rows.expanded(), fit, rng)
+    normals = rng.normal(size=(_count(len(uniforms)), len(uniforms)))
+    figure, [axes] = panels(1, columns=1, height=2.8)
+    _draw_qq(axes, special.ndtri(uniforms.clip(_LEAST_TAIL, 1 - _LEAST_TAIL)), normals, COLOURS[fit.kind])
+    axes.set(title="Q-Q", xlabel=f"quantile expected under the {fit.kind}", ylabel="quantile residual")
+    return finish(figure, "A value known only within a range is drawn from the fit there, which can hide a misfit.")
+
+
 @styled
 def plot_qq(model: Model, fit: Fit | None = None, random_seed: int | None = 0) -> Figure:
     """The sorted data against sorted data simulated from the fit. A regression shows its residuals.
 
+    Censored values and ordered categories are shown as Dunn and Smyth's randomised quantile residuals.
+
     Parameters
     ----------
     model
-        Any model whose response is a number and is not censored.
+        Any model whose response is a number or one of some ordered categories.
     fit
-        An estimate or a posterior. By default the MLE.
+        An estimate or a posterior; quantile residuals need an estimate. By default the MLE.
     random_seed
         For the simulations.
     """
     data = _observations(model)
     if data.outcomes or data.censored.any():
-        kind = "categories" if data.outcomes else "censored values"
-        raise InputError(f"A Q-Q plot needs a response that can be sorted, and this one has {kind}.")
+        family = model.source.design.family if isinstance(model.source, Built) else None
+        if not (family and family.has_order and family.support != "binary"):
+            kind = "categories" if data.outcomes else "arcs of a circle"
+            raise InputError(f"A Q-Q plot needs a response that can be sorted, and this one has {kind}.")
+        return _plot_quantile_residuals(model, estimate_of(model, fit), random_seed)
     fit = model.find_MLE() if fit is None else fit
     columns = _columns(data, _replicates(model, fit, data, False, random_seed))
     kind = fit.kind if isinstance(fit, Estimate) else "posterior"
@@ -122,19 +146,22 @@ def _draw_bars(axes: Axes, data: Observed, simulated: np.ndarray, colour: str) -
 
 def _draw_tails(axes: Axes, data: Observed, simulated: np.ndarray, colour: str, widen: float) -> None:
     """The share above each value, which censoring and a very wide prior both leave readable."""
-    data = data if data.censored.any() else replace(data, truncation_varies=False)
-    times, shares = data.survival()
-    reach = widen * (np.ptp(times) or 1)
+    if not (data.censored.any() and data.truncation_varies):
+        # The sampled values themselves can be compared, with no allowance for those that were missed.
+        data = replace(data, limits={end: data.limits[end] for end in ("lower", "upper") if end in data.limits})
+    steps = data.survival()
+    first, last = steps.times[[0, -1]]
+    reach = widen * (last - first or 1)
     ends = np.quantile(simulated[np.isfinite(simulated)], [0.02, 0.98], method="inverted_cdf")
-    low, high = np.clip(ends, [times[0] - reach, times[-1]], [times[0], times[-1] + reach])
+    low, high = np.clip(ends, [first - reach, last], [first, last + reach])
     grid = np.linspace(low, high, 300)
-    curves = [1 - np.searchsorted(np.sort(y), grid, side="right") / len(y) for y in simulated]
-    _draw_band(axes, grid, np.array(curves), colour)
-    own = np.r_[1, shares][np.searchsorted(times, grid, side="right")]
-    if data.censored.any():
-        own[grid > times[-1]] = np.nan
-    axes.plot(grid, own, color=INK, label="Kaplan-Meier" if data.censored.any() else "data")
-    axes.set(xlabel=literal(data.names[0]), ylabel="share above")
+    _draw_band(axes, grid, np.array([data.replicated(y).survival().at(grid) for y in simulated]), colour)
+    if data.estimator == "Turnbull":  # it is known only at the ends of intervals
+        axes.plot(*steps, ".", color=INK, ms=4, label=data.estimator)
+    else:
+        is_unknown = (grid > last) & data.censored.any()
+        axes.plot(grid, np.where(is_unknown, np.nan, steps.at(grid)), color=INK, label=data.estimator)
+    label_shares(axes, data)
 
 
 @styled
@@ -157,7 +184,7 @@ def plot_predictive(model: Model, fit: Fit, prior: bool = False, random_seed: in
     columns, colour, notes = _columns(data, simulated), GREY if prior else BLUE, []
     figure, grid = panels(len(columns), columns=1, height=2.5 if len(columns) == 1 else 1.8)
     for axes, (column, values) in zip(grid, columns, strict=True):
-        if data.censored.any() or (prior and not data.outcomes):
+        if data.censored.any() or data.atoms or (prior and not data.outcomes):
             _draw_tails(axes, column, values, colour, widen=2 * prior)
         else:
             notes.append(_draw_bars(axes, column, values, colour))

@@ -10,11 +10,11 @@ from pmlik.design import multipliers
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
-from pmlik.plots.canvas import COLOURS, INK, PALE, SERIES, finish, literal, name_ticks, panels, styled
+from pmlik.plots.canvas import COLOURS, PALE, SERIES, finish, literal, name_ticks, panels, styled
 from pmlik.plots.ellipses import plot_ellipses
 from pmlik.plots.observed import Observed, built, estimate_of, observed
 from pmlik.plots.regression import draw_regression
-from pmlik.plots.survival import draw_survival_curves
+from pmlik.plots.survival import draw_survival, draw_survival_curves
 
 _MOST_BARS = 60
 _PER_ROW = {"weights": None, "event": None, "interval": None}
@@ -51,31 +51,26 @@ def draw_histogram(axes: Axes, data: Observed, edges: np.ndarray) -> str:
     return f"{outside:,.0f} far-out observations are not shown." if outside else ""
 
 
-def _on_grid(model: Model, fit: Estimate, grid: Any, **options: Any) -> tuple[Model, np.ndarray]:
+def _has_one_histogram(model: Model, data: Observed) -> bool:
+    """Whether the values are exact, and all from one distribution."""
+    trials = built(model).data.rows.rows.table.get("trials", 1)
+    has_multipliers = any(isinstance(built(model).design.roles.get(role), str) for role in multipliers.ROLES)
+    return not (data.censored.any() or data.truncation_varies or np.ptp(trials) or has_multipliers)
+
+
+def _on_grid(model: Model, fit: Estimate, data: Observed, grid: Any) -> tuple[Model, np.ndarray]:
     """The model with ``grid`` as its data, and the likelihood of each of those rows."""
-    table = built(model).data.rows.rows.table
-    if any((table[name] != table[name][0]).any() for name in ("trials", "low", "high") if name in table):
-        raise InputError("The rows differ in trials or truncation, so they share no distribution to draw.")
-    for role in (role for role in multipliers.ROLES if isinstance(built(model).design.roles.get(role), str)):
-        raise InputError(f"Each row has its own {role}, so they share no distribution to draw.")
+    design, table, options = built(model).design, built(model).data.rows.rows.table, dict[str, Any](_PER_ROW)
     if "trials" in table:
         options["trials"] = table["trials"][0]
-    if {"low", "high"} & built(model).design.roles.keys():
-        low, high = (table[end][0] if end in table else np.nan for end in ("low", "high"))
-        low += built(model).design.family.values.discrete  # the table's limits are half-open
-        options["truncation"] = [end if np.isfinite(end) else None for end in (low, high)]
-    gridded = model.with_data(grid, **_PER_ROW | options)
+    if {"low", "high"} & design.roles.keys():
+        low, high = (ends[0] for ends in data.sampled)
+        ends = [end if np.isfinite(end) else None for end in (low + data.discrete, high)]  # the table's are half-open
+        options["truncation"] = [
+            [data.outcomes[int(e)]] * len(grid) if data.outcomes and e is not None else e for e in ends
+        ]
+    gridded = model.with_data(grid, **options)
     return gridded, np.exp(gridded.log_likelihood(fit.params.to_dict(), pointwise=True))
-
-
-def _draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
-    times, shares = data.survival()
-    grid = np.linspace(times[0], times[-1], 200)[:-1]
-    axes.step(np.r_[times[0], times], np.r_[1, shares], where="post", color=INK, lw=1, label="Kaplan-Meier")
-    fitted = _on_grid(model, fit, grid, event=np.zeros(len(grid)))[1]
-    axes.plot(grid, fitted, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}")
-    axes.set(xlabel=literal(data.names[0]), ylabel="share above", ylim=(0, 1.03))
-    return data.censoring_note
 
 
 def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
@@ -83,7 +78,8 @@ def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) 
     grid = np.linspace(max(edges[0], data.y.min()), min(edges[-1], data.y.max()), 300)
     if data.discrete:
         grid = np.arange(len(data.outcomes)) if data.outcomes else np.unique(grid.round())
-    gridded, curve = _on_grid(model, fit, list(data.outcomes) or grid)
+        grid = grid[(grid > data.sampled.start[0]) & (grid <= data.sampled.stop[0])]
+    gridded, curve = _on_grid(model, fit, data, [data.outcomes[at] for at in grid] if data.outcomes else grid)
     note = draw_histogram(axes, data, edges)
     style = "o" if data.discrete and len(grid) <= _MOST_BARS else "-"
     axes.plot(grid, curve, style, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}", zorder=3)
@@ -97,10 +93,11 @@ def _draw_distribution(axes: Axes, model: Model, fit: Estimate, data: Observed) 
 def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) -> Figure:
     """The fitted model over its data.
 
-    For `iid` and `mixture` this is the density or mass, and any components, over a histogram; for
-    censored data, the survival curve over Kaplan-Meier's; for ``mv_normal``, `plot_ellipses`. For a
-    regression it is the mean response along the predictor, or with several, data against prediction.
-    A censored regression has a survival curve for each level or third of the predictor, or of the prediction.
+    For `iid` and `mixture` this is the density or mass, and any components, over a histogram; where
+    that would mislead, as with censoring, the survival curve over Kaplan-Meier's or Turnbull's; for
+    ``mv_normal``, `plot_ellipses`. For a regression it is the mean response along the predictor,
+    or with several, data against prediction. A censored regression has a survival curve for each
+    level or third of the predictor, or of the prediction.
 
     Parameters
     ----------
@@ -122,4 +119,6 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
     if design.predictors:
         draw = draw_survival_curves if data.censored.any() else draw_regression
         return finish(figure, *draw(axes, model, fit, data, x))
-    return finish(figure, (_draw_survival if data.censored.any() else _draw_distribution)(axes, model, fit, data))
+    # A histogram would show an atom's probability as if it were a density.
+    is_histogram = _has_one_histogram(model, data) and not data.atoms
+    return finish(figure, (_draw_distribution if is_histogram else draw_survival)(axes, model, fit, data))

@@ -1,13 +1,16 @@
 """A model's observations, in the one form that the plots of data need."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from pmlik.errors import InputError
+from pmlik.families.censoring import LIMITS
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
+from pmlik.plots.empirical import Spans, Steps, kaplan_meier, turnbull
 from pmlik.sources.built import Built
 
 MOST_POINTS = 2_000  # in a scatter; more would only hide each other
@@ -15,24 +18,23 @@ MOST_POINTS = 2_000  # in a scatter; more would only hide each other
 
 @dataclass(frozen=True)
 class Observed:
-    """``y`` is over (row) or (row, column), and holds a stand-in where a row is ``censored``.
+    """``y`` is over (row) or (row, column), and holds a stand-in where a row is censored.
 
-    ``above`` is the limit of a row that is only known to exceed it, and otherwise NaN.
+    ``limits`` holds each row's ends of censoring and truncation, of the kinds that any row has.
     """
 
     variable: str
     names: tuple[str, ...]
     y: np.ndarray
     weight: np.ndarray
-    censored: np.ndarray
-    above: np.ndarray
     discrete: bool
     outcomes: tuple[Any, ...] = ()
-    truncation_varies: bool = False
+    limits: Mapping[str, np.ndarray] = field(default_factory=dict)
+    atoms: tuple[float, ...] = ()
 
     def rows(self, index: Any) -> Self:
-        arrays: dict[str, Any] = {n: getattr(self, n)[index] for n in ("y", "weight", "censored", "above")}
-        return replace(self, **arrays)
+        limits = {name: ends[index] for name, ends in self.limits.items()}
+        return replace(self, y=self.y[index], weight=self.weight[index], limits=limits)
 
     def expanded(self) -> Self:
         """A row for each observation, as replicated data has."""
@@ -47,24 +49,47 @@ class Observed:
         chosen = np.sort(np.random.default_rng(0).choice(count, most, replace=False))
         return chosen, f"Showing a random {most:,} of {count:,} rows."
 
+    def _spans(self, start: str, stop: str) -> Spans:
+        endless = np.full(len(self.y), np.inf)
+        return Spans(self.limits.get(start, -endless), self.limits.get(stop, endless))
+
     @property
-    def is_right_censored(self) -> bool:
-        """Wherever it is censored at all."""
-        return not (self.censored & np.isnan(self.above)).any()
+    def censored(self) -> np.ndarray:
+        return np.isfinite(self._spans("lower", "upper")).any(axis=0)
+
+    @property
+    def sampled(self) -> Spans:
+        """What truncation leaves possible."""
+        return self._spans("low", "high")
+
+    @property
+    def truncation_varies(self) -> bool:
+        return any((ends != ends[0]).any() for ends in self.sampled)
+
+    def replicated(self, y: np.ndarray) -> Self:
+        """With simulated values, which are truncated like the data but not censored."""
+        return replace(self, y=y, limits={end: self.limits[end] for end in ("low", "high") if end in self.limits})
 
     @property
     def censoring_note(self) -> str:
-        return f"{self.weight[self.censored].sum():,.0f} of {self.weight.sum():,.0f} observations are censored."
+        count = self.weight[self.censored].sum()
+        return f"{count:,.0f} of {self.weight.sum():,.0f} observations are censored." if count else ""
 
-    def survival(self) -> tuple[np.ndarray, np.ndarray]:
-        """The steps of the Kaplan-Meier curve."""
-        if not self.is_right_censored or self.truncation_varies:
-            raise InputError(
-                "An empirical curve needs all censoring to be on the right, and one truncation for all rows."
-            )
-        times, at = np.unique(np.where(self.censored, self.above, self.y), return_inverse=True)
-        at_risk = np.bincount(at, self.weight)[::-1].cumsum()[::-1]
-        return times, np.cumprod(1 - np.bincount(at, self.weight * ~self.censored) / at_risk)
+    @property
+    def _needs_turnbull(self) -> bool:
+        return bool(self.limits.keys() & {"upper", "high"})
+
+    @property
+    def estimator(self) -> str:
+        """What the curve from `survival` is called."""
+        return "Turnbull" if self._needs_turnbull else "Kaplan-Meier" if self.limits else "data"
+
+    def survival(self) -> Steps:
+        """Among the values that some row's truncation allows."""
+        values = Spans(*np.where(self.censored, self._spans("lower", "upper"), self.y))
+        if self._needs_turnbull:
+            return turnbull(values, self.sampled, self.weight)
+        return kaplan_meier(values, self.sampled.start, self.weight)
 
 
 def built(model: Model) -> Built:
@@ -83,18 +108,11 @@ def estimate_of(model: Model, fit: Estimate | None) -> Estimate:
 
 def _of_built(source: Built) -> Observed:
     design, table = source.design, source.data.rows.rows.table
-    family, endless = design.family, np.full(len(table["weight"]), np.inf)
-    lower, upper = table.get("lower", -endless), table.get("upper", endless)
+    family, limits = design.family, {name: table[name] for name in LIMITS if name in table}
+    outcomes = (design.levels or (0, 1)) if family.values.labelled else ()
+    y, weight = table["y"].T, table["weight"]
     return Observed(
-        design.name,
-        design.response,
-        table["y"].T,
-        table["weight"],
-        np.isfinite(lower) | np.isfinite(upper),
-        np.where(np.isfinite(lower) & np.isinf(upper), lower, np.nan),
-        family.values.discrete,
-        (design.levels or (0, 1)) if family.values.labelled else (),
-        any((table[end] != table[end][0]).any() for end in ("low", "high") if end in table),
+        design.name, design.response, y, weight, family.values.discrete, outcomes, limits, family.values.atoms
     )
 
 
@@ -104,7 +122,7 @@ def observed(model: Model) -> Observed:
         return _of_built(model.source)
     for variable, data in model.source.posterior.likelihood.observed().items():
         y, name = data.ravel(), variable.name
-        exact, discrete = np.zeros(len(y), dtype=bool), y.dtype.kind != "f"
+        discrete = y.dtype.kind != "f"
         outcomes = (0, 1) if discrete and np.isin(y, (0, 1)).all() else ()
-        return Observed(name, (name,), y, np.ones(len(y)), exact, np.full(len(y), np.nan), discrete, outcomes)
+        return Observed(name, (name,), y, np.ones(len(y)), discrete, outcomes)
     raise InputError("The model has no observed variable to draw.")

@@ -1,4 +1,6 @@
-"""A censored regression as survival curves: the fit beside Kaplan-Meier's, in a few groups of rows."""
+"""Survival curves: the fit beside the data's own, for a sample or for a few groups of a regression's rows."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.inference.summary import format_number
 from pmlik.model import Model
 from pmlik.parameters import match
-from pmlik.plots.canvas import GREY, SERIES, literal
+from pmlik.plots.canvas import COLOURS, GREY, INK, SERIES, literal, name_ticks
 from pmlik.plots.observed import Observed, built
 from pmlik.plots.regression import is_factor
 from pmlik.sources.functionals import over_rows
@@ -48,10 +50,36 @@ def _groups(model: Model, fit: Estimate, data: Observed, x: str | None) -> dict[
     return {f"{words} third of predictions": thirds == at for at, words in enumerate(_THIRDS)}
 
 
-def _fitted(whole: Average, fit: Estimate, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    chosen = rows[:: -(-len(rows) // _MOST_AVERAGED)]
-    values = fit.posterior.space.reported(np.tile(fit.mode.point, (len(grid), 1)))
-    return Average(whole.data, take(whole.table, chosen)).normalised().tail(values)(grid, True)
+def _fitted(whole: Average, fit: Estimate, data: Observed, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The share above each value, among those that the truncation of any of these rows allows."""
+    chosen, sampled = rows[:: -(-len(rows) // _MOST_AVERAGED)], data.rows(rows).sampled
+    low, high = sampled.start.min(), sampled.stop.max()
+    places = np.r_[low, grid.clip(low, high), high]
+    values = fit.posterior.space.reported(np.tile(fit.mode.point, (len(places), 1)))
+    above = Average(whole.data, take(whole.table, chosen)).each_survival(places[:, None], values)
+    return np.average((above[1:-1] - above[-1]) / (above[0] - above[-1]), axis=1, weights=data.weight[chosen])
+
+
+def _draw_steps(axes: Axes, data: Observed, start: float, **style: Any) -> None:
+    times, shares = data.survival()
+    axes.step(np.r_[min(start, times[0]), times], np.r_[1, shares], where="post", **style)
+
+
+def label_shares(axes: Axes, data: Observed) -> None:
+    axes.set(xlabel=literal(data.names[0]), ylabel="share above")
+    if data.outcomes:
+        name_ticks(axes, data.outcomes)
+
+
+def draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
+    """For a model with no predictors. Returns a note."""
+    grid = np.linspace(data.y.min(), data.y.max(), _GRID)
+    _draw_steps(axes, data, grid[0], color=INK, lw=1, label=data.estimator)
+    fitted = _fitted(over_rows(built(model).data), fit, data, np.arange(len(data.y)), grid)
+    axes.plot(grid, fitted, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}")
+    label_shares(axes, data)
+    axes.set_ylim(0, 1.03)
+    return data.censoring_note
 
 
 def draw_survival_curves(axes: Axes, model: Model, fit: Estimate, data: Observed, x: str | None) -> list[str]:
@@ -59,17 +87,10 @@ def draw_survival_curves(axes: Axes, model: Model, fit: Estimate, data: Observed
     whole, support = over_rows(built(model).data), built(model).design.family.values
     grid = np.linspace(0 if support.low == 0 else data.y.min(), data.y.max(), _GRID)
     groups = {name: np.flatnonzero(rows) for name, rows in _groups(model, fit, data, x).items() if rows.any()}
-    is_truncated = bool({"low", "high"} & built(model).design.roles.keys())
-    has_steps = data.is_right_censored and not is_truncated
     for colour, (name, rows) in zip(SERIES, groups.items(), strict=False):
-        axes.plot(grid, _fitted(whole, fit, rows, grid), color=colour, lw=2, label=name)
-        if has_steps:
-            times, shares = data.rows(rows).survival()
-            axes.step(np.r_[grid[0], times], np.r_[1, shares], where="post", color=colour, lw=0.9, alpha=0.8)
-    if has_steps:
-        axes.step([], [], color=GREY, lw=0.9, label="Kaplan-Meier")
-    axes.set(xlabel=literal(data.names[0]), ylabel="share above", ylim=(0, 1.03))
-    return [
-        f"Smooth curves are the fit at the {fit.kind}, averaged over each group's rows. {data.censoring_note}",
-        "Kaplan-Meier's curve needs all censoring to be on the right, and no truncation." * (not has_steps),
-    ]
+        axes.plot(grid, _fitted(whole, fit, data, rows, grid), color=colour, lw=2, label=name)
+        _draw_steps(axes, data.rows(rows), grid[0], color=colour, lw=0.9, alpha=0.8)
+    axes.step([], [], color=GREY, lw=0.9, label=data.estimator)
+    label_shares(axes, data)
+    axes.set_ylim(0, 1.03)
+    return [f"Thick curves are the fit at the {fit.kind}, averaged over each group's rows. {data.censoring_note}"]

@@ -132,7 +132,7 @@ class Average:
     def survival(self, threshold: float, values: Values) -> np.ndarray:
         return self.tail(values)(np.full(batch_size(values), threshold), True)
 
-    def each_survival(self, threshold: float, values: Values) -> np.ndarray:
+    def each_survival(self, threshold: float | np.ndarray, values: Values) -> np.ndarray:
         """Over (draw, row), with no average."""
         part = Forecaster(self.data, self.table, self.data.slots, self._natural(values), None)
         return part.tails("unnamed")(np.asarray(threshold), True)
