@@ -12,6 +12,11 @@ def _gamma_density(a: Expr, x: Expr) -> Expr:
     return call("exp", (a - 1) * call("log", x) - x - call("gammaln", a))
 
 
+def _arc_end(log_arc: Expr, angle: Expr, kappa: Expr) -> Expr:
+    """The von Mises density at an end of an arc, over the arc's chance."""
+    return call("exp", kappa * (call("cos", angle) - 1) - log_arc)
+
+
 def _beta_density(a: Expr, b: Expr, x: Expr) -> Expr:
     return call("exp", (a - 1) * call("log", x) + (b - 1) * call("log", 1 - x) - call("betaln", a, b))
 
@@ -82,6 +87,11 @@ _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
     "gammaincc": lambda out, a, x: (None, -_gamma_density(a, x)),
     "betainc": lambda out, a, b, x: (None, None, _beta_density(a, b, x)),
     "beta_binomial_series": lambda out, k, n, a, b: (None,) * 4,
+    "von_mises_arc": lambda out, start, width, kappa: (
+        _arc_end(out, start + width, kappa) - _arc_end(out, start, kappa),
+        _arc_end(out, start + width, kappa),
+        None,
+    ),
 }
 
 

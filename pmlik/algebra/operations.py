@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pmlik.algebra.series import beta_binomial_series
+from pmlik.algebra.series import beta_binomial_series, von_mises_arc
 
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "gt": ">", "ge": ">=", "eq": "=="}
 LOGICAL = frozenset({"gt", "ge", "eq", "and", "or", "not", "isinf", "isnan"})
@@ -59,6 +59,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "erfc_hazard": lambda x: 2 / math.sqrt(math.pi) / special.erfcx(x),
     "tri_gamma": _tri_gamma,
     "beta_binomial_series": beta_binomial_series,
+    "von_mises_arc": von_mises_arc,
 }
 
 

@@ -1,11 +1,11 @@
 """Likelihood families: one description each, from which everything else is derived."""
 
 from pmlik.errors import InputError, unknown
-from pmlik.families import atoms, counts, extremes, multivariate, ordinal, outcomes, positive, real
+from pmlik.families import angles, atoms, counts, extremes, multivariate, ordinal, outcomes, positive, real
 from pmlik.families.aliases import hint_for
 from pmlik.families.family import Family
 
-_MODULES = (real, extremes, multivariate, positive, atoms, counts, outcomes, ordinal)
+_MODULES = (real, extremes, angles, multivariate, positive, atoms, counts, outcomes, ordinal)
 FAMILIES = {family.name: family for module in _MODULES for family in module.FAMILIES}
 
 

@@ -11,6 +11,7 @@ from pmlik.families.positive import beta, beta_by_mean, gamma, gamma_by_mean
 from pmlik.families.sample import Sample
 
 _INSIDE = 0.5  # stands in for an atom in the continuous part, where a NaN would poison the gradient
+_ANY_BETWEEN = Sample(np.array([0.25, 0.75]), np.ones(2))  # for a start, where every row is an atom
 _ABOVE_ZERO, _BELOW_ONE = np.finfo(float).tiny, np.nextafter(1, 0)  # a continuous draw may round to an atom
 
 
@@ -21,7 +22,7 @@ def _share(sample: Sample, rows: np.ndarray, among: Any = True) -> float:
 
 def _start_between(part: Family, sample: Sample) -> dict[str, Any]:
     rows = part.values.contains(sample.y)
-    between = Sample(sample.y[rows], sample.weight[rows]) if rows.any() else Sample(np.array([_INSIDE]), np.ones(1))
+    between = Sample(sample.y[rows], sample.weight[rows]) if rows.any() else _ANY_BETWEEN
     return part.starting_values(between)
 
 

@@ -15,6 +15,8 @@ def _log_mass(family: Family, lower: Any, upper: Any, parameters: Mapping[str, A
     """log P(lower < Y ≤ upper), where None is an open end."""
     if lower is None or upper is None:
         return family.log_tail(upper is None, lower if upper is None else upper, **parameters)
+    if family.log_between:
+        return family.log_between(lower, upper, **parameters)
     below = [family.log_tail(False, limit, **parameters) for limit in (upper, lower)]
     above = [family.log_tail(True, limit, **parameters) for limit in (lower, upper)]
     # Subtract in whichever tail is smaller, so that nothing cancels.

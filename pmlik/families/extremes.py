@@ -1,6 +1,7 @@
 """Families of extremes: the maxima of blocks, and the excesses over a threshold."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import pytensor.tensor as pt
 from scipy.special import exprel
 
 from pmlik.families import special
-from pmlik.families.family import Family
+from pmlik.families.family import Family, Spurious
 from pmlik.families.sample import Sample
+from pmlik.parameters import Values
 
 _XI_PRIOR = "Normal(mu=0, sigma=0.5)"
+_LEAST_REGULAR_XI = -1  # under this the density is infinite at its upper end, and so is the likelihood
 _STARTING_XI = (0.0, 3.0)  # under 0, some rows might lie beyond the start's upper end
 
 
@@ -118,7 +121,31 @@ def _excess_start(sample: Sample) -> dict[str, float]:
     return {"sigma": median / (math.log(2) * exprel(xi * math.log(2))), "xi": xi}
 
 
-generalized_pareto = Family(
+def _greatest_regular_xi(sample: Sample) -> float:
+    """Over this, the density of exact zeros outgrows the others' fall as sigma goes to 0."""
+    zeros = sample.weight @ ((sample.y == 0) & sample.is_exact)
+    return sample.weight.sum() / zeros - 1 if zeros else math.inf
+
+
+def _excess_priors(sample: Sample) -> dict[str, str]:
+    greatest = _greatest_regular_xi(sample)
+    upper = f", upper={greatest}" if math.isfinite(greatest) else ""
+    return {"xi": f"Truncated({_XI_PRIOR}, lower={_LEAST_REGULAR_XI}{upper})"}
+
+
+class _Excesses(Family):
+    def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Spurious | None:
+        xi = np.ravel({"xi": np.nan, **values, **fixed}["xi"])[0]  # with a formula, it has no one value
+        if xi > _greatest_regular_xi(sample):
+            remedy = "Keep only values over the threshold, or if they were rounded, say so with interval="
+            return f"sigma has collapsed onto the exact zeros. {remedy}", ("sigma",)
+        if xi < _LEAST_REGULAR_XI and np.all(sample.is_exact):
+            remedy = "The values end too abruptly for a tail: use a higher threshold, more data, or sample"
+            return f"xi is under -1, where the density is infinite at the largest value. {remedy}", ("xi",)
+        return None
+
+
+generalized_pareto = _Excesses(
     "generalized_pareto",
     {"sigma": "positive", "xi": "real"},
     _excess_dist,
@@ -129,7 +156,7 @@ generalized_pareto = Family(
     support="nonnegative",
     mean=lambda sigma, xi: pt.switch(xi < 1, sigma / (1 - xi), np.inf),
     start=_excess_start,
-    priors=lambda s: {"xi": _XI_PRIOR},
+    priors=_excess_priors,
     contains={"exponential": None},
     location="sigma",
     shape="unbounded",

@@ -106,6 +106,8 @@ class Family:
     dispersion: tuple[str, float | None] | None = None
     # Parameters whose likelihood may fall too slowly for a flat prior, though it does not level off.
     falls_slowly: Sequence[str] = ()
+    # log P(lower < Y ≤ upper) from the two ends and the parameters, where the tails do not give it.
+    log_between: Callable[..., Any] | None = None
     # `logcdf` and `logsf` take a step for each trial.
     tails_are_sums: bool = False
     domains: Mapping[str, Domain] = field(init=False)
@@ -227,7 +229,7 @@ class Family:
 
     @property
     def can_be_censored(self) -> bool:
-        return self.has_order and self.support != "binary"
+        return self.support == "angle" or (self.has_order and self.support != "binary")
 
     # In these, ``values`` is a batch of the free parameters and ``fixed`` holds the others.
 

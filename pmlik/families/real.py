@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pmlik.domains import Circle
 from pmlik.families import special
 from pmlik.families.family import Family
 from pmlik.families.sample import Sample
@@ -129,31 +128,4 @@ uniform = Family(
     shape="unimodal",
 )
 
-
-def _von_mises_start(sample: Sample) -> dict[str, float]:
-    resultant = sample.average(np.exp(1j * sample.y))
-    length = np.clip(abs(resultant), 0.05, 1 - 1e-6)
-    return {"mu": np.angle(resultant), "kappa": length * (2 - length**2) / (1 - length**2)}
-
-
-def _von_mises_logp(y: Any, mu: Any, kappa: Any) -> Any:
-    """For a large kappa, by the Bessel function's series, as its derivatives would cancel to nothing."""
-    u = 1 / (8 * kappa)
-    series = pt.log1p(u * (1 + u * (9 / 2 + u * (75 / 2 + u * 3675 / 8)))) - pt.log(2 * math.pi * kappa) / 2
-    log_i0e = pt.switch(kappa > 500, series, pt.log(pm.distributions.dist_math.i0e(kappa)))
-    return -2 * kappa * pt.sin((y - mu) / 2) ** 2 - math.log(2 * math.pi) - log_i0e
-
-
-von_mises = Family(
-    "von_mises",
-    {"mu": Circle(), "kappa": "positive"},
-    pm.VonMises,
-    logp=_von_mises_logp,
-    support="angle",
-    mean=lambda mu, kappa: mu,
-    start=_von_mises_start,
-    dispersion=("kappa", -0.5),
-    shape="unimodal",
-)
-
-FAMILIES = (normal, student_t, cauchy, laplace, logistic, skew_normal, uniform, von_mises)
+FAMILIES = (normal, student_t, cauchy, laplace, logistic, skew_normal, uniform)

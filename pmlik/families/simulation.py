@@ -9,6 +9,9 @@ import pytensor.tensor as pt
 
 from pmlik.errors import FitError
 from pmlik.families.family import Family
+from pmlik.families.inversion import draw_by_inversion
+
+_ROUNDS, _DRAWS_AT_ONCE = 4, 2_000_000  # of rejection; more would cost more than inverting the tails
 
 
 def _draw(family: Family, parameters: Mapping[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -37,17 +40,20 @@ def simulate(
     low: Any = -np.inf,
     high: Any = np.inf,
 ) -> np.ndarray:
-    """One response for each entry of the parameters' first axis, by rejection if it must lie in (low, high]."""
+    """One response for each entry of the parameters' first axis, which lies in (low, high]."""
     y = np.array(_draw(family, parameters, rng))
     if np.isinf(low).all() and np.isinf(high).all():
         return y
     low, high = np.broadcast_arrays(low, high, y)[:2]
-    for attempt in range(12):
+    for attempt in range(_ROUNDS):
         outside = np.flatnonzero((y <= low) | (y > high))
         if not len(outside):
             return y
-        rows = outside.repeat(max(min(3 ** (attempt + 1), 2_000_000 // len(outside)), 1))
+        rows = outside.repeat(max(min(3 ** (attempt + 1), _DRAWS_AT_ONCE // len(outside)), 1))
         fresh = _draw(family, {name: value[rows] for name, value in parameters.items()}, rng)
         inside = (fresh > low[rows]) & (fresh <= high[rows])
         y[rows[inside]] = fresh[inside]
-    raise FitError("At some of these parameter values almost no response falls within the truncation limits.")
+    if len(rows := np.flatnonzero((y <= low) | (y > high))):
+        own = {name: value[rows] for name, value in parameters.items()}
+        y[rows] = draw_by_inversion(family, own, rng, low[rows], high[rows])
+    return y

@@ -15,7 +15,7 @@ from pmlik.model import Model
 from pmlik.plots.canvas import BLUE, COLOURS, GREY, INK, finish, literal, panels, styled
 from pmlik.plots.fit import bin_edges, draw_histogram, heights
 from pmlik.plots.observed import Observed, built, estimate_of, observed
-from pmlik.plots.survival import label_shares
+from pmlik.plots.survival import draw_empirical, label_shares
 from pmlik.sources.built import Built
 from pmlik.sources.residuals import uniform_residuals
 from pmlik.sources.source import Fit
@@ -146,21 +146,14 @@ def _draw_bars(axes: Axes, data: Observed, simulated: np.ndarray, colour: str) -
 
 def _draw_tails(axes: Axes, data: Observed, simulated: np.ndarray, colour: str, widen: float) -> None:
     """The share above each value, which censoring and a very wide prior both leave readable."""
-    if not (data.censored.any() and data.truncation_varies):
-        # The sampled values themselves can be compared, with no allowance for those that were missed.
-        data = replace(data, limits={end: data.limits[end] for end in ("lower", "upper") if end in data.limits})
-    steps = data.survival()
-    first, last = steps.times[[0, -1]]
+    data = data.for_curves()
+    first, last = data.survival().times[[0, -1]]
     reach = widen * (last - first or 1)
     ends = np.quantile(simulated[np.isfinite(simulated)], [0.02, 0.98], method="inverted_cdf")
     low, high = np.clip(ends, [first - reach, last], [first, last + reach])
     grid = np.linspace(low, high, 300)
     _draw_band(axes, grid, np.array([data.replicated(y).survival().at(grid) for y in simulated]), colour)
-    if data.estimator == "Turnbull":  # it is known only at the ends of intervals
-        axes.plot(*steps, ".", color=INK, ms=4, label=data.estimator)
-    else:
-        is_unknown = (grid > last) & data.censored.any()
-        axes.plot(grid, np.where(is_unknown, np.nan, steps.at(grid)), color=INK, label=data.estimator)
+    draw_empirical(axes, data, low, color=INK, label=data.estimator)
     label_shares(axes, data)
 
 
@@ -188,6 +181,8 @@ def plot_predictive(model: Model, fit: Fit, prior: bool = False, random_seed: in
             _draw_tails(axes, column, values, colour, widen=2 * prior)
         else:
             notes.append(_draw_bars(axes, column, values, colour))
+    if data.censored.any():
+        notes.append("They are not censored, so the data may stray a little further than they do.")
     source = "Prior" if prior else fit.kind if isinstance(fit, Estimate) else "Posterior"
     grid[0].set_title(f"{source} predictive check")
     return finish(figure, f"{len(simulated)} simulated data sets.", *notes, _left_out(data))

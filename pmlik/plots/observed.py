@@ -66,6 +66,17 @@ class Observed:
     def truncation_varies(self) -> bool:
         return any((ends != ends[0]).any() for ends in self.sampled)
 
+    def for_curves(self) -> Self:
+        """Where it can be, a curve is of the sampled values, with no allowance for those that truncation hid."""
+        if self.needs_truncation:
+            return self
+        return replace(self, limits={end: self.limits[end] for end in ("lower", "upper") if end in self.limits})
+
+    @property
+    def needs_truncation(self) -> bool:
+        """Whether a curve must allow for it. With delayed entry, when a row is censored depends on when it entered."""
+        return bool(self.censored.any() and self.truncation_varies)
+
     def replicated(self, y: np.ndarray) -> Self:
         """With simulated values, which are truncated like the data but not censored."""
         return replace(self, y=y, limits={end: self.limits[end] for end in ("low", "high") if end in self.limits})

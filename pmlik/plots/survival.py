@@ -51,18 +51,24 @@ def _groups(model: Model, fit: Estimate, data: Observed, x: str | None) -> dict[
 
 
 def _fitted(whole: Average, fit: Estimate, data: Observed, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """The share above each value, among those that the truncation of any of these rows allows."""
-    chosen, sampled = rows[:: -(-len(rows) // _MOST_AVERAGED)], data.rows(rows).sampled
-    low, high = sampled.start.min(), sampled.stop.max()
-    places = np.r_[low, grid.clip(low, high), high]
+    """The share above each value, of the same population as the data's curve is of."""
+    chosen = rows[:: -(-len(rows) // _MOST_AVERAGED)]
+    low, high = data.rows(chosen).sampled
+    if data.needs_truncation:
+        sampled = data.rows(rows).sampled
+        low, high = np.full(len(chosen), sampled.start.min()), np.full(len(chosen), sampled.stop.max())
+    places = np.vstack([low, grid[:, None].clip(low, high), high])
     values = fit.posterior.space.reported(np.tile(fit.mode.point, (len(places), 1)))
-    above = Average(whole.data, take(whole.table, chosen)).each_survival(places[:, None], values)
+    above = Average(whole.data, take(whole.table, chosen)).each_survival(places, values)
     return np.average((above[1:-1] - above[-1]) / (above[0] - above[-1]), axis=1, weights=data.weight[chosen])
 
 
-def _draw_steps(axes: Axes, data: Observed, start: float, **style: Any) -> None:
+def draw_empirical(axes: Axes, data: Observed, start: float, **style: Any) -> None:
     times, shares = data.survival()
-    axes.step(np.r_[min(start, times[0]), times], np.r_[1, shares], where="post", **style)
+    if data.estimator == "Turnbull":  # it is known only at the ends of intervals
+        axes.plot(times, shares, ".", ms=4, **style)
+    else:
+        axes.step(np.r_[min(start, times[0]), times], np.r_[1, shares], where="post", **style)
 
 
 def label_shares(axes: Axes, data: Observed) -> None:
@@ -74,7 +80,8 @@ def label_shares(axes: Axes, data: Observed) -> None:
 def draw_survival(axes: Axes, model: Model, fit: Estimate, data: Observed) -> str:
     """For a model with no predictors. Returns a note."""
     grid = np.linspace(data.y.min(), data.y.max(), _GRID)
-    _draw_steps(axes, data, grid[0], color=INK, lw=1, label=data.estimator)
+    shown = data.for_curves()
+    draw_empirical(axes, shown, grid[0], color=INK, lw=1, label=shown.estimator)
     fitted = _fitted(over_rows(built(model).data), fit, data, np.arange(len(data.y)), grid)
     axes.plot(grid, fitted, color=COLOURS[fit.kind], lw=2, label=f"fitted at the {fit.kind}")
     label_shares(axes, data)
@@ -87,10 +94,11 @@ def draw_survival_curves(axes: Axes, model: Model, fit: Estimate, data: Observed
     whole, support = over_rows(built(model).data), built(model).design.family.values
     grid = np.linspace(0 if support.low == 0 else data.y.min(), data.y.max(), _GRID)
     groups = {name: np.flatnonzero(rows) for name, rows in _groups(model, fit, data, x).items() if rows.any()}
+    shown = data.for_curves()
     for colour, (name, rows) in zip(SERIES, groups.items(), strict=False):
         axes.plot(grid, _fitted(whole, fit, data, rows, grid), color=colour, lw=2, label=name)
-        _draw_steps(axes, data.rows(rows), grid[0], color=colour, lw=0.9, alpha=0.8)
-    axes.step([], [], color=GREY, lw=0.9, label=data.estimator)
+        draw_empirical(axes, shown.rows(rows), grid[0], color=colour, lw=0.9, alpha=0.8)
+    axes.plot([], [], "." if shown.estimator == "Turnbull" else "-", color=GREY, lw=0.9, label=shown.estimator)
     label_shares(axes, data)
     axes.set_ylim(0, 1.03)
     return [f"Thick curves are the fit at the {fit.kind}, averaged over each group's rows. {data.censoring_note}"]

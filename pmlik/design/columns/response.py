@@ -96,6 +96,38 @@ def _limits(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], t
     return {"y": stand_in, "vacuous": vacuous} | {name: end for name, end in ends.items() if np.isfinite(end).any()}
 
 
+def _arcs(family: Family, column: pd.Series, roles: Mapping[str, pd.Series], table: Table) -> Table:
+    """Limits on a circle. An interval that passes ±π is kept with its ends reversed."""
+    if "event" in roles:
+        raise InputError("No angle is later than another, so event= has no meaning. Give arcs as interval=.")
+    for end in roles.keys() & {"low", "high"}:
+        given = frames.numbers(roles[end])
+        refuse(roles[end], np.isfinite(given) & (np.abs(given) > np.pi), "truncation limits lie from -π to π")
+    lower, upper = _censoring(table["y"], roles)
+    lower, upper = np.where(np.isinf(lower), -np.pi, lower), np.where(np.isinf(upper), np.pi, upper)
+    shown, width = roles.get("lower", column), upper - lower
+    passes = (width > 0) & ((lower < -np.pi) | (upper > np.pi))
+    is_on_circle = (upper >= -np.pi) & (lower <= np.pi) & (width < 2 * np.pi)
+    refuse(shown, passes & ~is_on_circle, "an arc is in radians, under a turn long, and reaches into -π to π")
+    if roles.keys() & {"low", "high"}:
+        refuse(shown, passes, "a truncated angle's arc cannot pass ±π")
+    if not passes.any():
+        return _limits(family, column, roles, table, np.pi)
+    middle = np.angle(np.exp(0.5j * (lower + upper)))
+    plain = {"lower": np.where(passes, middle, lower), "upper": np.where(passes, middle, upper)}
+    found = _limits(
+        family,
+        column,
+        {name: pd.Series(ends, shown.index, name=shown.name) for name, ends in plain.items()},
+        table,
+        np.pi,
+    )
+    return found | {
+        "lower": np.where(passes, lower + 2 * np.pi * (lower < -np.pi), found.get("lower", -np.inf)),
+        "upper": np.where(passes, upper - 2 * np.pi * (upper > np.pi), found.get("upper", np.inf)),
+    }
+
+
 def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = True) -> None:
     y = column.to_numpy()
     is_outside, problem = rows & ~family.values.contains(y), f"the {family.name} family takes {family.values.words}"
@@ -112,6 +144,7 @@ def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = 
 def _require_tails(family: Family, table: Table) -> None:
     if not family.can_be_censored:
         reason = "two outcomes leave nothing to be partly known" if family.has_order else "its responses have no order"
+        reason = "that takes a response of one column" if family.multivariate else reason
         raise InputError(f"The {family.name} family cannot be censored or truncated: {reason}.")
     if family.tails_are_sums:
         what = f"trials in a row of a censored or truncated {family.name}"
@@ -130,6 +163,8 @@ def read_response(
     table["y"] = np.array(codes if family.multivariate else codes[0])
     if roles.keys() & {"event", "lower", "low", "high"}:
         _require_tails(family, table)
+        if family.support == "angle":
+            return table | _arcs(family, column, roles, table)
         if levels:
             roles = {r: outcomes.as_positions(given, levels) if r in LIMITS else given for r, given in roles.items()}
         top = len(levels) - 1 if levels else table.get("trials", family.values.high)

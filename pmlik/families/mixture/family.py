@@ -131,12 +131,8 @@ def mixture_of(base: Family, count: int) -> Family:
     def dist(w: Any, **parameters: Any) -> Any:
         return pm.Mixture.dist(w, [base.distribution(**part) for part in parts(parameters)])
 
-    def logp(y: Any, w: Any, **parameters: Any) -> Any:
-        joint = [pt.log(w[..., k]) + base.log_density(y, **part) for k, part in enumerate(parts(parameters))]
-        return pt.logsumexp(pt.stack(joint), axis=0)
-
-    def log_tail(upper: bool, y: Any, w: Any, **parameters: Any) -> Any:
-        joint = [pt.log(w[..., k]) + base.log_tail(upper, y, **part) for k, part in enumerate(parts(parameters))]
+    def mixed(log_chance: Callable[..., Any], /, *values: Any, w: Any, **parameters: Any) -> Any:
+        joint = [pt.log(w[..., k]) + log_chance(*values, **part) for k, part in enumerate(parts(parameters))]
         return pt.logsumexp(pt.stack(joint), axis=0)
 
     def mean(w: Any, **parameters: Any) -> Any:
@@ -157,9 +153,10 @@ def mixture_of(base: Family, count: int) -> Family:
         f"{base.name} mixture",
         {"w": Simplex(), **base.parameters},
         dist if base.dist else None,
-        logp=logp,
-        logcdf=partial(log_tail, False) if has_tails else None,
-        logsf=partial(log_tail, True) if has_tails else None,
+        logp=partial(mixed, base.log_density),
+        logcdf=partial(mixed, base.log_tail, False) if has_tails else None,
+        logsf=partial(mixed, base.log_tail, True) if has_tails else None,
+        log_between=base.log_between and partial(mixed, base.log_between),
         support=base.support,
         mean=mean if base.mean else None,
         start=start,
