@@ -22,6 +22,8 @@ _FURTHEST = 60  # a log, a logit or an inverse hyperbolic sine this far from the
 _POSITIONS_FROM_A_LIMIT, _LEAST_STRIDE = 3, 0.5  # from a limit back to the start, on an asinh scale
 _POSITIONS_FROM_AN_EDGE = 4  # the same for a penalised label, on its own scale
 _WHOLE_NUMBER = 1e-4  # in sds; a penalised label that stops this close to one has met an edge there
+_FURTHER, _UNCHANGED = 0.25, 1e-6  # shares of the way that a point, and its label, have come from the mode
+_EXIT_DISTANCES = np.array([1, 2, 3, 5, 8])  # in sds
 
 
 class Constraint(Protocol):
@@ -45,6 +47,9 @@ class Constraint(Protocol):
         """Whether the mode is already known not to limit the label on this side."""
 
     def is_at_edge(self, position: float) -> bool: ...
+
+    def has_run_out(self, run: Run) -> bool:
+        """Whether a climb failed because the label goes no further, as a quantile that has reached an atom."""
 
     def edge(self, side: int, furthest: float, run: Run) -> float:
         """The end of the label's domain, given the run at the furthest position on that side."""
@@ -110,6 +115,9 @@ class _OwnCoordinate(_Around):
         distance = abs(self._place(position) - self.mode.point[self.index])
         return bool(self.target.unitless[self.index] and distance > _FURTHEST)
 
+    def has_run_out(self, run: Run) -> bool:
+        return False
+
     def edge(self, side: int, furthest: float, run: Run) -> float:
         direction = side * self.rising * np.eye(len(run.point))[self.index]
         return limits_along(self.quantities, self.mode.point, direction)[self.at]
@@ -158,6 +166,12 @@ class _ByPenalty(_Around):
     def is_at_edge(self, position: float) -> bool:
         return False
 
+    def has_run_out(self, run: Run) -> bool:
+        if run.converged or not np.isfinite(run.value):
+            return False
+        reached, further = self._positions(run.point + np.outer([0, _FURTHER], run.point - self.mode.point))
+        return bool(abs(further - reached) < _UNCHANGED * abs(reached))
+
     def edge(self, side: int, furthest: float, run: Run) -> float:
         reached = self.quantities.at(run.point)[self.at]
         has_kept_up = abs(reached - self._centre) > abs(furthest) * self._unit / 2  # half way to its goal
@@ -166,10 +180,52 @@ class _ByPenalty(_Around):
         return float(np.round(reached)) if abs(reached - np.round(reached)) < _WHOLE_NUMBER * self._unit else reached
 
 
+@dataclass(frozen=True)
+class _FromPlateau(_ByPenalty):
+    """The label is constant near the mode, as a quantile on an atom is, so no slope leads away from there.
+
+    ``exits`` are points further off at which it differs, the likeliest first.
+    """
+
+    exits: np.ndarray
+
+    @cached_property
+    def _changes(self) -> np.ndarray:
+        return self.quantities(self.exits)[:, self.at] - self._centre
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(np.abs(self._changes[0]))
+
+    def guesses(self, position: float, inner: float, solved: Mapping[float, Run]) -> list[np.ndarray]:
+        has_left = self.quantities.at(solved[inner].point)[self.at] != self._centre
+        return [solved[inner].point if has_left else self.exits[(self._changes * position > 0).argmax()]]
+
+    def is_open(self, side: int) -> bool:
+        return not (self._changes * side > 0).any()
+
+
+def _exits(around: _Around) -> np.ndarray:
+    """For `_FromPlateau`: along each coordinate with the others following it, and along the basis."""
+    basis, point = around.whitened, around.mode.point
+    sd = np.linalg.norm(basis, axis=1)
+    steps = np.vstack([(basis @ basis.T)[sd > 0] / sd[sd > 0, None], basis.T])
+    points = (point + np.multiply.outer([*_EXIT_DISTANCES, *-_EXIT_DISTANCES], steps)).reshape(-1, len(point))
+    changes = around.quantities(points)[:, around.at] - around.quantities.at(point)[around.at]
+    points = points[np.isfinite(changes) & (changes != 0)]
+    if not len(points):
+        return points
+    heights = around.target.value(points)
+    return points[np.argsort(-heights)[: np.isfinite(heights).sum()]]
+
+
 def constraint_for(target: Target, quantities: Quantities, at: int, mode: Mode) -> Constraint:
     at_mode, typical = quantities.slopes(mode.point, mode.basis)[at], quantities.typical_slopes[at]
     used = np.flatnonzero((at_mode != 0) | (typical != 0))
     if len(used) == 1 and quantities.are_monotone:
         index = int(used[0])
         return _OwnCoordinate(target, quantities, at, mode, index, np.sign(typical[index] or at_mode[index]))
+    is_level = not at_mode.any() and not mode.at_limit.any()
+    if is_level and len(exits := _exits(_Around(target, quantities, at, mode))):
+        return _FromPlateau(target, quantities, at, mode, at_mode, exits)
     return _ByPenalty(target, quantities, at, mode, at_mode)

@@ -27,6 +27,7 @@ _SHARES_OF_THE_WAY = 0.5 ** np.arange(12)
 # Bracketing a crossing.
 _MOST_TRIALS = 40
 _EXACT_DEPTH, _NEAREST_POSITIONS = 1e-6, 1e-9
+_JUMP = 1e-2  # a crossing that misses its depth by this much is at a jump, and may have ended beyond it
 _NARROWEST_BRACKET = 1e-3  # relative; a failure this close to a solved position is not from too long a step
 _OVERSHOOT, _MOST_GROWTH = 1.01, 2.5  # of each position over the one before
 _TRIALS_PER_DOUBLING = 8  # after each so many, steps grow faster
@@ -99,6 +100,9 @@ class Profile:
         objective, smoothing = self.constraint.objective(position), self._mode.smoothing
         first, *others = self.constraint.guesses(position, inner, self._solved)
         runs = [self._climb(objective, first, smoothing)]
+        if self.constraint.has_run_out(runs[0]):
+            self._solved[position] = replace(runs[0], value=self._target.value(runs[0].point[None])[0])
+            return self._solved[position]
         if self._peak.has_edges and not runs[0].converged:
             start = self._inside_support(objective, self._solved[inner].point, (others or [first])[-1])
             runs.append(self._climb(objective, start, kinks.FIRST_WIDTH))
@@ -154,6 +158,8 @@ class Profile:
                 return outside
             if reached > depth:
                 return optimize.brentq(miss, inside, outside, xtol=_NEAREST_POSITIONS, rtol=2 * tolerance)
+            if self.constraint.has_run_out(self.solve(outside)):
+                return outside
             level_steps = level_steps + 1 if self._is_level(inside, outside) else 0
             if level_steps == _LEVEL_STEPS or self.constraint.is_at_edge(outside):
                 return None
@@ -165,6 +171,9 @@ class Profile:
     def end(self, side: int, depth: float) -> float:
         """The label's value where the profile crosses, or the edge of its domain if it does not."""
         if (position := self._crossing(side, depth)) is not None:
+            if self._depth(position) > depth + _JUMP:
+                inside = (known for known in self._solved if self._depth(known) < depth + _JUMP)
+                position = max(inside, key=lambda known: side * known, default=position)
             return self.label(self.solve(position))
         furthest = max(self._solved, key=lambda known: side * known)
         return self.constraint.edge(side, furthest, self._solved[furthest])
