@@ -100,7 +100,7 @@ CASES = {
     "ordered_probit": Case({"cutpoints": CUTPOINTS}, categories(np.diff(np.r_[0, special.ndtr(CUTPOINTS), 1]))),
 }
 REGRESSIONS = [name for name, family in FAMILIES.items() if (family.regression or family).location]
-NO_TAILS = ("von_mises", "mv_normal", "bernoulli", "categorical")
+NO_TAILS = ("mv_normal", "bernoulli", "categorical")
 CENSORABLE = [name for name in CASES if name not in NO_TAILS]
 
 

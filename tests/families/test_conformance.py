@@ -34,7 +34,7 @@ def test_censoring_and_truncation_are_scipys(name):
     case, y, (lower, upper) = CASES[name], cases.sample(name), cases.intervals(name)
     low, high = y.min(), y.max()
     below = case.scipy.cdf(low - 1e-12)
-    masses = case.scipy.cdf(np.minimum(upper, high)) - np.maximum(case.scipy.cdf(lower), below)
+    masses = case.scipy.cdf(np.minimum(upper, high)) - case.scipy.cdf(np.maximum(lower, low - 1e-12))
     expected = np.where(lower == upper, case.logp(y), np.log(masses + (lower == upper)))
     model = cases.iid(name, interval=(lower, upper), truncation=(low, high))
     found = model.log_likelihood(case.truth, pointwise=True)

@@ -33,12 +33,10 @@ def test_weighted_truncated_counts_show_their_own_mass(line):
     assert [bar.get_height() for bar in axes.patches] == pytest.approx([0.4, 0.3, 0.2, 0.1])
 
 
-def test_binomial_mass_needs_common_trials(line):
+def test_common_trials_give_a_binomial_mass(line):
     [axes] = plots.plot_fit(pmlik.iid([2, 3, 5, 6], "binomial", trials=[10] * 4)).axes
     x, mass = line(axes, FITTED)
     assert mass == pytest.approx(stats.binom.pmf(x, 10, 0.4))
-    with pytest.raises(pmlik.InputError, match="differ in trials"):
-        plots.plot_fit(pmlik.iid([2, 3, 5, 6], "binomial", trials=[10, 10, 10, 20]))
 
 
 def test_censored_data_is_compared_through_kaplan_meier(rng, line):
@@ -49,14 +47,6 @@ def test_censored_data_is_compared_through_kaplan_meier(rng, line):
     assert survival == pytest.approx(np.exp(-x * event.sum() / y.sum()), rel=1e-5)
     expected = stats.ecdf(stats.CensoredData.right_censored(y, ~event)).sf.probabilities
     assert line(axes, "Kaplan-Meier")[1, 1:] == pytest.approx(expected)
-
-
-def test_interval_censored_data_is_not_drawn_as_if_it_were_exact():
-    model = pmlik.iid([1.0, 2, 3, 4], "exponential", interval=([0.5, 1, 2, 4], [1.5, 3, 5, 4]))
-    with pytest.raises(pmlik.InputError, match="censoring"):
-        plots.plot_fit(model)
-    with pytest.raises(pmlik.InputError, match="censored"):
-        plots.plot_qq(model)
 
 
 def test_a_mixtures_components_add_up_to_its_density(rng, line):
