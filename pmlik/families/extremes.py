@@ -135,7 +135,7 @@ def _excess_priors(sample: Sample) -> dict[str, str]:
 
 class _Excesses(Family):
     def why_spurious(self, sample: Sample, values: Values, fixed: Mapping[str, np.ndarray]) -> Spurious | None:
-        xi = np.ravel({"xi": np.nan, **values, **fixed}["xi"])[0]  # with a formula, it has no one value
+        xi = np.ravel({**values, **fixed}.get("xi", np.nan))[0]  # with a formula, it has no one value
         if xi > _greatest_regular_xi(sample):
             remedy = "Keep only values over the threshold, or if they were rounded, say so with interval="
             return f"sigma has collapsed onto the exact zeros. {remedy}", ("sigma",)

@@ -12,6 +12,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
 from pmlik.plots.empirical import Spans, Steps, kaplan_meier, turnbull
 from pmlik.sources.built import Built
+from pmlik.sources.source import Fit
 
 MOST_POINTS = 2_000  # in a scatter; more would only hide each other
 
@@ -109,7 +110,7 @@ def built(model: Model) -> Built:
     return model.source
 
 
-def estimate_of(model: Model, fit: Estimate | None) -> Estimate:
+def estimate_of(model: Model, fit: Fit | None) -> Estimate:
     if fit is None:
         return model.find_MLE()
     if not isinstance(fit, Estimate) or list(fit.params.index) != model.source.mle.posterior.parameters.labels:
