@@ -37,6 +37,12 @@ class WithAtoms:
     def cdf(self, y):
         return self.zero * (y >= 0) + self.share * self.base.cdf(y) + self.one * (y >= 1)
 
+    def sf(self, y):
+        return 1 - self.cdf(np.array(y))
+
+    def ppf(self, p):
+        return self.base.ppf(np.clip((np.array(p) - self.zero) / self.share, 0, 1))
+
     def rvs(self, size, random_state):
         part = random_state.choice(3, size, p=[self.zero, self.one, self.share])
         return np.where(part < 2, part, self.base.rvs(size, random_state=random_state))

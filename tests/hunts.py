@@ -36,12 +36,17 @@ DRAWS = {
     "skew_normal": lambda rng, mu: stats.skewnorm.rvs(3, mu, random_state=rng),
     "gumbel": lambda rng, mu: rng.gumbel(mu),
     "gev": lambda rng, mu: stats.genextreme.rvs(-0.1, mu, random_state=rng),
+    "generalized_pareto": lambda rng, sigma: stats.genpareto.rvs(0.1, scale=sigma, random_state=rng),
     "exponential": lambda rng, mu: rng.exponential(mu),
     "gamma": lambda rng, mu: rng.gamma(4, mu / 4),
     "lognormal": lambda rng, mu: mu * rng.lognormal(0, 1, len(mu)),
     "weibull": lambda rng, mu: mu * rng.weibull(1.5, len(mu)),
     "wald": lambda rng, mu: rng.wald(mu, 8),
     "beta": lambda rng, mu: rng.beta(12 * mu, 12 * (1 - mu)).clip(1e-12, 1 - 1e-12),
+    "hurdle_gamma": lambda rng, mu: _inflated(rng, DRAWS["gamma"](rng, mu)),
+    "zero_one_inflated_beta": lambda rng, mu: np.maximum(
+        _inflated(rng, DRAWS["beta"](rng, mu)), rng.random(len(mu)) < 0.1
+    ),
     "poisson": lambda rng, mu: rng.poisson(mu),
     "negative_binomial": _negative_binomial,
     "geometric": lambda rng, mu: rng.geometric(1 / mu.clip(1)),
@@ -53,6 +58,7 @@ DRAWS = {
     "beta_binomial": lambda rng, p: rng.binomial(TRIALS, rng.beta(4 * p, 4 * (1 - p))),
     "categorical": lambda rng, eta: _categories(rng, np.outer(eta, [0, 0.5, 1])),
     "ordered_logistic": lambda rng, eta: np.searchsorted([-1, 0.5, 2], rng.logistic(eta)),
+    "ordered_probit": lambda rng, eta: np.searchsorted([-1, 0.5, 2], rng.normal(eta)),
 }
 assert DRAWS.keys() == set(REGRESSIONS)
 AWKWARD = ["skewed", "outlying", "censored", "truncated", "offset", "steep"]
@@ -88,7 +94,7 @@ def _location(name, link, effect):
 def awkward(name, link, kind, seed, n=300):
     """A regression of this kind, or None where the family has none."""
     rng, family = np.random.default_rng(seed), form(name)
-    has_tails = family.can_be_censored and name != "beta_binomial"
+    has_tails = family.can_be_censored and not family.is_ordinal  # a limit would leave some outcomes unseen
     if (kind in ("censored", "truncated") and not has_tails) or (name, kind) == ("categorical", "offset"):
         return None
     x = rng.lognormal(0, 2, n) if kind == "skewed" else rng.normal(size=n)
@@ -103,7 +109,7 @@ def awkward(name, link, kind, seed, n=300):
     if kind == "outlying":
         frame.loc[frame["y"].idxmax(), "x"] = 999
     if kind == "censored":
-        limit = np.quantile(frame["y"], 0.35 if family.values.discrete else 0.15, method="lower")
+        limit = np.quantile(frame["y"], 0.35 if family.values.discrete or family.values.atoms else 0.15, method="lower")
         frame["seen"], options = frame["y"] <= limit, {"event": "seen"}
         frame["y"] = frame["y"].clip(upper=limit)
     if kind == "truncated":

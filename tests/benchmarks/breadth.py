@@ -45,7 +45,7 @@ def _statsmodels(model, **options):
     return lambda y: model(y, np.ones((len(y), 1)), **options).fit(disp=False, maxiter=200)
 
 
-_POSITIVE = ("gamma", "lognormal", "weibull", "wald", "pareto", "exponential")
+_POSITIVE = ("gamma", "lognormal", "weibull", "wald", "pareto", "generalized_pareto", "exponential")
 _IID_PEERS = {
     "negative_binomial": _statsmodels(sm.NegativeBinomial),
     "zero_inflated_poisson": _statsmodels(sm.ZeroInflatedPoisson),
