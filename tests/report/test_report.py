@@ -67,7 +67,7 @@ def _wrapped(frame):
 
 KINDS = {
     "iid": (lambda f: pmlik.iid(f["y"], "normal"), []),
-    "censored": (lambda f: pmlik.iid(f["y"].clip(upper=1), "normal", event=f["y"] < 1), ["The Q-Q plot"]),
+    "censored": (lambda f: pmlik.iid(f["y"].clip(upper=1), "normal", event=f["y"] < 1), []),
     "mixture": (lambda f: pmlik.mixture(f["x"] + 9 * (f["g"] % 2), "normal", 2), []),
     "mv_normal": (lambda f: pmlik.iid(f[["x", "y"]], "mv_normal"), []),
     "multilevel": (lambda f: pmlik.regression("y ~ x + (1|g)", f), []),
