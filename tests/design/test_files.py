@@ -201,14 +201,15 @@ def test_one_accent_far_down(read, encoding):
     assert read(("g,x\n" + "Bern,1\n" * 50_000 + "Genève,2\n").encode(encoding)).g.iloc[-1] == "Genève"
 
 
-def test_a_large_file_is_checked_to_its_end(read):
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_large_file_is_checked_to_its_end(read, end):
     """Large enough for pandas to parse it in pieces."""
     rows = 250_000
-    text = "g,x,n\n" + "Sankt Gallen,1.5,1200\n" * rows
-    frame = read(text + "Zürich,2.5,NA\n")
+    text = f"g,x,n{end}" + f"Sankt Gallen,1.5,1200{end}" * rows
+    frame = read(text + f"Zürich,2.5,NA{end}")
     assert frame.index[-1] == rows + 2 and frame.g.iloc[-1] == "Zürich"
     assert (frame.x.sum(), frame.n.count()) == (1.5 * rows + 2.5, rows)
-    for last, message in [(b"a,1,2,3", "more cells"), (b"a,oops,2", "'oops'"), (b"\xfc,1,2", "not UTF-8")]:
+    for last, message in [(b"a,1,2,3", "more cells"), (b"a,oops,2", "'oops'"), (b"\xfc,1,2", "UTF-8"), (b"\0", "NUL")]:
         with pytest.raises(InputError, match=f"ine {rows + 2}.*{message}"):
             read(text.encode() + last)
 

@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from pmlik.errors import InputError, listing, warn
+from pmlik.parallel import parallel_map
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+MANY_ROWS = 100_000  # from which threads are worth their cost
 EXACT = 2**53  # floats hold every whole number below this
 
 # Among levels, only spellings that no one would name a level with count as missing.
@@ -21,6 +23,7 @@ _NO_LEVEL |= {"\\N", ".", "..", "?", "-", "--", "–", "—"}
 _NO_NUMBER = {word.lower() for word in _NO_LEVEL} | {"none", "missing", "#na", "-nan"}
 _YES_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
 _INVISIBLE = str.maketrans("", "", "\u200b\u200e\u200f\u2060\ufeff")
+_NULL = "\0"  # stands in for one, as Arrow cannot join dictionaries that hold nulls
 _CURRENCY = "[$€£¥₹]"
 _PERCENT = " ?%$"
 _MAY_BE_AMOUNT = "(?:[^A-Za-z]|[A-Z]{3} |[iI]nf)"  # how one starts, which spares columns of words the full grammar
@@ -192,10 +195,14 @@ class Column:
 
 def _distinct(text: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each line's position among the distinct cells, and those under their first lines."""
-    encoded = pa.chunked_array(pa.array(text)).dictionary_encode(null_encoding="encode").combine_chunks()
+    cells = pa.chunked_array(pa.array(text)).fill_null(_NULL)
+    encoded = pa.chunked_array(
+        parallel_map(pa.Array.dictionary_encode, cells.chunks, len(text) > MANY_ROWS)
+    ).combine_chunks()
     codes = encoded.indices.to_numpy()
     first = np.maximum.accumulate(codes).searchsorted(np.arange(len(encoded.dictionary), dtype=codes.dtype))
-    return codes, pd.Series(pd.array(encoded.dictionary, TEXT), text.index[first], name=text.name)
+    distinct = pd.Series(pd.array(encoded.dictionary, TEXT), text.index[first], name=text.name)
+    return codes, distinct.mask(distinct == _NULL)
 
 
 def _alike_but_for_case(levels: pd.Series) -> list[str]:

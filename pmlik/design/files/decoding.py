@@ -26,5 +26,5 @@ def decoded(data: Bytes, encoding: str) -> str:
     try:
         return str(data, encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
+        line = len(str(data[: error.start + 1], encoding, "replace").encode().splitlines())
         raise InputError(f"Line {line} is not {encoding.upper()} text. Save the file as CSV UTF-8.") from None

@@ -1,23 +1,27 @@
 """Text files: their separator, their header, R's row names, and which columns the parser may take for numbers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from mmap import mmap
+from operator import call
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pmlik.design.files.cells import EXACT, TEXT, marks_of, tidy
 from pmlik.design.files.decoding import Bytes, as_utf8
 from pmlik.design.files.layout import HEAD, Grid, find_header
-from pmlik.design.files.splitting import MISSING, Splitter, with_line_feeds
+from pmlik.design.files.splitting import LINE_END, MISSING, Splitter, lines_of, refuse_nul
 from pmlik.errors import InputError, listing
+from pmlik.parallel import parallel_map
 
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"  # for a file of one column
 _DECLARED = re.compile(r'"?sep=([\t -~])"?[,;\t]*\s*', re.I)
-_SNIFFED_CHARACTERS = 8_000
+_SNIFFED_CHARACTERS = 5_000
 _CHANCE_COUNT = 3  # 1,5 above 2,5 above 3,5 may be numbers, but a longer run counts the rows
 
 
@@ -41,18 +45,10 @@ class _Head:
 
 
 def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | None) -> Grid:
-    text = with_line_feeds(as_utf8(data))
-    if (at := text.find(b"\0")) >= 0:  # where pandas would cut the cell short
-        line = text[:at].count(b"\n") + 1
-        raise InputError(f"Line {line} holds a NUL character. Remove it, or export the file again.")
-    opening = _opening_lines(text)
-    separator = _separator(opening)
-    splitter = Splitter(text, path, separator, is_padded=any(f"{separator} " in line for line in opening))
-    head = _head(splitter, opening, wanted)
-    if _is_one_column(head, splitter.separator, decimal):
-        splitter = replace(splitter, separator=_NO_SEPARATOR)
-        head = _head(splitter, opening, wanted)
-    _refuse_unsplit_names(head, opening, wanted)
+    text = as_utf8(data)
+    # A large file is scanned on a second core meanwhile.
+    tasks: list[Callable[[], Any]] = [partial(refuse_nul, text), partial(_opening, text, path, wanted, decimal)]
+    _, (splitter, head) = parallel_map(call, tasks, isinstance(text, mmap))
     header = ["", *head.header] if _has_row_names(head, splitter.separator) else head.header
     usual = "." if splitter.separator == "," else None
     body, proven = _body(splitter, head, len(header), decimal, usual)
@@ -61,11 +57,23 @@ def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | Non
     return Grid(header, head.line, body.iloc[:, : len(header)], usual, proven, short=short)
 
 
+def _opening(text: Bytes, path: Path, wanted: set[str], decimal: str | None) -> tuple[Splitter, _Head]:
+    opening = _opening_lines(text)
+    separator = _separator(opening)
+    splitter = Splitter(text, path, separator, is_padded=any(f"{separator} " in line for line in opening))
+    head = _head(splitter, opening, wanted)
+    if _is_one_column(head, separator, decimal):
+        splitter = replace(splitter, separator=_NO_SEPARATOR)
+        head = _head(splitter, opening, wanted)
+    _refuse_unsplit_names(head, opening, wanted)
+    return splitter, head
+
+
 def _opening_lines(text: Bytes) -> list[str]:
     """As far as the header may be. A byte that is not UTF-8 is left for the parser to report."""
     lines, filled = [], 0
-    for found in re.finditer(rb"[^\n]*\n|[^\n]+", text):
-        lines.append(line := found[0].decode("utf-8-sig", "replace"))
+    for raw in lines_of(text):
+        lines.append(line := raw.decode("utf-8-sig", "replace"))
         if (filled := filled + bool(line.strip(f'{_SEPARATORS}" \r\n'))) == HEAD:
             break
     if not filled:
@@ -97,7 +105,7 @@ def _head(splitter: Splitter, opening: list[str], wanted: set[str]) -> _Head:
         header=filled[at],
         line=cells.index[at],
         skipped=declared + at + 1,
-        body_line=cells.index[at] + 1 + "".join(filled[at]).count("\n"),
+        body_line=cells.index[at] + 1 + len(re.findall(LINE_END, " ".join(filled[at]))),
         rows=[filled[position] for position in below],
         starts_quoted=all(line.startswith(b'"') for line in splitter.lines(cells.iloc[below])),
     )
@@ -160,12 +168,12 @@ def _body(
     # Whether the mark also holds for 1.234 and 1,234, which read either way.
     is_settled = decimal == mark if decimal else seen <= {mark} and (usual == mark or bool(proving))
     body = splitter.cells(width, head.skipped, numbers=numbers, mark=mark)
-    if not _are_numbers(body, numbers, floats=numbers if is_settled else proving):
-        numbers = {i for i in numbers if _are_numbers(body, [i], floats=proving)}
+    sure = {i for i in numbers if body[i].dtype == "int64" or (body[i].dtype == float and i in proving)}
+    if not all(is_settled and _are_exact_floats(body[i]) for i in numbers - sure):
+        numbers = sure
         body = splitter.cells(width, head.skipped, numbers=numbers, mark=mark)
     body = body.set_axis(pd.RangeIndex(head.body_line, head.body_line + len(body)))
-    may_span_lines = len(numbers) < width and splitter.has_quotes and splitter.line_count >= body.index.stop
-    if may_span_lines or splitter.hides_missing_rows(body):
+    if splitter.may_span_lines(body) or splitter.hides_missing_rows(body):
         body = splitter.numbered(splitter.cells(width, head.skipped), head.body_line)
         splitter.refuse_swallowed_rows(body, len(head.header))
         return body, {}
@@ -182,16 +190,9 @@ def _proves(cells: list[str], mark: str) -> bool:
     return any(marks_of(cell) == {mark} for cell in cells[: (len(cells) + 1) // 2] if mark in cell)
 
 
-def _are_numbers(body: pd.DataFrame, columns: Collection[int], floats: Collection[int]) -> bool:
-    """Whether each came out as whole numbers, or is among `floats` and has no whole number that was rounded."""
-
-    def is_exact(values: np.ndarray) -> bool:
-        return not max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= EXACT
-
-    return all(
-        body[i].dtype == "int64" or (i in floats and body[i].dtype == float and is_exact(body[i].to_numpy()))
-        for i in columns
-    )
+def _are_exact_floats(cells: pd.Series) -> bool:
+    """With no whole number among them that was rounded, as a long identifier would be."""
+    return cells.dtype == float and not (cells.abs() >= EXACT).any()
 
 
 def _refuse_extra_cells(body: pd.DataFrame, width: int, separator: str) -> None:

@@ -5,12 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from pmlik.design.files.cells import TEXT, Column, marks_of, tidy
+from pmlik.design.files.cells import MANY_ROWS, TEXT, Column, marks_of, tidy
 from pmlik.errors import InputError, listing, warn
+from pmlik.parallel import parallel_map
 
 HEAD = 200  # rows searched for the header and the separator
 _TOTAL = r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt"
@@ -81,10 +83,18 @@ def _names_rows(cells: pd.Series) -> bool:
     return cells.dtype != float and cells.iloc[:HEAD].is_unique
 
 
+def empty_rows(body: pd.DataFrame) -> np.ndarray:
+    """Their positions. Each column need only be looked at where those before it are empty."""
+    positions = np.flatnonzero(body.iloc[:, 0].isna())
+    for _, cells in body.items():
+        positions = positions[cells.array.take(positions).isna()] if len(positions) else positions
+    return positions
+
+
 def data_rows(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     """Drop empty rows, repeats of the header and, with a warning, units and the footer."""
-    if all(cells.hasnans for _, cells in body.items()):
-        body = body.dropna(how="all")
+    if len(empty := empty_rows(body)):
+        body = body.drop(body.index[empty])
     named = {i: tidy(name) for i, name in enumerate(header) if tidy(name)}
     if all(body[i].dtype == TEXT for i in named):
         repeats = [(body[i] == name).to_numpy() for i, name in named.items()]
@@ -130,7 +140,9 @@ def refuse_totals(frame: pd.DataFrame, used: Collection[str]) -> None:
     """Catch a totals row by its arithmetic, since its label may be absent or in any language."""
     numbers = {name: cells.to_numpy() for name, cells in frame.items() if cells.dtype.kind in "if"}
     last = {name: values[-1] for name, values in numbers.items() if not np.isnan(values[-1])}
-    sums = [name for name in last if _ends_with_its_sum(numbers[name])]
+    sums = list(
+        compress(last, parallel_map(_ends_with_its_sum, [numbers[name] for name in last], len(frame) > MANY_ROWS))
+    )
     matched = [name for name in sums if name in used]
     if matched and (len(sums) > 1 or len(sums) == len(last)):
         raise InputError(
@@ -141,7 +153,6 @@ def refuse_totals(frame: pd.DataFrame, used: Collection[str]) -> None:
 
 def _ends_with_its_sum(values: np.ndarray) -> bool:
     above, total = values[:-1], values[-1]
-    with np.errstate(all="ignore"):
-        added = above.sum(dtype=float)
-        added = np.nansum(above) if np.isnan(added) else added  # which copies, so it is not tried first
+    added = above.sum(dtype=float)
+    added = np.nansum(above) if np.isnan(added) else added  # which copies, so it is not tried first
     return bool(total and math.isclose(total, added) and np.count_nonzero(np.abs(above) > 0) > _CHANCE_TERMS)

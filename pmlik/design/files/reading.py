@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pmlik.design.files.archives import unpacked
-from pmlik.design.files.cells import TEXT, Column, convert, tidy
+from pmlik.design.files.cells import MANY_ROWS, TEXT, Column, convert, tidy
 from pmlik.design.files.datasets import dataset_format, read_dataset
 from pmlik.design.files.decoding import Bytes
 from pmlik.design.files.delimited import read_delimited
@@ -18,7 +18,6 @@ from pmlik.errors import InputError, listing, warn
 from pmlik.parallel import parallel_map
 
 _LARGE_BYTES = 2**22
-_MANY_ROWS = 100_000  # from which columns of text are worth a thread each
 
 
 def read_table(
@@ -117,5 +116,5 @@ def _is_whole(cells: pd.Series) -> bool:
 def _text_columns(grid: Grid) -> dict[int, Column]:
     cells = {i: text for i, text in grid.body.items() if text.dtype == TEXT}
     typed = {} if grid.typed is None else dict(grid.typed.items())
-    columns = parallel_map(lambda i: Column(cells[i], typed.get(i)), cells, len(grid.body) > _MANY_ROWS)
+    columns = parallel_map(lambda i: Column(cells[i], typed.get(i)), cells, len(grid.body) > MANY_ROWS)
     return dict(zip(cells, columns, strict=True))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from mmap import mmap
 from pathlib import Path
 
@@ -16,10 +17,13 @@ import pyarrow.compute as pc
 
 from pmlik.design.files.cells import TEXT
 from pmlik.design.files.decoding import Bytes, decoded
+from pmlik.design.files.layout import empty_rows
 from pmlik.errors import InputError
+from pmlik.parallel import chunks, cores, parallel_map
 
 MISSING = ["", "NA"]
-_CACHED_BYTES = 2**18
+LINE_END = "\r\n?|\n"
+_CACHED_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -77,79 +81,80 @@ class Splitter:
     def has_quotes(self) -> bool:
         return self.data.find(b'"') >= 0
 
-    @property
-    def line_count(self) -> int:
-        return _count(self.data, b"\n") + (self.data[-1:] != b"\n")
+    def may_span_lines(self, rows: pd.DataFrame) -> bool:
+        """Whether the rows down to the file's end may have line ends in their cells."""
+        if not (any(rows.dtypes == TEXT) and self.has_quotes):
+            return False
+        return _count(self.data, b"\n") + (self.data[-1:] != b"\n") != rows.index.stop - 1
 
     def lines(self, rows: pd.DataFrame) -> list[bytes]:
         """The text of rows that have their lines as the index."""
         first = rows.index.to_numpy(int) - 1
-        after = first + 1 + self._within(rows, "\n")
-        starts = [np.zeros(1, int)]
-        for at, block in _blocks(self.data):
-            if sum(map(len, starts)) > after.max(initial=0):
-                break
-            starts.append(np.flatnonzero(block == ord("\n")) + at + 1)
-        bounds = np.concatenate([*starts, [len(self.data)]])
-        return [self.data[start:end] for start, end in zip(bounds[first].tolist(), bounds[after].tolist(), strict=True)]
+        after = first + 1 + self._within(rows, LINE_END)
+        lines = list(islice(lines_of(self.data), int(after.max(initial=0))))
+        return [b"".join(lines[start:end]) for start, end in zip(first.tolist(), after.tolist(), strict=True)]
 
     def lengths(self, rows: pd.DataFrame) -> pd.Series:
         """How many cells the rows have in the file."""
         separator = self.separator.encode()
         separators = np.array([line.count(separator) for line in self.lines(rows)], dtype=int)
-        return pd.Series(1 + separators - self._within(rows, self.separator), rows.index)
+        return pd.Series(1 + separators - self._within(rows, re.escape(self.separator)), rows.index)
 
     def short_lines(self, rows: pd.DataFrame, needed: int) -> list[int]:
         """Of all the rows down to the file's end, those with fewer cells than `needed`, which pandas has padded."""
         if needed == 1 or not rows[needed - 1].hasnans:
             return []
         separator = self.separator.encode()
-        above = self.lines(pd.DataFrame(index=range(1, rows.index[0])))
+        above = islice(lines_of(self.data), rows.index[0] - 1)
         between = _count(self.data, separator) - b"".join(above).count(separator)
-        if between - self._within(rows, self.separator).sum() == len(rows) * (rows.shape[1] - 1):
+        if between - self._within(rows, re.escape(self.separator)).sum() == len(rows) * (rows.shape[1] - 1):
             return []
         lengths = self.lengths(rows[rows[needed - 1].isna()])
         return lengths.index[lengths < needed].tolist()
 
     def hides_missing_rows(self, rows: pd.DataFrame) -> bool:
         """Whether a row of NA came out as an empty one, which would be skipped without a word."""
-        if not all(cells.hasnans for _, cells in rows.items()):
-            return False
-        return any(b"NA" in line for line in self.lines(rows[rows.isna().all(axis=1)]))
+        empty = empty_rows(rows)
+        return len(empty) > 0 and any(b"NA" in line for line in self.lines(rows.iloc[empty]))
 
     def numbered(self, rows: pd.DataFrame, first: int) -> pd.DataFrame:
         """Consecutive rows under the lines that they start on."""
-        breaks = self._within(rows, "\n")
+        breaks = self._within(rows, LINE_END)
         return rows.set_axis(first + np.arange(len(rows)) + np.cumsum(breaks) - breaks)
 
     def refuse_swallowed_rows(self, rows: pd.DataFrame, width: int) -> None:
         """Two stray quotes make one cell of all between them, which shows as lines that are each a whole row."""
-        long = rows[self._within(rows, "\n") > 0]
+        long = rows[self._within(rows, LINE_END) > 0]
         for line, text in zip(long.index, self.lines(long), strict=True):
             if all(part.count(self.separator.encode()) >= max(width - 1, 1) for part in text.splitlines()):
                 raise _open_quote(line)
 
-    def _within(self, rows: pd.DataFrame, character: str) -> np.ndarray:
+    def _within(self, rows: pd.DataFrame, pattern: str) -> np.ndarray:
         """How often a separator or a line end occurs inside each row's cells, as it can between quotes."""
         texts = [cells for _, cells in rows.items() if cells.dtype == TEXT] if self.has_quotes else []
-        counts = [pc.count_substring(pa.array(cells), character).fill_null(0).to_numpy() for cells in texts]
+        counts = [pc.count_substring_regex(pa.array(cells), pattern).fill_null(0).to_numpy() for cells in texts]
         return sum(counts, np.zeros(len(rows), int))
 
 
-def with_line_feeds(data: Bytes) -> Bytes:
-    """The very same object if every line ends with a line feed already, as on Unix and Windows."""
-    has_lone_returns = data.find(b"\r") >= 0 and _count(data, b"\r") != _count(data, b"\n")
-    return bytes(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n") if has_lone_returns else data
-
-
-def _blocks(data: Bytes) -> Iterator[tuple[int, np.ndarray]]:
+def refuse_nul(data: Bytes) -> None:
+    """pandas would cut the cell short at it."""
     codes = np.frombuffer(data, np.uint8)
-    return ((at, codes[at : at + _CACHED_BYTES]) for at in range(0, len(codes), _CACHED_BYTES))
+    if not codes.min(initial=1):
+        line = len(data[: codes.argmin() + 1].splitlines())
+        raise InputError(f"Line {line} holds a NUL character. Remove it, or export the file again.")
+
+
+def lines_of(data: Bytes) -> Iterator[bytes]:
+    return (found[0] for found in re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", data))
 
 
 def _count(data: Bytes, byte: bytes) -> int:
     """Several times as fast as `bytes.count`."""
-    return sum(int(np.count_nonzero(block == ord(byte))) for _, block in _blocks(data))
+
+    def in_part(codes: np.ndarray) -> int:
+        return sum(int(np.count_nonzero(codes[at] == ord(byte))) for at in chunks(len(codes), 1, _CACHED_BYTES))
+
+    return sum(parallel_map(in_part, np.array_split(np.frombuffer(data, np.uint8), cores()), isinstance(data, mmap)))
 
 
 def _open_quote(line: int) -> InputError:
