@@ -106,6 +106,7 @@ def test_saved_forms(read, kind, columns):
         ("x,,\n,,\n" + CLEAN, [4, 5, 6]),
         (CLEAN.replace("\nno", "\n\n,,\nno"), [2, 5, 6]),
         (CLEAN.replace("n\n", "n\n,,,,\n"), [3, 4, 5]),
+        (("Trial\n\n" + CLEAN).replace("\n", "\r"), [4, 5, 6]),
         ("sep= \n" + CLEAN.replace(",", " "), [3, 4, 5]),
         (CLEAN.replace("\nno", "\ncafé,x,n\nno"), [2, 4, 5]),
         (CLEAN.replace("yes", '"yes\n"', 1), [2, 4, 5]),

@@ -59,6 +59,8 @@ def read_delimited(data: Bytes, path: Path, wanted: set[str], decimal: str | Non
 
 def _opening(text: Bytes, path: Path, wanted: set[str], decimal: str | None) -> tuple[Splitter, _Head]:
     opening = _opening_lines(text)
+    if any(line.endswith("\r") for line in opening):  # pandas miscounts such lines when it skips them
+        text = bytes(text).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     separator = _separator(opening)
     splitter = Splitter(text, path, separator, is_padded=any(f"{separator} " in line for line in opening))
     head = _head(splitter, opening, wanted)
