@@ -155,6 +155,9 @@ def mixture(
     fixed: Mapping[str, Any] | None = None,
     weights: Any = None,
     trials: Any = None,
+    event: Any = None,
+    interval: Any = None,
+    truncation: Any = None,
 ) -> Model:
     """A finite mixture of one family, with weights ``w`` and components ordered by their (first) mean."""
     if not hasattr(components, "__index__") or components < 2:
@@ -167,6 +170,9 @@ def mixture(
         fixed=fixed,
         weights=weights,
         trials=trials,
+        event=event,
+        interval=interval,
+        truncation=truncation,
     )
 
 

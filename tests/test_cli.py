@@ -205,7 +205,7 @@ def test_a_report_without_washout_as_json(data, answer):
         ("fit data.csv y ~ x", 1, "one formula in quotes"),
         ("fit data.csv 'y ~ x +'", 1, "lacks a term"),
         ("fit data.csv 'y ~ x' --components 2", 1, "takes a column"),
-        ("fit data.csv y --components 2 --event failed", 1, "cannot take --event"),
+        ("fit data.csv y --components 2 --exposure x", 1, "cannot take --exposure"),
         ("fit data.csv y --link log", 1, "--link needs a regression"),
         ("fit data.csv y --weights absent", 1, "Unknown column 'absent'"),
         ("fit data.csv y --prior 'Normal(mu=0, sigma=1)'", 1, "Cannot read --prior"),

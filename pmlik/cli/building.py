@@ -46,7 +46,7 @@ class Request:
         for name in ("link", "formula", "offset"):
             if getattr(options, name) and not self.formula:
                 raise InputError(f"--{name} needs a regression. Give a formula, as in '{self.subject[0]} ~ 1'.")
-        for name in ("event", "interval", "truncation", "levels", *multipliers.ROLES):
+        for name in ("levels", *multipliers.ROLES):
             if getattr(options, name) and self.components > 1:
                 raise InputError(f"A mixture cannot take --{name}.")
 

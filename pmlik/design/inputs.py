@@ -98,7 +98,7 @@ def _response_names(design: Design, given: Sequence[Any]) -> dict[str, Any]:
 
 def _as_table(design: Design, data: Any) -> Any:
     """The data of `iid` or `mixture`, as something with named columns."""
-    if hasattr(data, "columns") or (design.family.multivariate and isinstance(data, Mapping)):
+    if frames.is_frame(data) or (design.family.multivariate and isinstance(data, Mapping)):
         return data
     if not design.family.multivariate:
         name = getattr(data, "name", None)
@@ -202,7 +202,7 @@ def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tup
     names = [name for name in design.columns(with_response=False) if name not in {*arrays, *absent}]
     columns = (frames.select(data, names) if names else {}) | arrays
     if not columns:
-        count = 1 if data is None else len(next(iter(data.values())) if isinstance(data, Mapping) else data)
+        count = 1 if data is None else frames.row_count(data)
         return design, pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(count))
     frame = frames.assemble(columns)
     for name in frame.columns:

@@ -54,14 +54,13 @@ def draw_histogram(axes: Axes, data: Observed, edges: np.ndarray) -> str:
 def _has_one_histogram(model: Model, data: Observed) -> bool:
     """Whether the values are exact, and all from one distribution."""
     trials = built(model).data.rows.rows.table.get("trials", 1)
-    return not (data.censored.any() or data.truncation_varies or np.ptp(trials))
+    has_multipliers = any(isinstance(built(model).design.roles.get(role), str) for role in multipliers.ROLES)
+    return not (data.censored.any() or data.truncation_varies or np.ptp(trials) or has_multipliers)
 
 
 def _on_grid(model: Model, fit: Estimate, data: Observed, grid: Any) -> tuple[Model, np.ndarray]:
     """The model with ``grid`` as its data, and the likelihood of each of those rows."""
     design, table, options = built(model).design, built(model).data.rows.rows.table, dict[str, Any](_PER_ROW)
-    for role in (role for role in multipliers.ROLES if isinstance(design.roles.get(role), str)):
-        raise InputError(f"Each row has its own {role}, so they share no distribution to draw.")
     if "trials" in table:
         options["trials"] = table["trials"][0]
     if {"low", "high"} & design.roles.keys():

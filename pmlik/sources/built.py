@@ -217,7 +217,10 @@ class Built(CachesStayBehind):
         if self.design.levels and not family.multivariate:  # codes depend on the order of the levels
             columns = [np.argsort(np.argsort(self.design.levels))[table["y"].astype(int)]]
         columns += [table[name] for name in ("lower", "upper") if name in table]
-        return tally(columns, table["weight"], family.values.discrete)
+        found = tally(columns, table["weight"], family.values.discrete)
+        is_exact = self.data.rows.sample_of(table).is_exact
+        atoms = [atom for atom in family.values.atoms if (is_exact & (table["y"] == atom)).any()]
+        return found.rename_axis(f"density with a mass at {listing(atoms)}") if atoms else found
 
     def edges_of(self, null: Source) -> list[str] | None:
         return boundary_parameters(self.data.rows, null.data.rows) if isinstance(null, Built) else None

@@ -23,6 +23,7 @@ from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.terms import Options, Terms
 from pmlik.density.posterior import Posterior
 from pmlik.density.target import defined
+from pmlik.design.columns import frames
 from pmlik.errors import InputError, listing
 from pmlik.inference.datasets import dataset
 from pmlik.inference.estimate import Estimate
@@ -114,7 +115,8 @@ class Wrapped(CachesStayBehind):
     def _with_data(self, data: Any, coords: Any = None) -> Any:
         """A dimension whose length changes is numbered, unless it has new ``coords``."""
         model = copy_of(self._model)
-        if not isinstance(data, Mapping | pd.DataFrame):
+        data = frames.select(data, frames.column_names(data)) if frames.is_frame(data) else data
+        if not isinstance(data, Mapping):
             raise InputError("A wrapped model takes new data as a dict from the names of its pm.Data to values.")
         names = [variable.name for variable in model.data_vars]
         try:

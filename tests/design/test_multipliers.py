@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import pmlik
-from pmlik import plots, storage
+from pmlik import storage
 
 RNG, N = np.random.default_rng(0), 120
 ROWS = pd.DataFrame({"x": RNG.normal(size=N), "se": np.exp(RNG.normal(-1, 1, N)), "g": np.arange(N) % 5})
@@ -148,7 +148,6 @@ def test_refusals_of_new_rows():
         (lambda: model.predict(fit, NEW, se=1), "without se"),
         (lambda: model.with_data(ROWS, se="se", precision=None), "another model"),
         (lambda: pmlik.likelihood_ratio_test(pmlik.regression("y ~ 1", ROWS), model), "not nested"),
-        (lambda: plots.plot_fit(pmlik.iid(ROWS.y, "normal", se=ROWS.se)), "its own se"),
         (lambda: pmlik.iid(ROWS.y, "normal", exposure=ROWS.t), "mean of a count"),
     ]:
         with pytest.raises(pmlik.InputError, match=message):

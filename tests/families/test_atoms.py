@@ -67,3 +67,9 @@ def test_an_atom_that_no_row_has_gets_a_one_sided_interval(family, y, name, expe
 def test_a_hurdle_is_not_tested_against_its_own_positive_part():
     with pytest.raises(pmlik.InputError, match="nothing to test"):
         pmlik.likelihood_ratio_test(pmlik.iid(AMOUNTS, "gamma"), pmlik.iid(AMOUNTS, "hurdle_gamma"))
+
+
+def test_the_probability_of_a_zero_is_not_ranked_against_a_density_there():
+    with pytest.raises(pmlik.InputError, match="mass at 0"):
+        pmlik.rank(np.r_[0, AMOUNTS], ["hurdle_gamma", "exponential"])
+    assert pmlik.rank(AMOUNTS, ["hurdle_gamma", "gamma"])["delta_aic"].max() == pytest.approx(2, abs=1e-4)

@@ -7,7 +7,6 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pmlik
 from pmlik.families import FAMILIES
-from pmlik.families.mixture import mixture_of
 from pmlik.families.simulation import simulate
 
 
@@ -54,7 +53,7 @@ def test_a_mixture_is_censored_and_truncated_as_a_whole():
     rng = np.random.default_rng(0)
     y = np.r_[rng.normal(0, 1, 150), rng.normal(4, 1, 150)]
     y = np.minimum(y[y > -1], 4.5)
-    model = pmlik.iid(y, mixture_of(FAMILIES["normal"], 2), event=y < 4.5, truncation=(-1, None))
+    model = pmlik.mixture(y, "normal", 2, event=y < 4.5, truncation=(-1, None))
     fit = model.find_MLE()
     w, mu, sigma = fit.params.to_numpy().reshape(3, 2)
     parts = stats.norm(mu, sigma)

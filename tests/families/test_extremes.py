@@ -33,7 +33,7 @@ def test_the_likelihood_keeps_its_digits_near_the_exponential(xi):
 def test_an_abrupt_end_has_no_mle_and_the_default_prior_stops_short_of_it():
     y = excesses(-1.5)
     model = pmlik.iid(y, FAMILY)
-    with pytest.raises(pmlik.FitError, match="unbounded"):
+    with pytest.raises(pmlik.FitError, match="xi is under -1"):
         model.find_MLE()
     with pytest.warns(pmlik.PmlikWarning, match="xi = -1"):
         assert model.find_MAP().params["sigma"] == pytest.approx(y.max(), rel=1e-4)  # a uniform distribution's
@@ -42,7 +42,7 @@ def test_an_abrupt_end_has_no_mle_and_the_default_prior_stops_short_of_it():
 def test_many_zeros_never_give_a_spike_as_the_answer():
     model = pmlik.iid(np.r_[np.zeros(40), excesses(0.2, 60)], FAMILY)
     assert "lower=-1, upper=1.5)" in str(model)
-    with pytest.raises(pmlik.FitError, match="unbounded"):
+    with pytest.raises(pmlik.FitError, match="exact zeros"):
         model.with_priors({"xi": "Normal(0, 0.5)"}).find_MAP()
 
 

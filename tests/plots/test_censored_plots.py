@@ -78,6 +78,11 @@ def test_rows_that_differ_in_trials_are_averaged(line):
     assert above == pytest.approx(0.75 * stats.binom.sf(x, 10, 0.4) + 0.25 * stats.binom.sf(x, 20, 0.4))
 
 
+def test_rows_that_differ_in_exposure_are_averaged(line):
+    x, above = line(plots.plot_fit(pmlik.iid([1, 3, 8], "poisson", exposure=[1, 1, 4])).axes[0], FITTED)
+    assert above == pytest.approx((2 * stats.poisson.sf(x, 2) + stats.poisson.sf(x, 8)) / 3)
+
+
 def test_an_atom_is_a_step_and_not_a_bar(line):
     model = cases.iid("hurdle_gamma")
     fit = model.find_MLE()

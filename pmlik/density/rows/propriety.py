@@ -27,7 +27,12 @@ def propriety_of(guess: Guess, priors: RowPriors, has_one_peak: bool) -> Proprie
 def _has_no_spread(guess: Guess) -> bool:
     data = guess.data
     is_measured = not guess.family.values.discrete and data.rows.patterns == {()} and data.rows.n > 1
-    return is_measured and not (np.ptp(guess.table["y"], axis=-1).any() or np.ptp(data.sample.y, axis=-1).any())
+    is_an_atom = np.isin(data.sample.y.flat[0], guess.family.values.atoms)
+    return (
+        is_measured
+        and not is_an_atom
+        and not (np.ptp(guess.table["y"], axis=-1).any() or np.ptp(data.sample.y, axis=-1).any())
+    )
 
 
 def _may_lack_mode(guess: Guess) -> bool:

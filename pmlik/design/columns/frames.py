@@ -69,7 +69,7 @@ def _collected(frame: Any, names: Collection[str]) -> dict[str, pd.Series]:
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and not hasattr(data, "coords")
+    return hasattr(type(data), "__dask_graph__") and not hasattr(data, "coords")
 
 
 def _is_dictionary(dtype: Any) -> bool:

@@ -59,12 +59,21 @@ def _with_limits_held(posterior: Posterior, mode: Mode) -> Mode:
     return replace(mode, run=replace(run, basis=basis, path=mode.run.path)) if run.settled else mode
 
 
+def _require_not_spurious(posterior: Posterior, run: Run) -> None:
+    if flaw := posterior.why_spurious(run.point):
+        message = f"The likelihood is unbounded, and at every maximum found {flaw.why}."
+        raise NoMaximum(message, flaw.names, Cause.UNBOUNDED if flaw.names else Cause.SPURIOUS, run.value)
+
+
 def _finish(posterior: Posterior, run: Run, sharp: bool) -> Mode:
     """Verify a run on a posterior that may be smoothed, and then take the smoothing away."""
-    mode = replace(_with_limits_held(posterior, verify(posterior, run)), smoothing=posterior.smoothing)
-    if flaw := posterior.why_spurious(mode.point):
-        message = f"The likelihood is unbounded, and at every maximum found {flaw.why}."
-        raise NoMaximum(message, flaw.names, Cause.UNBOUNDED if flaw.names else Cause.SPURIOUS, mode.value)
+    try:
+        mode = replace(_with_limits_held(posterior, verify(posterior, run)), smoothing=posterior.smoothing)
+    except NoMaximum as failure:
+        if failure.cause is Cause.UNBOUNDED:  # the family may know why
+            _require_not_spurious(posterior, run)
+        raise
+    _require_not_spurious(posterior, mode.run)
     if not (posterior.smoothing and sharp):
         return mode
     limit, wider = kinks.sharpen(posterior, mode.run)
