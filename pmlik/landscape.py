@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmlik.density.marginal import rule_of
+from pmlik.density.rows.expanded import cubic_of
 from pmlik.inference.estimate import Estimate
-from pmlik.inference.intervals.curves import profile_drops
+from pmlik.inference.intervals.curves import for_drawing, profile_drops
 from pmlik.inference.modes.newton import climb
 from pmlik.model import Model
+from pmlik.parameters import read_point
 
 type Starts = Sequence[Mapping[str, Any]] | None
 
@@ -52,6 +55,10 @@ class Landscape:
     def has_others(self) -> bool:
         return len(self.mle.params) > len(self.labels)
 
+    @cached_property
+    def _drawn(self) -> Estimate:
+        return for_drawing(self.mle)
+
     def _points(self, values: np.ndarray) -> dict[str, Any]:
         """The other parameters follow along the ridge: their profile values, to first order.
 
@@ -64,7 +71,11 @@ class Landscape:
         return dict(zip(params.index, np.moveaxis(moved, -1, 0), strict=True))
 
     def _drops(self, values: np.ndarray) -> np.ndarray:
-        return self.model.log_likelihood(self._points(values)) - self.mle.log_likelihood
+        points, posterior = self._points(values), self._drawn.posterior
+        if cubic_of(posterior) is None:
+            return self.model.log_likelihood(points) - self.mle.log_likelihood
+        space, (reported, batch) = posterior.space, read_point(points, posterior.space.variables)
+        return posterior.value(space.unconstrain(space.unreport(reported))).reshape(batch) - self._drawn.mode.value
 
     def _window(self, label: str) -> tuple[float, float]:
         """The 99.9% profile interval and the MAP, with a margin."""
@@ -79,9 +90,9 @@ class Landscape:
 
     def _path(self, start: Mapping[str, Any]) -> pd.DataFrame:
         """One climb, where that is all that a search from there would need."""
-        posterior = self.mle.posterior
+        posterior, mode = self._drawn.posterior, self._drawn.mode
         run = climb(posterior, posterior.space.locate(start), posterior.basis)
-        if not (run.converged and run.value > self.mle.mode.value - self.mle.mode.slack):
+        if not (run.converged and run.value > mode.value - mode.slack):
             return self.model.find_MLE(initvals=start).path
         return pd.DataFrame(posterior.parameters(run.path), columns=self.mle.params.index)
 

@@ -13,7 +13,7 @@ from pmlik.density.target import Local
 from pmlik.parallel import chunks
 
 TOLERANCE = 0.02  # in log density, at the radius; about the Monte Carlo error of 4,000 draws
-_FAR_PROBES, _TYPICAL_PROBES = 16, 4
+_FAR_PROBES, _TYPICAL_PROBES = 12, 10
 _PAST_THE_TYPICAL, _FURTHER = 4, 2  # the far ones lie at this multiple of the radius that holds nearly all draws
 _GROWTH = 3  # the error goes as this power of the radius or a higher one, so it is no larger nearer in
 _ALONG_AN_AXIS = 4.5  # sds; a rare level or a far row bends the density along one coordinate, which few probes follow
@@ -70,6 +70,6 @@ class Cubic:
         errors = np.nan_to_num(np.abs(exact(self.centre + z @ self.basis.T) - self.at(z)), nan=np.inf, posinf=np.inf)
         at_far, at_typical, on_axes = np.split(errors, [_FAR_PROBES, len(radii)])
         radius = far * min(TOLERANCE / at_far.max(), 1) ** (1 / _GROWTH)
-        error = max(np.sqrt(np.mean(each**2)) for each in (at_far * (typical / far) ** _GROWTH, at_typical))
+        error = np.sqrt(np.mean(at_typical**2))
         holds = radius > typical + _MARGIN and max(on_axes.max(), at_typical.max()) < TOLERANCE
         return replace(self, radius=float(radius * holds), error=float(error))

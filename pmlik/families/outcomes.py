@@ -19,6 +19,7 @@ bernoulli = Family(
     "bernoulli",
     {"p": "unit"},
     pm.Bernoulli,
+    draw=lambda rng, p: (rng.random(p.shape) < p).astype(np.int64),
     support="binary",
     mean=lambda p: p,
     start=lambda s: {"p": s.rate},

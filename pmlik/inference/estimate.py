@@ -30,6 +30,7 @@ from pmlik.inference.modes.search import Search, find_modes
 from pmlik.inference.summary import Summary
 from pmlik.inference.validity import TIED, Validity
 from pmlik.language import Definitions, Statistic
+from pmlik.parallel import serial_blas
 from pmlik.parameters import labels_of, match, read_point
 
 type Critic = Callable[["Estimate"], str | None]
@@ -225,7 +226,8 @@ class Estimate:
         if not traits.symmetries_known:  # maxima of one height are taken for relabellings of the first
             close = list({round((peak.value - mode.value) / TIED): mode for mode in reversed(close)}.values())
         try:
-            yield [Profile(posterior, *self._find(label), mode, peak) for mode in close]
+            with serial_blas(posterior.space.size):
+                yield [Profile(posterior, *self._find(label), mode, peak) for mode in close]
         except HigherMaximum as higher:
             better = dict(zip(self._labels, posterior.parameters.at(higher.point).tolist(), strict=True))
             message = f"The profile found a better maximum than this estimate. Fit again with initvals={better}."

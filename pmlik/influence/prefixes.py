@@ -33,7 +33,7 @@ class _Effort(NamedTuple):
 _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
 _IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
-_DEAR_ENTRIES = 500
+_DEAR_ENTRIES, _MANY_ENTRIES = 500, 100_000
 _MANY_UNITS, _LIGHT = 20_000, 4
 
 
@@ -51,7 +51,8 @@ def _effort(whole: Measures) -> _Effort:
         return _WITH_EFFECTS if is_cheap else _IF_OPAQUE_AND_DEAR
     if not is_quick or posterior.traits.has_hyperparameters:
         return _IF_DEAR
-    return _WITH_EFFECTS if rule_of(posterior) or posterior.traits.always_unbounded else _FULL
+    is_costly = rule_of(posterior) or posterior.traits.always_unbounded or posterior.cost.entries > _MANY_ENTRIES
+    return _WITH_EFFECTS if is_costly else _FULL
 
 
 def _checked(given: Any, total: int, unit: str) -> np.ndarray:

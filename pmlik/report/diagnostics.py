@@ -15,6 +15,10 @@ _SAMPLERS = {
     "pymc": "PyMC's samplers",
     "given": "your own sampler",
 }
+_ON_A_CUBIC = (
+    " Most draws were scored on a cubic expansion of the log-likelihood. Its error there was measured as {:.1g}, "
+    "which is far below the Monte Carlo error."
+)
 
 
 def convergence_section(analysis: Analysis) -> Section:
@@ -32,6 +36,7 @@ def convergence_section(analysis: Analysis) -> Section:
             f"{draws.chains} chains of {len(draws.points) // draws.chains:,} draws, by "
             f"{_SAMPLERS.get(method, method)}, with {int(draws.stats['diverging'].sum())} divergences. "
             f"The posterior was {draws.attrs['propriety']} to be proper."
+            + (_ON_A_CUBIC.format(draws.attrs["cubic_error"]) if "cubic_error" in draws.attrs else "")
         ),
         Notes(draws.problems),
         analysis.table(summary, "ArviZ's summary. R-hat should be under 1.01, and effective sizes over 400."),

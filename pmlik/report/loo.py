@@ -1,7 +1,7 @@
 """ArviZ's leave-one-out cross-validation, in memory that does not grow as draws × rows."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,7 @@ from pmlik.plots.checks import MOST_OBSERVATIONS
 MOST_ROWS = 4_000
 _VALUES = 2_000_000
 _LEAST_DRAWS = 1_000
+_MANY_ROWS, _DRAWS_FOR_THE_SUM = 50_000, 50
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,14 @@ def _scan(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[n
     return np.concatenate(kept), total - np.log(len(chosen))
 
 
+def _scan_many(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """`_scan`, with fewer draws for the rows that are only summed. That adds an error far under the se."""
+    units = draws.posterior.likelihood.units("rows", None)
+    counts = rng.multivariate_hypergeometric(units.frequencies.astype(int), MOST_ROWS, method="count")
+    some = replace(draws, posterior=replace(draws.posterior, likelihood=units.subset(counts)))
+    return _pointwise(some, chosen), _scan(draws, chosen[:: len(chosen) // _DRAWS_FOR_THE_SUM or 1], rng)[1]
+
+
 def cross_validate(draws: Draws, seed: int) -> Loo:
     """Past `MOST_ROWS`, the fit is still summed over all rows, and only its penalty comes from a sample."""
     import arviz as az
@@ -60,7 +69,10 @@ def cross_validate(draws: Draws, seed: int) -> Loo:
         raise InputError("Leaving out each row in turn needs the data in memory.")
     limits.require(n, MOST_OBSERVATIONS, "observations to leave out", "Check a sample of the rows.")
     step = max(total // max(_VALUES // n, _LEAST_DRAWS), 1)
-    values, fit = _scan(draws, np.arange(0, total, step), np.random.default_rng(seed))
+    is_plain = draws.effects is None and not draws.posterior.traits.is_opaque
+    values, fit = (_scan_many if is_plain and n > _MANY_ROWS else _scan)(
+        draws, np.arange(0, total, step), np.random.default_rng(seed)
+    )
     tree = xr.DataTree.from_dict({"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})})
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the report words these itself
         try:

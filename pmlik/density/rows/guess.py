@@ -15,6 +15,7 @@ from pmlik.design.multipliers import precision_weights
 from pmlik.domains import REAL
 from pmlik.families.family import Family
 from pmlik.families.sample import Sample
+from pmlik.parallel import serial_blas
 from pmlik.pickling import CachesStayBehind
 
 _MOST_ROWS = 2000  # enough for a start
@@ -140,7 +141,8 @@ class Guess(CachesStayBehind):
 
     @cached_property
     def start(self) -> np.ndarray:
-        point, design = self._point(slice(None), {}), self.data.design
+        with serial_blas(self.data.design.layout.size):
+            point, design = self._point(slice(None), {}), self.data.design
         has_additive_groups = design.groups and design.predictors[0].groups and self.is_additive(design.predictors[0])
         return self._with_variance_components(point) if has_additive_groups else point
 

@@ -33,7 +33,7 @@ _EFFORTS, _EFFORTS_IF_STREAMED = (1, 3, 8), (1,)
 _HOPELESS_IF_STREAMED = 0.3  # an efficiency; each doubling of the proposals is another pass over the data
 _MOST_SPREAD_FROM_EFFECTS = 0.6  # of the log weights; with more, the heaviest would fail the run
 _THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is the cheaper
-_MOST_THINNING_WITH_EFFECTS = 10  # past this, Hamiltonian Monte Carlo is
+_MOST_THINNING_IF_WIDE = 10  # past this, with effects or too many dimensions to refit, Hamiltonian Monte Carlo is
 _VERY_CHEAP, _MARGIN_IF_VERY_CHEAP = 300, 2.2  # entries; with so few, the search for a marginal's mode costs the more
 # In dimensions. A covariance takes the square of that in draws to learn, which past these costs more than it saves.
 _MOST_REFITTED, _MOST_REFITTED_EAGERLY = 30, 15
@@ -145,6 +145,7 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
     if proposer.effects and tuning.spread_from_effects(proposer, job) > _MOST_SPREAD_FROM_EFFECTS:
         return None
     is_streamed, (proposer, efficiency) = proposer.target.cost.streamed, tuning.warped(proposer, job)
+    is_wide = proposer.effects or proposer.mixture.size > _MOST_REFITTED
     may_miss_mass = not (is_unimodal or proposer.effects or is_streamed)
     for effort in _EFFORTS_IF_STREAMED if is_streamed else _EFFORTS:
         has_failed = effort > 1
@@ -156,7 +157,7 @@ def sample(proposer: Proposer, job: Job, is_unimodal: bool) -> Chains | None:
         if efficiency < (_HOPELESS_IF_STREAMED if is_streamed else tuning.HOPELESS):
             return None
         thin = min(effort * _thinning(proposer, efficiency), _MOST_THINNING)
-        if proposer.effects and thin > _MOST_THINNING_WITH_EFFECTS:
+        if is_wide and thin > _MOST_THINNING_IF_WIDE:
             return None
         chains = _run(proposer, job, thin)
         wider = scouts.with_missed_mass(proposer, job) if may_miss_mass else None
