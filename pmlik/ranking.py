@@ -12,10 +12,21 @@ from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.families import find_family
 from pmlik.inference.evidence import require_stated_priors
+from pmlik.inference.summary import Summary
 from pmlik.model import Model, Seed, generator
 from pmlik.parallel import run_all
 
 _OF_THE_MLE = ("log_likelihood", "n_params", "aic", "bic")
+_RATIOS = ("bayes_factor", "probability")
+
+
+class Ranking(Summary):
+    """It prints to two decimal places, as it is the differences between rows that matter."""
+
+    @property
+    def _printed(self) -> pd.DataFrame:
+        shown = super()._printed.map(lambda value: f"{value:.2f}".removesuffix(".00").replace("nan", "NaN"))
+        return shown.assign(**{name: self[name].map("{:.3g}".format) for name in _RATIOS if name in self})
 
 
 def _check_comparable(models: Mapping[str, Model]) -> None:
@@ -79,7 +90,7 @@ def rank(
     random_seed: Seed = None,
     executor: Any = None,
     **options: Any,
-) -> pd.DataFrame:
+) -> Summary:
     """Models of the same observations, best first by AIC, or by ArviZ's LOO or the evidence if that is asked for.
 
     Parameters
@@ -115,10 +126,11 @@ def rank(
     table = _with_bayes_factors(table) if evidence else table
     criterion = "log_evidence" if evidence else "elpd_loo" if loo else "aic"
     table = table.sort_values(criterion, ascending=criterion == "aic")
-    return table[[*table.columns.drop("note"), "note"]]
+    title = f"Best first, by {'the evidence' if evidence else 'LOO' if loo else 'AIC'}"
+    return Ranking.of(table[[*table.columns.drop("note"), "note"]], title, [])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LikelihoodRatioTest:
     """``on_boundary`` lists the parameters that the null puts on the edge of their domain."""
 
@@ -127,6 +139,9 @@ class LikelihoodRatioTest:
     p_value: float
     on_boundary: tuple[str, ...]
     note: str
+
+    def __repr__(self) -> str:
+        return f"Likelihood-ratio statistic {self.statistic:.4g}, p = {self.p_value:.3g}. {self.note}"
 
 
 def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTest:
@@ -144,7 +159,7 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
     if df < 1 or statistic < -1e-4:
         raise InputError("The models are not nested: the second must have more parameters, and fit at least as well.")
     statistic = statistic if statistic > 1e-6 else 0.0
-    p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degrees of freedom."
+    p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degree{'s' * (df > 1)} of freedom."
     if edges is None:
         note += " For a wrapped model, nesting and boundaries are not checked; on a boundary this is conservative."
     elif len(edges) == 1:

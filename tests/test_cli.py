@@ -256,6 +256,22 @@ def test_interruptions(error, status, err, data, run, monkeypatch):
     assert vars(run("fit data.csv y")) == {"status": status, "out": "", "err": err}
 
 
+@pytest.mark.parametrize("library", ["typer", "numpy", "pandas"])
+def test_ctrl_c_during_imports_is_quiet(library):
+    code = f"""
+import signal, sys
+def press(event, details):
+    if event == "import" and details[0] == {library!r}:
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(press)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+from pmlik.cli import main
+sys.exit(main(["families"]))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
 def test_help(run):
     assert "families" in run("").out
     assert re.fullmatch(r"pmlik \d\S+\n", run("--version").out)

@@ -20,7 +20,6 @@ from pmlik.families import FAMILIES
 from pmlik.families.family import Family
 from pmlik.inference.estimate import normal_quantile
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.summary import Summary
 from pmlik.influence.influence import Influence
 from pmlik.model import Model
 
@@ -28,7 +27,6 @@ from pmlik.model import Model
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 _USUAL_PROB = 0.95
-_RATIOS = ("bayes_factor", "probability", "evidence_mcse")  # columns of a ranking that may be far below 0.01
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
 Subject = Annotated[
@@ -168,14 +166,10 @@ def rank(
     requests = [Request(*choice, options) for choice in choices]
     models = dict(zip(map(_title, requests), build_models(file, requests), strict=True))
     table = ranking.rank(models, loo=loo, evidence=evidence, random_seed=seed)
-    notes = [f"{name}: {note}" for name, note in table.pop("note").items() if note]
     if json:
-        output.show_json({"best": table.index[0], "table": table, "notes": notes})
+        output.show_json({"best": table.index[0], "table": table.drop(columns="note"), "notes": table.all_notes})
     else:
-        shown = table.map(lambda value: f"{value:.2f}".removesuffix(".00"))  # differences matter, not digits
-        shown = shown.assign(**{name: table[name].map("{:.3g}".format) for name in _RATIOS if name in table})
-        criterion = "the evidence" if evidence else "LOO" if loo else "AIC"
-        output.show(repr(Summary.of(shown, f"Best first, by {criterion}", notes)))
+        output.show(table)
 
 
 def _as_typed(file: Path, request: Request, page: Path, more: list[str]) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.errors import FitError
-from pmlik.inference.summary import Summary
+from pmlik.inference.summary import Sentences, Summary
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.influence.measures import Measures
 from pmlik.influence.verdict import verdict, with_notes_once
@@ -90,7 +90,7 @@ class Influence:
 
     @property
     def verdicts(self) -> pd.Series:
-        return pd.Series({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
+        return Sentences({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
 
     def summary(self) -> Summary:
         notes = with_notes_once(self.verdicts, self.table)

@@ -50,11 +50,14 @@ def _is_own(label: str, prior: str) -> bool:
     return label == prior or label.startswith(f"{prior}[")
 
 
-def _worth(row: Any) -> str:
+def _worth(label: str, row: Any) -> str:
     if row["weight"] > _DECIDES_ALONE:
         return "decides it alone"
     worth = f"is worth {_about(row['worth'])} {row.get('unit', 'observations')} like those in hand"
-    return f"{worth} (all priors together, mostly that on {row['supplier']})" if row.get("supplier") else worth
+    if not row.get("supplier"):
+        return worth
+    source = "its own" if _is_own(label, row["supplier"]) else f"that on {row['supplier']}"
+    return f"{worth} (all priors together, mostly {source})"
 
 
 def _effect(label: str, row: Any, limits: Limits) -> str:
@@ -62,7 +65,7 @@ def _effect(label: str, row: Any, limits: Limits) -> str:
     if max(shift, row["weight"], abs(width - 1)) < _NOTHING and np.isfinite(row["weight"] + width):
         return "the prior makes no difference."
     if row["weight"] >= _NOTHING:
-        parts.append(_worth(row))
+        parts.append(_worth(label, row))
     if np.isfinite(shift):
         is_by_another = row["driver"] and shift >= limits.shift and not _is_own(label, row["driver"])
         source = f" (mostly through the prior on {row['driver']})" if is_by_another else ""

@@ -14,7 +14,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.inference.intervals.central import normal_quantile, tails
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.summary import Summary
+from pmlik.inference.summary import Sentences, Summary
 from pmlik.influence import forecast as forecasts
 from pmlik.influence.curves import overlay
 from pmlik.influence.influence import MEASURES, add_conflict, tabulate
@@ -54,6 +54,9 @@ class Posteriors(Mapping[int, xr.DataTree]):
 
     def __len__(self) -> int:
         return len(self.draws)
+
+    def __repr__(self) -> str:
+        return f"Posteriors at n = {', '.join(map(str, self))}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -218,12 +221,13 @@ class Washout:
 
     def forecast(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.DataFrame:
         """`enough` as ``n``, with the 90% range ``low`` to ``high`` and the ``reason``."""
-        return self._table(Limits(shift, weight), with_range=True)
+        title = f"The {self.unit} from which the prior does not matter, with a {forecasts.RANGE:.0%} range"
+        return Summary.of(self._table(Limits(shift, weight), with_range=True), title, [])
 
     def verdicts(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.Series:
         """A verdict in plain words for each label."""
         needed, rest = self.forecast(shift, weight), (self.size, self.unit, Limits(shift, weight))
-        return pd.Series({k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()})
+        return Sentences({k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()})
 
     def summary(self) -> Summary:
         table = self.influence[MEASURES].assign(enough=self.enough())

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmlik.density.marginal import MAXIMUM, rule_of
 from pmlik.density.posterior import Posterior
 from pmlik.errors import listing
 from pmlik.inference.modes.bases import conditional_sd, following, holding
@@ -51,8 +52,7 @@ _PINNED_RATIO = 1000  # a coordinate whose sd shrinks this much at another's lim
 _EXPLANATIONS = {
     Cause.UNBOUNDED: (
         "The density is unbounded: it rises without limit as {names} runs to the edge of its domain, so it has no "
-        "maximum. Either the model can fit some rows exactly, a prior's density is infinite there, or a hierarchy "
-        "collapses. Use a prior that vanishes there, fix the parameter, or integrate group effects out with latent=."
+        "maximum."
     ),
     Cause.NOT_IDENTIFIED: (
         "Not identified: {names} can change without changing the fit, so no value is the best. "
@@ -68,6 +68,26 @@ _EXPLANATIONS = {
         "Give initvals under which all of the data is possible."
     ),
 }
+_INFINITE_PRIOR = "The prior's own density is infinite there. Use sample(), or a prior whose density is finite."
+_COLLAPSE = "A hierarchy collapses there, as its effects and their sd shrink together. Use sample(), or"
+_SHRINKING_PRIOR = "A prior that depends on it shrinks to a point there. Use sample(), or a prior that vanishes there."
+_EXACT_FIT = "The model can fit some rows exactly there. Fix the parameter, or use a prior that vanishes there."
+
+
+@np.errstate(all="ignore")
+def _why_unbounded(posterior: Posterior, run: Run) -> str:
+    """The cause is whichever part of the density rose most along the climb."""
+    ends = np.array([run.path[0], run.point])
+    total, priors = np.diff(posterior.value(ends))[0], np.diff(posterior.prior_alone.value(ends))[0]
+    is_from_priors = priors > max(total - priors, 0)
+    if rule_of(posterior) == MAXIMUM and not is_from_priors:  # the effects' density is then in the likelihood
+        return f"{_COLLAPSE} the estimate that has the effects integrated out."
+    if not is_from_priors:
+        return _EXACT_FIT
+    top_level = sum(each[1].sum() - each[0].sum() for each in posterior.log_priors(ends).values())
+    if top_level > priors / 2:
+        return _INFINITE_PRIOR
+    return f"{_COLLAPSE} integrate the effects out with latent=." if posterior.traits.is_opaque else _SHRINKING_PRIOR
 
 
 def _is_unresolved(run: Run) -> bool:
@@ -219,6 +239,8 @@ class Verifier:
         parameters = self.posterior.parameters
         coordinates = np.ones(len(run.point), dtype=bool) if coordinates is None else coordinates
         message = _EXPLANATIONS[cause].format(names=listing(parameters.depending_on(coordinates) or parameters.labels))
+        if cause is Cause.UNBOUNDED:
+            message += f" {_why_unbounded(self.posterior, run)}"
         return NoMaximum(message, self.posterior.space.names_at(coordinates), cause, run.value)
 
 
