@@ -93,8 +93,9 @@ def iid(
 
     Examples
     --------
-    >>> iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(2, 2)"}).find_MAP().params["p"].round(3)
-    np.float64(0.667)
+    >>> coin = pmlik.iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(2, 2)"})
+    >>> coin.find_MAP().params.round(3).to_dict()
+    {'p': 0.667}
     """
     found = find_family(family)
     design = Design(found, (), fixed=_mapping("fixed", fixed), levels=stated_levels(found, levels))
@@ -124,20 +125,28 @@ def regression(
 ) -> Model:
     """A linear predictor for a family's location, with group terms such as ``(1 + x|g)`` if wanted.
 
-    The options are those of `iid`, given as column names or numbers, and the following.
-
     Parameters
     ----------
     formula
         As in R, with ``offset()``, ``factor()``, ``cbind(s, f)``, ``Surv(t, e)`` and ``.``; see docs/formulas.md.
     data
         A pandas, Polars or Dask data frame, or a dict of arrays.
+    family, priors, fixed, levels
+        As in `iid`.
     link
         ``"identity"``, ``"log"``, ``"logit"``, ``"probit"`` or ``"cloglog"``; by default the family's usual one.
     formulas
         Linear predictors for other parameters, as in ``{"sigma": "~ x"}``.
     offset
         Added to the linear predictor, on the link scale.
+    trials, weights, se, precision, exposure, event, interval, truncation
+        As in `iid`, and each may be the name of a column.
+
+    Examples
+    --------
+    >>> trial = {"arm": ["control", "drug"], "died": [60, 33], "patients": [350, 340]}
+    >>> pmlik.regression("died ~ arm", trial, "binomial", trials="patients").find_MLE().params.round(2).to_dict()
+    {'Intercept': -1.58, 'arm[drug]': -0.65}
     """
     options = {"trials": trials, "weights": weights, "event": event, "interval": interval, "truncation": truncation}
     options |= {"se": se, "precision": precision, "exposure": exposure, "offset": offset}
@@ -159,7 +168,22 @@ def mixture(
     interval: Any = None,
     truncation: Any = None,
 ) -> Model:
-    """A finite mixture of one family, with weights ``w`` and components ordered by their (first) mean."""
+    """A finite mixture of one family, with weights ``w`` and components ordered by their (first) mean.
+
+    Parameters
+    ----------
+    data, family, fixed, weights, trials, event, interval, truncation
+        As in `iid`.
+    components
+        How many there are, from 2 to 20.
+    priors
+        As in `iid`. One with a value for each component applies to the ordered components.
+
+    Examples
+    --------
+    >>> pmlik.mixture([0, 1, 2, 1, 20, 25, 22], "poisson", 2).find_MLE().params.round(2).to_dict()
+    {'w[0]': 0.57, 'w[1]': 0.43, 'mu[0]': 1.0, 'mu[1]': 22.33}
+    """
     if not hasattr(components, "__index__") or components < 2:
         raise InputError(f"components must be a whole number of 2 or more, not {components!r}. For one, use iid.")
     limits.require(components, limits.COMPONENTS, "components", "Use fewer.")
@@ -181,11 +205,21 @@ def wrap(pymc_model: Any, latent: Sequence[str] | None = None, potentials: Mappi
 
     Parameters
     ----------
+    pymc_model
+        A ``pm.Model`` or a ``bambi.Model``. Later changes to it are not seen.
     latent
         Free variables to integrate out of the MLE and the MAP, such as group effects. By default they are found from
         the model's graph, and ``[]`` gives the joint mode that ``pm.find_MAP`` seeks.
     potentials
         For each ``pm.Potential``, whether it is ``"likelihood"`` or ``"prior"``.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as own:
+    ...     y = pm.Normal("y", pm.Normal("mu", 0, 10), 1, observed=[1.0, 2.0, 6.0])
+    >>> pmlik.wrap(own).find_MLE().params.round(2).to_dict()
+    {'mu': 3.0}
     """
     return Model(
         Wrapped.of(

@@ -7,11 +7,27 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The data, formula, priors or options cannot be used as given."""
+    """The data, formula, priors or options cannot be used as given.
+
+    Examples
+    --------
+    >>> pmlik.iid([1, 2, -3], "poisson")
+    Traceback (most recent call last):
+    pmlik.errors.InputError: Column 'y' has -3.0 in row 2: the poisson family takes whole numbers of 0 or more.
+    """
 
 
 class FitError(RuntimeError):
-    """No trustworthy answer exists or was found. The message gives the cause and a remedy."""
+    """No trustworthy answer exists or was found. The message gives the cause and a remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     pmlik.iid([2.0, 2.0, 2.0], "normal").find_MLE()
+    ... except pmlik.FitError as error:
+    ...     print(error)
+    The density is unbounded: it rises without limit as sigma runs to the edge ...
+    """
 
 
 class ParameterError(FitError):
@@ -23,7 +39,16 @@ class ParameterError(FitError):
 
 
 class PmlikWarning(UserWarning):
-    """The answer stands, but something about it needs to be known."""
+    """The answer stands, but something about it needs to be known.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=pmlik.PmlikWarning):
+    ...     pmlik.iid([1, 1, 1], "bernoulli").find_MLE()
+    Traceback (most recent call last):
+    pmlik.errors.PmlikWarning: The MLE is a limit on the edge of the domain: p = 1. It has no standard error there...
+    """
 
 
 def warn(message: str) -> None:

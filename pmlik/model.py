@@ -65,7 +65,18 @@ def generator(seed: Seed) -> np.random.Generator:
 
 
 class Model(CachesStayBehind):
-    """A likelihood with its priors and data. It is immutable, and comes from a builder or from `wrap`."""
+    """A likelihood with its priors and data. It is immutable, and comes from `iid`, `regression`, `mixture` or `wrap`.
+
+    The examples in pmlik's other docstrings use the ``rows``, ``model``, ``mle`` and ``posterior`` that are made
+    here.
+
+    Examples
+    --------
+    >>> import pmlik
+    >>> rows = {"dose": [0, 0, 1, 1, 2, 2, 3, 3], "count": [1, 2, 2, 4, 5, 6, 9, 12]}
+    >>> model = pmlik.regression("count ~ dose", rows, "poisson", priors={"dose": "Normal(0, 1)"})
+    >>> mle, posterior = model.find_MLE(), model.sample(random_seed=0)
+    """
 
     def __init__(self, source: Source, quantities: Mapping[str, str] | None = None) -> None:
         self._source, self._quantities = source, dict(quantities or {})
@@ -76,34 +87,88 @@ class Model(CachesStayBehind):
 
     @property
     def pymc(self) -> Any:
-        """A fresh ``pm.Model`` of the same likelihood and priors."""
+        """A fresh ``pm.Model`` of the same likelihood and priors.
+
+        Examples
+        --------
+        >>> [variable.name for variable in model.pymc.observed_RVs]
+        ['count']
+        """
         return self.source.pymc()
 
     @property
     def priors(self) -> dict[str, Any]:
-        """The priors in force, by parameter."""
+        """The priors in force, by parameter.
+
+        Examples
+        --------
+        >>> model.priors["dose"]
+        Normal(mu=0, sigma=1)
+        """
         return dict(self.source.priors)
 
     @property
     def n(self) -> int:
-        """The number of observations, counting a weighted row as its frequency."""
+        """The number of observations, counting a weighted row as its frequency.
+
+        Examples
+        --------
+        >>> model.n
+        8
+        """
         return self.source.mle.posterior.likelihood.n
 
     def with_data(self, data: Any, **options: Any) -> Model:
-        """The same model and priors on other data. Options that were arrays must be given again."""
+        """The same model and priors on other data. The levels of factors and the state of transforms are kept.
+
+        Parameters
+        ----------
+        data
+            As for the builder. For a wrapped model, the new values of its ``pm.Data`` by name.
+        options
+            Those of the builder's options that were arrays, which must be given again. For a wrapped model, ``coords``.
+
+        Examples
+        --------
+        >>> model.with_data({"dose": [0, 1, 2], "count": [2, 3, 7]}).n
+        3
+        """
         return Model(self.source.with_data(data, **options)).derive(**self.quantities)
 
     def with_priors(self, priors: Any = None, **more: Any) -> Model:
-        """A copy with some priors replaced, or with ``"flat"`` or ``"jeffreys"`` for all."""
+        """A copy with some priors replaced.
+
+        Parameters
+        ----------
+        priors
+            As for `iid`: a dict by parameter or label, or ``"flat"`` or ``"jeffreys"`` for all.
+        more
+            The same, by keyword.
+
+        Examples
+        --------
+        >>> model.with_priors(dose="Normal(0, 0.1)").priors["dose"]
+        Normal(mu=0, sigma=0.1)
+        """
         priors = {**(priors or {}), **more} if more or priors is None else priors
         return Model(self.source.with_priors(priors)).derive(**self.quantities)
 
     def derive(self, /, **quantities: str) -> Model:
         """A copy that also reports these functions of the parameters. The text is parsed, and never run.
 
+        Parameters
+        ----------
+        quantities
+            By name: arithmetic on labels, or on the response's ``mean``, ``quantile``, ``survival`` or ``slope`` with
+            some columns set. See docs/quantities.md.
+
         Examples
         --------
-        >>> model.derive(odds_ratio="exp(smoke[yes])", risk_difference="mean(smoke='yes') - mean(smoke='no')")
+        >>> derived = model.derive(ratio="exp(dose)", gain="mean(dose=3) - mean(dose=0)")
+        >>> derived.find_MLE().derived.round(2)
+               estimate    se
+        ratio      1.90  0.31
+        gain       8.96  2.36
         """
         posterior = self.source.mle.posterior
         variables = [*self._parameters, *posterior.likelihood.derived] if quantities else []
@@ -117,7 +182,13 @@ class Model(CachesStayBehind):
 
     @property
     def quantities(self) -> dict[str, str]:
-        """The text of each quantity from `derive`."""
+        """The text of each quantity from `derive`.
+
+        Examples
+        --------
+        >>> model.derive(ratio="exp(dose)").quantities
+        {'ratio': 'exp(dose)'}
+        """
         return dict(self._quantities)
 
     @property
@@ -136,7 +207,13 @@ class Model(CachesStayBehind):
 
     @property
     def variable_names(self) -> list[str]:
-        """Those of a posterior, less any that are there only for PyMC's tools."""
+        """The names of a posterior's variables, less any that are there only for PyMC's tools.
+
+        Examples
+        --------
+        >>> model.variable_names
+        ['Intercept', 'dose']
+        """
         flat = self.source.mle.posterior
         return [v.name for v in (*self._parameters, *self.definitions.variables, *flat.likelihood.derived)]
 
@@ -145,14 +222,35 @@ class Model(CachesStayBehind):
         return Workings(self.source, self.definitions)
 
     def log_likelihood(self, point: Mapping[str, Any], pointwise: bool = False) -> Any:
-        """The log-likelihood, with all constants, at values that broadcast together.
+        """The log-likelihood, with all constants.
 
-        With ``pointwise``, a last axis runs over the observations.
+        Parameters
+        ----------
+        point
+            Values by parameter or by label. Arrays broadcast together, so one call gives a whole curve or surface.
+        pointwise
+            Return each observation's term, along a last axis, and not their sum.
+
+        Examples
+        --------
+        >>> model.log_likelihood({"Intercept": 0.4, "dose": [0.5, 0.65, 0.8]}).round(2)
+        array([-16.21, -13.79, -16.81])
         """
         return self.source.log_likelihood(point, pointwise)
 
     def likelihood(self, point: Mapping[str, Any]) -> Any:
-        """The exponential of `log_likelihood`, which underflows for all but small samples."""
+        """The exponential of `log_likelihood`, which underflows for all but small samples.
+
+        Parameters
+        ----------
+        point
+            As in `log_likelihood`.
+
+        Examples
+        --------
+        >>> pmlik.iid([1, 1, 0], "bernoulli").likelihood({"p": [0.5, 0.8]}).round(3)
+        array([0.125, 0.128])
+        """
         return np.exp(self.log_likelihood(point))
 
     def find_MLE(
@@ -162,11 +260,18 @@ class Model(CachesStayBehind):
 
         Parameters
         ----------
+        initvals
+            Values to start from, by parameter or by label. They are seldom needed.
         quadrature
             The nodes along each group effect; 1 is Laplace's method. By default they are added until the
             maximum stops moving.
         reml
             Integrate the coefficients out too, which takes the downward bias out of the sds.
+
+        Examples
+        --------
+        >>> model.find_MLE().params.round(3).to_dict()
+        {'Intercept': 0.432, 'dose': 0.64}
         """
         mle = self._workings.mle if quadrature is None else self._workings.mle.with_nodes(quadrature)
         fit = (mle.restricted() if reml else mle).find(initvals)
@@ -175,7 +280,19 @@ class Model(CachesStayBehind):
     def find_MAP(self, initvals: Mapping[str, Any] | None = None, method: str = "auto", **kwargs: Any) -> Estimate:
         """The maximum of the posterior density on the natural scale, verified like the MLE.
 
-        Any ``method`` but ``"auto"`` runs ``pm.find_MAP`` with ``kwargs``, and then verifies its answer.
+        Parameters
+        ----------
+        initvals
+            As in `find_MLE`.
+        method
+            Any but ``"auto"`` runs ``pm.find_MAP`` with that method, and then verifies its answer.
+        kwargs
+            Passed to ``pm.find_MAP``.
+
+        Examples
+        --------
+        >>> model.find_MAP().params.round(3).to_dict()
+        {'Intercept': 0.47, 'dose': 0.623}
         """
         notes = list[str]()
         if method != "auto":
@@ -191,7 +308,18 @@ class Model(CachesStayBehind):
     def laplace(
         self, draws: int = 1000, chains: int = 4, random_seed: Seed = None, log_likelihood: bool | None = None
     ) -> xr.DataTree:
-        """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it."""
+        """Draws from the Gaussian at the mode on the unconstrained scale; ``attrs["pareto_k"]`` judges it.
+
+        Parameters
+        ----------
+        draws, chains, random_seed, log_likelihood
+            As in `sample`.
+
+        Examples
+        --------
+        >>> model.laplace(draws=500, random_seed=0).posterior["dose"].shape
+        (4, 500)
+        """
         result = self._workings.laplace(draws, chains, generator(random_seed)).draws
         return _with_warnings(result.tree(log_likelihood), [*result.problems, *result.undefined])
 
@@ -210,13 +338,25 @@ class Model(CachesStayBehind):
 
         Parameters
         ----------
+        draws, chains
+            How many draws to keep in each of how many chains.
+        random_seed
+            A whole number or a NumPy ``Generator``, to make the result repeatable.
         method
             ``"auto"`` tries independence Metropolis, then Hamiltonian Monte Carlo, then NUTS.
             ``"nuts"`` forces NUTS, and ``"pymc"`` runs ``pm.sample``.
         log_likelihood
             Whether to store it for each observation. By default it is stored up to 2e7 values.
+        progressbar
+            Whether a long run shows its progress.
         kwargs
             ``tune`` and ``target_accept``, which ask for NUTS; with ``"pymc"``, any of ``pm.sample``'s.
+
+        Examples
+        --------
+        >>> draws = model.sample(random_seed=0).posterior["dose"]
+        >>> print(f"{draws.mean():.1f}")
+        0.6
         """
         if method not in ("auto", "nuts", "pymc"):
             raise unknown("sampling method", method, ("auto", "nuts", "pymc"))
@@ -236,9 +376,16 @@ class Model(CachesStayBehind):
 
         This is the one answer in which a prior never fades, so every prior must be stated and proper.
 
+        Parameters
+        ----------
+        random_seed, progressbar
+            As in `sample`.
+
         Examples
         --------
-        >>> iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(1, 1)"}).evidence(random_seed=0).log  # log(1 / 20)
+        >>> coin = pmlik.iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(1, 1)"})
+        >>> print(f"{coin.evidence(random_seed=0).log:.1f}")  # log(1 / 20)
+        -3.0
         """
         return _with_warnings(*self._workings.evidence(generator(random_seed), progressbar))
 
@@ -254,7 +401,21 @@ class Model(CachesStayBehind):
     ) -> Comparison:
         """MLE, MAP, Laplace and posterior side by side, with notes on where the first three mislead.
 
-        ``fit`` is a posterior that you already have, from `sample`, ``pm.sample``, nutpie or Bambi.
+        Parameters
+        ----------
+        draws, chains, random_seed, progressbar
+            As in `sample`.
+        prob
+            The probability of the intervals.
+        fit
+            A posterior that you already have, from `sample`, ``pm.sample``, nutpie or Bambi. It is not sampled again.
+
+        Examples
+        --------
+        >>> model.compare(fit=posterior, random_seed=0).table[["mle", "map"]].round(2)
+                    mle   map
+        Intercept  0.43  0.47
+        dose       0.64  0.62
         """
         _refuse_posterior(draws)
         check_probability(prob)
@@ -273,8 +434,19 @@ class Model(CachesStayBehind):
     def influence(self, random_seed: Seed = None, reference: Any = None, *, fit: Given = None) -> Influence:
         """How much the prior holds, how far it moves the answer, and whether it disagrees with the data.
 
-        ``reference`` is the prior to compare with, given like ``priors``. It is flat by default.
-        ``fit`` is as in `compare`.
+        Parameters
+        ----------
+        random_seed
+            As in `sample`.
+        reference
+            The prior to compare with, given like ``priors``. It is flat by default.
+        fit
+            As in `compare`.
+
+        Examples
+        --------
+        >>> model.influence(fit=posterior, random_seed=0).table["weight"].round(2).to_dict()
+        {'Intercept': 0.03, 'dose': 0.03}
         """
         _refuse_posterior(random_seed, reference)
         references, rng = self._workings.references(reference), generator(random_seed)
@@ -306,6 +478,8 @@ class Model(CachesStayBehind):
             The claim holds if its posterior probability is at least this.
         priors
             Named sets of priors to put it to as well. Those that a set leaves out stay as they are.
+        random_seed, progressbar
+            As in `sample`.
         reference, fit
             As in `influence`.
         vary
@@ -313,7 +487,9 @@ class Model(CachesStayBehind):
 
         Examples
         --------
-        >>> model.robustness("odds < 1", prob=0.975, priors={"sceptic": {"arm": "Normal(0, 0.1)"}}).verdict
+        >>> answer = model.robustness("dose > 0", 0.975, {"sceptic": {"dose": "Normal(0, 0.05)"}}, random_seed=0)
+        >>> answer.table["holds"].to_dict()
+        {'stated': True, 'reference': True, 'sceptic': False}
         """
         _refuse_posterior(prob, priors, random_seed)
         workings, rng = self._workings, generator(random_seed)
@@ -325,7 +501,19 @@ class Model(CachesStayBehind):
         return _with_warnings(answer, fits.draws.problems if fits.draws else ())
 
     def check_claim(self, claim: str | None, prob: float = 0.95, priors: Mapping[str, Any] | None = None) -> None:
-        """Raise the `InputError` that `robustness` would for these, if any, with no wait for a posterior."""
+        """Raise the `InputError` that `robustness` would for these, if any, with no wait for a posterior.
+
+        Parameters
+        ----------
+        claim, prob, priors
+            As in `robustness`. With a ``claim`` of None, only the priors are checked.
+
+        Examples
+        --------
+        >>> model.check_claim("dos > 0")
+        Traceback (most recent call last):
+        pmlik.errors.InputError: In 'dos > 0', at character 1: Unknown label 'dos'. Did you mean 'dose'? ...
+        """
         if claim is None:
             named_posteriors(priors, self._workings.under)
         else:
@@ -334,7 +522,16 @@ class Model(CachesStayBehind):
     def side_by_side(self, priors: Mapping[str, Any], random_seed: Seed = None, *, fit: Given = None) -> Summary:
         """Each label's posterior ``mean``, ``low`` and ``high`` under the stated priors and under each named set.
 
-        ``priors`` and ``fit`` are as in `robustness`.
+        Parameters
+        ----------
+        priors, random_seed, fit
+            As in `robustness`.
+
+        Examples
+        --------
+        >>> table = model.side_by_side({"sceptic": {"dose": "Normal(0, 0.1)"}}, random_seed=0)
+        >>> print(f"{table.loc['dose', ('sceptic', 'mean')]:.1f}")
+        0.2
         """
         named, rng = named_posteriors(priors, self._workings.under), generator(random_seed)
         stated = self._workings.given(fit) or self._workings.sample(_DRAWS, _CHAINS, rng, progressbar=False)
@@ -366,6 +563,10 @@ class Model(CachesStayBehind):
             By default a geometric grid from a handful of rows to all of them.
         orderings, shuffle
             How many random orders to add the rows in. ``shuffle=False`` is one: the order given.
+        random_seed, progressbar
+            As in `sample`.
+        reference
+            As in `influence`.
         by
             In a multilevel model, ``"groups"`` (the default) adds whole groups, and ``"rows"`` grows them.
         dim
@@ -376,6 +577,12 @@ class Model(CachesStayBehind):
             The posterior on all of the data, as in `compare`.
         executor
             Anything with ``submit``, such as a Dask client, to run the fits on.
+
+        Examples
+        --------
+        >>> coin = pmlik.iid([1, 0] * 45, "bernoulli", priors={"p": "Beta(6, 6)"})
+        >>> coin.washout([10, 90], shuffle=False, random_seed=0).data["weight"].values.ravel().round(1)
+        array([0.5, 0.1])
         """
         _refuse_posterior(sizes)
         if priors and claim is None:
@@ -421,8 +628,16 @@ class Model(CachesStayBehind):
 
         Parameters
         ----------
+        fit
+            This model's estimate or posterior.
+        data
+            The new rows, with the columns that the formula uses.
         kind
             The interval is for the mean, or with ``"response"`` for a new response.
+        prob
+            The probability of the interval.
+        random_seed
+            As in `sample`.
         quantile, survival
             In place of each row's mean: that quantile of its response, or its chance of exceeding that value.
         draws
@@ -430,6 +645,13 @@ class Model(CachesStayBehind):
         options
             ``trials``, ``offset``, ``exposure``, ``se`` and ``precision``.
             For a wrapped model, ``coords`` and ``var_name``.
+
+        Examples
+        --------
+        >>> model.predict(mle, {"dose": [1, 4]}).round(1)
+           mean   low  high
+        0   2.9   1.8   4.8
+        1  19.9  10.4  38.1
         """
         self._check_fit(fit)
         request = Request(kind, prob, quantile, survival, draws)
@@ -444,9 +666,23 @@ class Model(CachesStayBehind):
     def predictive(
         self, fit: xr.DataTree, draws: int | None = None, prior: bool = False, random_seed: Seed = None
     ) -> xr.DataTree:
-        """A copy of ``fit`` with ArviZ's ``posterior_predictive``, and if asked ``prior`` and ``prior_predictive``.
+        """A copy of a posterior, with ArviZ's ``posterior_predictive`` group.
 
-        ``draws`` keeps that many of each chain, in every group. By default as many are kept as make 2e7 values.
+        Parameters
+        ----------
+        fit
+            From `sample` or `laplace`.
+        draws
+            How many of each chain to keep, in every group. By default as many as make 2e7 values.
+        prior
+            Add the groups ``prior`` and ``prior_predictive`` too.
+        random_seed
+            As in `sample`.
+
+        Examples
+        --------
+        >>> model.predictive(posterior, draws=50, random_seed=0).posterior_predictive["count"].shape
+        (4, 50, 8)
         """
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
@@ -458,14 +694,35 @@ class Model(CachesStayBehind):
         return tree
 
     def membership(self, fit: Fit) -> xr.Dataset:
-        """For a mixture, over (row, component): ``conditional``, ``joint`` and ``probability``."""
+        """For a mixture, over (row, component): ``conditional``, ``joint`` and ``probability``.
+
+        Parameters
+        ----------
+        fit
+            This model's estimate or posterior.
+
+        Examples
+        --------
+        >>> two = pmlik.mixture([0, 1, 2, 1, 20, 25, 22], "poisson", 2)
+        >>> two.membership(two.find_MLE())["probability"].values.argmax(axis=1)
+        array([0, 0, 0, 0, 1, 1, 1])
+        """
         self._check_fit(fit)
         return self.source.membership(fit)
 
     def report(self, path: str | PathLike[str], random_seed: int = 0, **options: Any) -> Path:
-        """Write one self-contained HTML file. ``options`` are those of `pmlik.report.write_report`.
+        """Write one self-contained HTML file on the model, and return its path.
 
-        They are ``claim``, ``prob``, ``priors``, ``fit``, ``title``, ``washout`` and ``progressbar``.
+        Parameters
+        ----------
+        path, random_seed
+            As in `pmlik.report.write_report`.
+        options
+            Its other options: ``claim``, ``prob``, ``priors``, ``fit``, ``title``, ``washout`` and ``progressbar``.
+
+        Examples
+        --------
+        >>> model.report("counts.html", claim="dose > 0")  # doctest: +SKIP
         """
         from pmlik.report import write_report
 

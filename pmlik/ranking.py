@@ -93,16 +93,32 @@ def rank(
 ) -> Summary:
     """Models of the same observations, best first by AIC, or by ArviZ's LOO or the evidence if that is asked for.
 
+    A model with no MLE comes last, with the reason as its ``note``.
+
     Parameters
     ----------
     models
-        A dict of named models; or, with ``families``, one sample, with ``options`` as for `iid`.
+        A dict of named models; or, with ``families``, one sample.
+    families
+        Those to fit to the sample.
+    loo
+        Sample each posterior, and add its leave-one-out score.
     evidence
         Add each model's `Model.evidence`, its Bayes factor against the best, and its posterior probability.
+    random_seed
+        For ``loo`` and ``evidence``.
     executor
         Anything with ``submit``, such as a Dask client, to run the fits on.
+    options
+        With ``families``, those of `iid`.
 
-    A model with no MLE comes last, with the reason as its ``note``.
+    Examples
+    --------
+    >>> pmlik.rank(rows["count"], ["poisson", "negative_binomial"])
+    Best first, by AIC
+                      log_likelihood n_params    aic    bic delta_aic delta_bic
+    negative_binomial         -20.51        2  45.02  45.18         0         0
+    poisson                   -22.72        1  47.44  47.52      2.42      2.34
     """
     if families is not None:
         families = [families] if isinstance(families, str) else families
@@ -132,7 +148,23 @@ def rank(
 
 @dataclass(frozen=True, repr=False)
 class LikelihoodRatioTest:
-    """``on_boundary`` lists the parameters that the null puts on the edge of their domain."""
+    """The result of `likelihood_ratio_test`.
+
+    Attributes
+    ----------
+    statistic, df, p_value
+        Twice the gain in log-likelihood, the number of parameters added, and the p-value.
+    on_boundary
+        The parameters that the null puts on the edge of their domain.
+    note
+        The distribution that the p-value is from.
+
+    Examples
+    --------
+    >>> null, wider = (pmlik.iid(rows["count"], family) for family in ("poisson", "negative_binomial"))
+    >>> pmlik.likelihood_ratio_test(null, wider).on_boundary
+    ('alpha',)
+    """
 
     statistic: float
     df: int
@@ -149,6 +181,16 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
 
     Where the null is on the boundary in one parameter, the p-value is from Self and Liang's equal
     mixture of chi-squares. With several, it is the plain one, which is conservative.
+
+    Parameters
+    ----------
+    null, alternative
+        The smaller model and the larger, of the same observations.
+
+    Examples
+    --------
+    >>> pmlik.likelihood_ratio_test(pmlik.regression("count ~ 1", rows, "poisson"), model)
+    Likelihood-ratio statistic 17.87, p = 2.36e-05. Chi-square with 1 degree of freedom.
     """
     if not isinstance(null, Model) or not isinstance(alternative, Model):
         raise InputError("likelihood_ratio_test takes two models, the smaller first.")

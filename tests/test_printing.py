@@ -29,6 +29,11 @@ def test_verdicts_print_whole(coin):
         assert repr(pickle.loads(pickle.dumps(verdicts))) == repr(verdicts)
 
 
+def test_a_prior_that_matters_by_its_weight_alone_says_so():
+    fair = pmlik.iid([1, 0] * 20, "bernoulli", priors={"p": "Beta(5, 5)"})
+    assert "supplies 20% of the precision" in fair.influence(random_seed=0).verdicts["p"]  # 10 in 50
+
+
 def test_a_ranking_prints_every_column_and_whole_notes(tmp_path, coin):
     table = pmlik.rank([1, 1, 2, 2, 1, 2, 1], ["poisson", "negative_binomial"])
     note = table.loc["negative_binomial", "note"]

@@ -56,6 +56,13 @@ class Robustness:
         The ``probability`` at each ``value`` of each ``argument`` that was tried, and how far off that is.
     notes : list of str
         What could not be computed, and why.
+
+    Examples
+    --------
+    >>> coin = pmlik.iid([1] * 15 + [0] * 5, "bernoulli", priors={"p": "Beta(2, 2)"})
+    >>> answer = coin.robustness("p > 0.5", vary="p.beta", random_seed=0)
+    >>> print(f"{answer.tipping.loc['p.beta', 'stated']:g}")
+    2
     """
 
     claim: str
@@ -68,12 +75,24 @@ class Robustness:
 
     @property
     def holds(self) -> bool:
-        """Under the stated priors."""
+        """Whether the claim holds under the stated priors.
+
+        Examples
+        --------
+        >>> answer.holds
+        True
+        """
         return bool(self.table.loc[STATED, "holds"])
 
     @property
     def nearest(self) -> list[tuple[str, str]]:
-        """Each tipping point's argument and side, from the one that is the smallest change to the prior."""
+        """Each tipping point's argument and side, from the one that is the smallest change to the prior.
+
+        Examples
+        --------
+        >>> answer.nearest
+        [('p.beta', 'above')]
+        """
         found = {}
         for argument, row in self.tipping.iterrows():
             curve = self.curves[self.curves["argument"] == argument]
@@ -115,7 +134,13 @@ class Robustness:
 
     @property
     def verdict(self) -> str:
-        """The conclusion, and what it would take to change it."""
+        """The conclusion, and what it would take to change it.
+
+        Examples
+        --------
+        >>> print(answer.verdict)
+        p is 0.7... unless the prior on p has beta above ...
+        """
         row = self.table.loc[STATED]
         mean, low, high = (_rounded(row[key], (row["high"] - row["low"]) / 200) for key in ("mean", "low", "high"))
         subject = self.quantity if re.fullmatch(r"[^\s]+", self.quantity) else f"The value of {self.quantity}"
@@ -131,7 +156,13 @@ class Robustness:
         return " ".join(filter(None, sentences))
 
     def summaries(self) -> list[Summary]:
-        """The two tables, with their titles and notes."""
+        """The two tables, with their titles and notes.
+
+        Examples
+        --------
+        >>> answer.summaries()[0].title
+        'The claim p > 0.5 holds at a probability of 0.95'
+        """
         meaning = f"mean, low and high are those of {self.quantity}, with a 95% interval."
         tipping = "Tipping points: the nearest values at which the verdict changes"
         title = f"The claim {self.claim} holds at a probability of {self.prob:g}"
@@ -143,7 +174,17 @@ class Robustness:
         ]
 
     def plot(self, arguments: Any = None) -> Any:
-        """The probability against each argument; see `pmlik.plots.plot_robustness`."""
+        """The claim's probability against each argument of the priors.
+
+        Parameters
+        ----------
+        arguments
+            As in `pmlik.plots.plot_robustness`.
+
+        Examples
+        --------
+        >>> figure = answer.plot("p.beta")
+        """
         from pmlik.plots import plot_robustness
 
         return plot_robustness(self, arguments)

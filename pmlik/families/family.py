@@ -65,7 +65,10 @@ class Family:
 
     Examples
     --------
-    >>> moyal = Family("moyal", {"mu": "real", "sigma": "scale"}, pm.Moyal, location="mu")
+    >>> import pymc as pm
+    >>> moyal = pmlik.Family("moyal", {"mu": "real", "sigma": "scale"}, pm.Moyal, location="mu")
+    >>> pmlik.iid([0.4, 1.1, 1.3, 2.0, 5.2], moyal).find_MLE().params.round(2).to_dict()
+    {'mu': 1.1, 'sigma': 0.63}
     """
 
     name: str

@@ -34,7 +34,22 @@ def _quiet_interval(fit: Estimate, label: str, prob: float) -> tuple[float, floa
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """``estimates`` holds the MLE, the MAP and a multilevel model's joint mode, or why each is missing."""
+    """The result of `Model.compare`.
+
+    Attributes
+    ----------
+    estimates
+        The ``mle``, the ``map`` and a multilevel model's ``joint_mode``, or for each the `FitError` that says why it is
+        missing.
+    prob
+        The probability of the intervals.
+
+    Examples
+    --------
+    >>> comparison = model.compare(fit=posterior, random_seed=0)
+    >>> list(comparison.estimates)
+    ['mle', 'map']
+    """
 
     estimates: Mapping[str, Estimate | FitError]
     laplace: Approximation | FitError
@@ -79,7 +94,17 @@ class Comparison:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """``low`` and ``high`` bound the central posterior interval. ``map_gap`` is (MAP − mean) / sd."""
+        """A row for each label. ``low`` and ``high`` bound the central posterior interval.
+
+        ``map_gap`` is (MAP − mean) / sd.
+
+        Examples
+        --------
+        >>> comparison.table[["mle", "mle_low", "mle_high"]].round(2)
+                    mle  mle_low  mle_high
+        Intercept  0.43    -0.42      1.14
+        dose       0.64     0.33      0.98
+        """
         columns = dict[str, Any]()
         for name, fit in self.estimates.items():
             columns[name] = np.nan if isinstance(fit, FitError) else fit.table["estimate"]
@@ -94,7 +119,15 @@ class Comparison:
 
     @cached_property
     def intervals(self) -> dict[str, pd.DataFrame]:
-        """``centre``, ``low`` and ``high`` for the MLE, the MAP, Laplace and the posterior; NaN where there is none."""
+        """``centre``, ``low`` and ``high`` for the MLE, the MAP, Laplace and the posterior; NaN where there is none.
+
+        Examples
+        --------
+        >>> comparison.intervals["MAP"].round(2)
+                    low  high  centre
+        Intercept -0.29  1.23    0.47
+        dose       0.31  0.94    0.62
+        """
         table, ends = self.table, ["low", "high"]
         return {
             "MLE": table[["mle_low", "mle_high"]].set_axis(ends, axis=1).assign(centre=table["mle"]),
@@ -105,7 +138,13 @@ class Comparison:
 
     @property
     def misfit(self) -> str | None:
-        """`Estimate.misfit` of the MLE, or else of the MAP."""
+        """`Estimate.misfit` of the MLE, or else of the MAP.
+
+        Examples
+        --------
+        >>> print(comparison.misfit)
+        None
+        """
         return next((fit.misfit for fit in self.estimates.values() if isinstance(fit, Estimate)), None)
 
     def _far(self, gaps: pd.Series, limit: float) -> str:
@@ -114,7 +153,13 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        """Where the MAP or the Laplace approximation would mislead, in words."""
+        """Where the MAP or the Laplace approximation would mislead, in words.
+
+        Examples
+        --------
+        >>> comparison.notes[0]
+        'The MAP is within 0.25 sd of the posterior mean for every parameter.'
+        """
         table, notes = self.table, [self.misfit] if self.misfit else []
         notes += filter(None, [fit.integration for fit in self.estimates.values() if isinstance(fit, Estimate)][:1])
         titles = {"mle": "MLE", "map": "MAP", "joint_mode": "joint mode (what pm.find_MAP seeks in a centred model)"}
@@ -145,11 +190,28 @@ class Comparison:
         ]
 
     def summary(self) -> Summary:
+        """The `table`, as a data frame that prints with the `notes`.
+
+        Examples
+        --------
+        >>> comparison.summary().title
+        'MLE, MAP, Laplace and posterior (mean, sd and 95% interval)'
+        """
         title = f"MLE, MAP, Laplace and posterior (mean, sd and {self.prob * 100:g}% interval)"
         return Summary.of(self.table, title, self.notes)
 
     def plot(self, var_names: Any = None) -> Any:
-        """A forest of the four estimates."""
+        """A forest of the four estimates.
+
+        Parameters
+        ----------
+        var_names
+            As in `pmlik.plots.plot_forest`.
+
+        Examples
+        --------
+        >>> figure = comparison.plot("dose")
+        """
         from pmlik.plots import plot_forest
 
         return plot_forest(self, var_names)

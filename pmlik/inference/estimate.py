@@ -65,6 +65,12 @@ class Estimate:
         curvature does not define one: on the boundary, at a kink, or at the edge of the support.
     validity : Validity
         How it was verified, as data. `checks` and `warnings` say the same in words.
+
+    Examples
+    --------
+    >>> mle = model.find_MLE()
+    >>> mle.kind
+    'MLE'
     """
 
     def __init__(self, kind: str, posterior: Posterior, search: Search, critic: Critic | None = None) -> None:
@@ -72,10 +78,24 @@ class Estimate:
 
     @cached_property
     def params(self) -> pd.Series:
+        """The values by label, on the natural scale, without any fixed parameters.
+
+        Examples
+        --------
+        >>> mle.params.round(3).to_dict()
+        {'Intercept': 0.432, 'dose': 0.64}
+        """
         return pd.Series(self._labelled.values, self._labels, name="estimate")
 
     @cached_property
     def se(self) -> pd.Series:
+        """The standard errors by label. One is NaN on the boundary, at a kink, or at the edge of the support.
+
+        Examples
+        --------
+        >>> mle.se.round(3).to_dict()
+        {'Intercept': 0.396, 'dose': 0.164}
+        """
         return pd.Series(self._labelled.se, self._labels, name="se")
 
     @property
@@ -95,6 +115,13 @@ class Estimate:
 
     @property
     def is_reml(self) -> bool:
+        """Whether the coefficients were integrated out, as by ``find_MLE(reml=True)``.
+
+        Examples
+        --------
+        >>> mle.is_reml
+        False
+        """
         return restriction_of(self.posterior) is not None
 
     @cached_property
@@ -113,39 +140,93 @@ class Estimate:
 
     @cached_property
     def validity(self) -> Validity:
+        """How the maximum was verified, as data. `checks` and `warnings` say the same in words.
+
+        Examples
+        --------
+        >>> mle.validity.only_maximum
+        True
+        """
         return Validity.of(self.posterior, self.search, self._labelled)
 
     @property
     def boundary(self) -> tuple[str, ...]:
-        """The labels whose supremum is on the edge of their domain."""
+        """The labels whose supremum is on the edge of their domain.
+
+        Examples
+        --------
+        >>> mle.boundary
+        ()
+        """
         return self.validity.boundary
 
     @property
     def n(self) -> int:
+        """The number of observations.
+
+        Examples
+        --------
+        >>> mle.n
+        8
+        """
         return self.posterior.likelihood.n
 
     @property
     def n_params(self) -> int:
-        """The number of free parameters."""
+        """The number of free parameters.
+
+        Examples
+        --------
+        >>> mle.n_params
+        2
+        """
         return self.posterior.space.size
 
     @cached_property
     def cov(self) -> pd.DataFrame:
-        """The inverse of the observed information."""
+        """The inverse of the observed information.
+
+        Examples
+        --------
+        >>> mle.cov.round(3)
+                   Intercept   dose
+        Intercept      0.157 -0.060
+        dose          -0.060  0.027
+        """
         return pd.DataFrame(self._labelled.root @ self._labelled.root.T, self._labels, self._labels)
 
     @cached_property
     def log_likelihood(self) -> float:
-        """The restricted one, under REML."""
+        """The log-likelihood at the estimate, with all constants. Under REML it is the restricted one.
+
+        Examples
+        --------
+        >>> round(mle.log_likelihood, 2)
+        -13.78
+        """
         log_prior = 0 if self.is_reml else self.posterior.prior_alone.value(self.mode.point[None])[0]
         return float(self.mode.value - log_prior)
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Lower is better.
+
+        Examples
+        --------
+        >>> round(mle.aic, 2)
+        31.57
+        """
         return 2 * self.n_params - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion. Lower is better.
+
+        Examples
+        --------
+        >>> round(mle.bic, 2)
+        31.73
+        """
         return math.log(self.n) * self.n_params - 2 * self.log_likelihood
 
     def _by_delta_method(self, quantities: Quantities) -> pd.DataFrame:
@@ -162,7 +243,15 @@ class Estimate:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """``estimate`` and ``se`` of the parameters, and then of quantities and small Deterministics."""
+        """``estimate`` and ``se`` of the parameters, and then of quantities and small Deterministics.
+
+        Examples
+        --------
+        >>> mle.table.round(2)
+                   estimate    se
+        Intercept      0.43  0.40
+        dose           0.64  0.16
+        """
         table, labels = pd.concat([self.params, self.se], axis=1), self.posterior.reported.labels
         if len(labels) == len(table):
             return table
@@ -178,6 +267,12 @@ class Estimate:
         """The quantities from `Model.derive`, Deterministics, and what was integrated out, at its conditional mode.
 
         A group effect's ``se`` is conditional on the parameters, as lme4's is. The others' are by the delta method.
+
+        Examples
+        --------
+        >>> model.derive(ratio="exp(dose)").find_MLE().derived.round(2)
+               estimate    se
+        ratio       1.9  0.31
         """
         quantities, likelihood, point = self.posterior.derived, self.posterior.likelihood, self.mode.point
         if isinstance(likelihood, Marginal):
@@ -196,7 +291,13 @@ class Estimate:
 
     @property
     def runners_up(self) -> pd.DataFrame:
-        """The other local maxima found, a row each, with how far ``below`` the best they are."""
+        """The other local maxima found, a row each, with how far ``below`` the best they are.
+
+        Examples
+        --------
+        >>> mle.runners_up.empty
+        True
+        """
         others = self.search.modes[1:]
         table = pd.DataFrame([self._label(mode).values for mode in others], columns=self._labels)
         table.insert(0, "below", [self.mode.value - mode.value for mode in others], allow_duplicates=True)
@@ -204,7 +305,13 @@ class Estimate:
 
     @property
     def path(self) -> pd.DataFrame:
-        """The optimiser's steps, a row each."""
+        """The optimiser's steps, a row each.
+
+        Examples
+        --------
+        >>> mle.path.iloc[-1].round(3).to_dict()
+        {'Intercept': 0.432, 'dose': 0.64}
+        """
         return pd.DataFrame(self.posterior.parameters(self.mode.run.path), columns=self._labels)
 
     def _find(self, label: str) -> tuple[Quantities, int]:
@@ -247,8 +354,20 @@ class Estimate:
     def interval(self, label: str, prob: float = 0.95, adjust: bool = True) -> tuple[float, float]:
         """The profile-likelihood interval. An end that the data does not limit is the domain's edge.
 
-        It allows for an estimated scale, and is exact in a normal linear model. With ``adjust=False`` it is
-        the plain profile's, as R's ``confint`` gives for a GLM.
+        Parameters
+        ----------
+        label
+            A parameter's, a quantity's or a Deterministic's, as the summary prints it.
+        prob
+            The confidence level.
+        adjust
+            Allow for an estimated scale, which makes the interval exact in a normal linear model. With False it is the
+            plain profile's, as R's ``confint`` gives for a GLM.
+
+        Examples
+        --------
+        >>> [round(end, 2) for end in mle.interval("dose", prob=0.9)]
+        [0.38, 0.92]
         """
         if adjust and self.is_reml:
             return self._unrestricted.interval(label, prob)
@@ -280,7 +399,20 @@ class Estimate:
         return float(low), float(high)
 
     def normal_intervals(self, prob: float = 0.95) -> pd.DataFrame:
-        """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain."""
+        """Intervals from the curvature, symmetric on the unconstrained scale and so inside each domain.
+
+        Parameters
+        ----------
+        prob
+            The confidence level.
+
+        Examples
+        --------
+        >>> mle.normal_intervals().round(2)
+                    low  high
+        Intercept -0.34  1.21
+        dose       0.32  0.96
+        """
         found, quantities = self._reported, self.posterior.reported
         errors = np.where(found.se > 0, found.se, np.nan)  # a quantity that moves in steps has no slope
         steps = np.nan_to_num(found.root / errors[:, None]) @ self.mode_for_errors.basis.T * normal_quantile(prob)
@@ -288,7 +420,22 @@ class Estimate:
         return pd.DataFrame({"low": low, "high": high}, quantities.labels).where(self.table["se"].notna(), axis=0)
 
     def profile(self, label: str, prob: float = 0.999, points: int = 41) -> pd.Series:
-        """The log density, maximised over the other parameters, across the ``prob`` interval of one."""
+        """The log density along one label, maximised over the other parameters.
+
+        Parameters
+        ----------
+        label
+            As in `interval`.
+        prob
+            The curve spans the interval of this level.
+        points
+            About how many points it has.
+
+        Examples
+        --------
+        >>> print(f"{mle.profile('dose').idxmax():.2f}")
+        0.64
+        """
         depth = normal_quantile(prob)
         if label in (*self._undefined, *self.posterior.definitions.stepped):
             raise InputError(f"{label} has no profile, as it is not defined at the {self.kind} or moves in steps.")
@@ -300,7 +447,13 @@ class Estimate:
 
     @property
     def warnings(self) -> list[str]:
-        """What must be known before this estimate is used."""
+        """What must be known before this estimate is used.
+
+        Examples
+        --------
+        >>> mle.warnings
+        []
+        """
         notes = [f"{name} is not defined at the {self.kind}, so it has no estimate." for name in self._undefined]
         return [*self.validity.warnings(self.kind, self.params), *notes]
 
@@ -313,18 +466,38 @@ class Estimate:
 
     @cached_property
     def misfit(self) -> str | None:
-        """A sentence that names a far better family, if this one fits the data badly."""
+        """A sentence that names a far better family, if this one fits the data badly.
+
+        Examples
+        --------
+        >>> print(pmlik.iid([0, 1, 2, 40, 0, 95, 3, 0] * 5, "poisson").find_MLE().misfit)
+        The poisson family fits this data badly, so its errors and intervals cannot be trusted.
+        The negative_binomial family fits far better: its BIC is 1,651 lower.
+        """
         return self._critic(self) if self._critic else None
 
     @property
     def integration(self) -> str | None:
-        """Sentences on how any group effects, and whatever depends on a hyperparameter, were integrated out."""
+        """Sentences on how any group effects, and whatever depends on a hyperparameter, were integrated out.
+
+        Examples
+        --------
+        >>> groups = {"g": ["a", "a", "b", "b", "c", "c"], "y": [1.0, 2, 5, 6, 9, 11]}
+        >>> print(pmlik.regression("y ~ 1 + (1|g)", groups).find_MLE().integration)
+        The group effects are integrated out exactly.
+        """
         below = _BELOW_HYPERPARAMETERS.format(listing(self._integrated)) if self._integrated else None
         return " ".join(filter(None, [describe_rule(self.posterior, self.validity.integration_error), below])) or None
 
     @property
     def checks(self) -> list[str]:
-        """How the estimate was verified, its `warnings`, and first any `misfit`."""
+        """How the estimate was verified, its `warnings`, and first any `misfit`.
+
+        Examples
+        --------
+        >>> mle.checks[-1]
+        'This model can have only one maximum.'
+        """
         return [
             *filter(None, [self.misfit, self.integration, _REML * self.is_reml]),
             *(f"{name} moves in steps, so it has no se. {_IN_STEPS}" for name in self.posterior.definitions.stepped),
@@ -344,7 +517,20 @@ class Estimate:
         )
 
     def summary(self, prob: float = 0.95, adjust: bool = True) -> Summary:
-        """Estimates, errors and profile intervals as a data frame, which prints with the validity checks."""
+        """Estimates, errors and profile intervals as a data frame, which prints with the validity checks.
+
+        Parameters
+        ----------
+        prob, adjust
+            As in `interval`.
+
+        Examples
+        --------
+        >>> mle.summary().round(2)
+                   estimate    se   low  high
+        Intercept      0.43  0.40 -0.42  1.14
+        dose           0.64  0.16  0.33  0.98
+        """
         labels = self._summarised
         ends = pd.DataFrame([self.interval(label, prob, adjust) for label in labels], labels, ["low", "high"])
         how = ", adjusted for the estimated scale" if adjust and not isinstance(self.adjustment, Unadjusted) else ""
@@ -353,7 +539,13 @@ class Estimate:
         )
 
     def to_datatree(self) -> xr.DataTree:
-        """The estimate as a ``posterior`` group of one draw, as ``pm.find_MAP`` returns it."""
+        """The estimate as a ``posterior`` group of one draw, as ``pm.find_MAP`` returns it.
+
+        Examples
+        --------
+        >>> mle.to_datatree().posterior["dose"].shape
+        (1, 1)
+        """
         variables = [
             *self.posterior.space.variables,
             *self.posterior.definitions.variables,

@@ -23,7 +23,19 @@ _USELESS_ERROR = 0.3  # past this, the error's own estimate is too low
 
 @dataclass(frozen=True)
 class Evidence:
-    """The ``log`` of the marginal likelihood, and its Monte Carlo error."""
+    """The result of `Model.evidence`.
+
+    Attributes
+    ----------
+    log, mcse
+        The log of the marginal likelihood, and its Monte Carlo error.
+
+    Examples
+    --------
+    >>> found = pmlik.iid([1, 0, 1, 1], "bernoulli", priors={"p": "Beta(1, 1)"}).evidence(random_seed=0)
+    >>> print(found.mcse < 0.02)
+    True
+    """
 
     log: float
     mcse: float

@@ -81,18 +81,46 @@ def tabulate(found: Measures) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False)
 class Influence:
-    """``table`` has a row for each label: the measures and their Monte Carlo errors, and then in words: the priors
-    most responsible for the shift (``driver``) and the weight (``supplier``), the ``unit`` of the worth, the kind
-    of ``reference``, and a ``note`` with the reason for each NaN."""
+    """The result of `Model.influence`. docs/influence.md says how to read it.
+
+    Attributes
+    ----------
+    table
+        A row for each label: the measures and their Monte Carlo errors, and then in words: the priors most responsible
+        for the shift (``driver``) and the weight (``supplier``), the ``unit`` of the worth, the kind of ``reference``,
+        and a ``note`` with the reason for each NaN.
+    n
+        The number of observations.
+
+    Examples
+    --------
+    >>> influence = pmlik.iid([1, 0] * 20, "bernoulli", priors={"p": "Beta(5, 5)"}).influence(random_seed=0)
+    >>> influence.table["worth"].round().to_dict()
+    {'p': 10.0}
+    """
 
     table: pd.DataFrame
     n: int
 
     @property
     def verdicts(self) -> pd.Series:
+        """A verdict in plain words for each label.
+
+        Examples
+        --------
+        >>> print(influence.verdicts["p"])
+        p: the prior is worth 10 observations like those in hand... It matters.
+        """
         return Sentences({label: verdict(str(label), row) for label, row in self.table.iterrows()}, name="verdict")
 
     def summary(self) -> Summary:
+        """The measures, as a data frame that prints with the verdicts.
+
+        Examples
+        --------
+        >>> list(influence.summary())
+        ['worth', 'weight', 'shift', 'width', 'sensitivity', 'contraction', 'conflict_p']
+        """
         notes = with_notes_once(self.verdicts, self.table)
         return Summary.of(self.table.reindex(columns=MEASURES), f"The prior's influence at n = {self.n:,}", notes)
 

@@ -66,6 +66,9 @@ def _effect(label: str, row: Any, limits: Limits) -> str:
         return "the prior makes no difference."
     if row["weight"] >= _NOTHING:
         parts.append(_worth(label, row))
+    matters_by_weight_alone = limits.weight <= row["weight"] <= _DECIDES_ALONE and not shift >= limits.shift
+    if matters_by_weight_alone:
+        parts.append(f"supplies {row['weight']:.0%} of the precision")
     if np.isfinite(shift):
         is_by_another = row["driver"] and shift >= limits.shift and not _is_own(label, row["driver"])
         source = f" (mostly through the prior on {row['driver']})" if is_by_another else ""

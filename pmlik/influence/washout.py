@@ -61,9 +61,19 @@ class Posteriors(Mapping[int, xr.DataTree]):
 
 @dataclass(frozen=True, repr=False)
 class Washout:
-    """Influence at each of ``sizes``, for each ordering of the rows (or groups) in ``points``.
+    """The result of `Model.washout`: the prior's influence on growing parts of the data.
 
-    ``whole`` holds the measures on all ``size`` units.
+    Attributes
+    ----------
+    sizes, size, unit
+        The sizes that were fitted, that of the whole data, and what they count: rows or groups.
+    points, whole
+        The measures for each ordering at each size, and those on the whole data. `data` and `influence` tabulate them.
+
+    Examples
+    --------
+    >>> coin = pmlik.iid([1, 0] * 45, "bernoulli", priors={"p": "Beta(5, 5)"})
+    >>> washout = coin.washout([10, 30, 90], shuffle=False, random_seed=0)
     """
 
     sizes: np.ndarray
@@ -80,6 +90,11 @@ class Washout:
         """Each measure over (n, ordering, parameter), with the ``reason`` for any NaN.
 
         A claim's ``probability`` and ``probability_mcse`` are over (n, ordering, prior).
+
+        Examples
+        --------
+        >>> washout.data["weight"].values.ravel().round(2)
+        array([0.5 , 0.25, 0.1 ])
         """
         labels, dims = self.whole.labels, ("n", "ordering", "parameter")
 
@@ -103,17 +118,36 @@ class Washout:
 
     @cached_property
     def posteriors(self) -> Posteriors:
+        """The first ordering's posterior at each size, as a ``DataTree``.
+
+        Examples
+        --------
+        >>> washout.posteriors[30].observed_data.sizes["row"]
+        30
+        """
         return Posteriors({int(n): m.draws for n, m in zip(self.sizes, self.points[0], strict=True) if m.draws})
 
     @cached_property
     def influence(self) -> pd.DataFrame:
-        """The influence table for all of the data."""
+        """The influence table for all of the data.
+
+        Examples
+        --------
+        >>> washout.influence["worth"].round().to_dict()
+        {'p': 10.0}
+        """
         add_conflict(self.whole, self.marginals)
         return tabulate(self.whole)
 
     @cached_property
     def ahead(self) -> xr.Dataset:
-        """The forecast ``shift`` and ``weight`` over (n, parameter), from the data in hand onwards."""
+        """The forecast ``shift`` and ``weight`` over (n, parameter), from the data in hand onwards.
+
+        Examples
+        --------
+        >>> print(washout.ahead["weight"].values[0].round(2))
+        [0.1]
+        """
         labels, outlook = self.whole.labels, self.outlook
         factors, curves = (
             (outlook.factors, outlook.expected) if outlook else (np.ones(1), np.full((2, 1, len(labels)), np.nan))
@@ -136,7 +170,13 @@ class Washout:
 
     @cached_property
     def estimates(self) -> xr.Dataset:
-        """The first ordering's MLE, MAP, posterior mean and 95% interval, over (n, parameter)."""
+        """The first ordering's MLE, MAP, posterior mean and 95% interval, over (n, parameter).
+
+        Examples
+        --------
+        >>> washout.estimates["mle"].values.ravel().round(2)
+        array([0.5, 0.5, 0.5])
+        """
         labels, rows = self.whole.labels, np.full((len(self.sizes), 6, len(self.whole.labels)), np.nan)
         for n, (draws, mle) in self._fitted.items():
             row, mode = rows[np.searchsorted(self.sizes, n)], Maximiser.of("MAP", draws.posterior).attempt()
@@ -148,7 +188,18 @@ class Washout:
         return xr.Dataset(data, {"n": self.sizes, "parameter": labels})
 
     def densities(self, label: str) -> dict[int, pd.DataFrame]:
-        """One label's ``prior``, ``likelihood`` and ``posterior`` at each size of the first ordering."""
+        """One label's ``prior``, ``likelihood`` and ``posterior`` at each size of the first ordering.
+
+        Parameters
+        ----------
+        label
+            A parameter's or a quantity's.
+
+        Examples
+        --------
+        >>> list(washout.densities("p")[30])
+        ['prior', 'likelihood', 'posterior']
+        """
         label = match(label, self.whole.labels)
         at = self.whole.labels.index(label)
         return {
@@ -214,28 +265,79 @@ class Washout:
         It is inf if they are not expected to, and NaN if that could not be determined.
 
         `forecast` gives the same with its range and its reason, which are also in ``attrs["reason"]``.
+
+        Parameters
+        ----------
+        shift
+            The limit on how far the prior moves the posterior mean, in posterior sds.
+        weight
+            The limit on the prior's share of the precision.
+
+        Examples
+        --------
+        >>> washout.enough().round(-2).to_dict()
+        {'p': 200.0}
         """
         table = self._table(Limits(shift, weight), with_range=False)
         table.attrs["reason"] = table["reason"].to_dict()
         return table["n"].rename("enough")
 
     def forecast(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.DataFrame:
-        """`enough` as ``n``, with the 90% range ``low`` to ``high`` and the ``reason``."""
+        """`enough` as ``n``, with the 90% range ``low`` to ``high`` and the ``reason``.
+
+        Parameters
+        ----------
+        shift, weight
+            As in `enough`.
+
+        Examples
+        --------
+        >>> washout.forecast()["reason"].to_dict()
+        {'p': 'forecast'}
+        """
         title = f"The {self.unit} from which the prior does not matter, with a {forecasts.RANGE:.0%} range"
         return Summary.of(self._table(Limits(shift, weight), with_range=True), title, [])
 
     def verdicts(self, shift: float = LIMITS.shift, weight: float = LIMITS.weight) -> pd.Series:
-        """A verdict in plain words for each label."""
+        """A verdict in plain words for each label.
+
+        Parameters
+        ----------
+        shift, weight
+            As in `enough`.
+
+        Examples
+        --------
+        >>> print(washout.verdicts()["p"])
+        p: the prior is worth 10 observations like those in hand... It would take about ... rows ...
+        """
         needed, rest = self.forecast(shift, weight), (self.size, self.unit, Limits(shift, weight))
         return Sentences({k: verdict(str(k), row, needed.loc[k], *rest) for k, row in self.influence.iterrows()})
 
     def summary(self) -> Summary:
+        """The measures on the whole data and `enough`, as a data frame that prints with the verdicts.
+
+        Examples
+        --------
+        >>> washout.summary().title
+        "The prior's influence with 90 rows"
+        """
         table = self.influence[MEASURES].assign(enough=self.enough())
         notes = with_notes_once(self.verdicts(), self.influence)
         return Summary.of(table, f"The prior's influence with {self.size:,} {self.unit}", notes)
 
     def plot(self, var_names: Any = None, kind: str = "influence") -> Any:
-        """``kind`` is ``"influence"``, ``"densities"``, ``"estimates"`` or ``"claim"``; see `pmlik.plots`."""
+        """The prior fading as the data grows.
+
+        Parameters
+        ----------
+        var_names, kind
+            As in `pmlik.plots.plot_washout`: ``"influence"``, ``"densities"``, ``"estimates"`` or ``"claim"``.
+
+        Examples
+        --------
+        >>> figure = washout.plot("p", kind="densities")
+        """
         from pmlik.plots import plot_washout
 
         return plot_washout(self, var_names, kind)

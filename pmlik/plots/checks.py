@@ -106,6 +106,10 @@ def plot_qq(model: Model, fit: Fit | None = None, random_seed: int | None = 0) -
         An estimate or a posterior; quantile residuals need an estimate. By default the MLE.
     random_seed
         For the simulations.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_qq(model, mle)
     """
     data = _observations(model)
     if data.outcomes or data.censored.any():
@@ -171,6 +175,10 @@ def plot_predictive(model: Model, fit: Fit, prior: bool = False, random_seed: in
         Simulate from the prior instead.
     random_seed
         For the simulations.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_predictive(model, posterior)
     """
     data = _observations(model)
     simulated = _replicates(model, fit, data, prior, random_seed)

@@ -86,6 +86,10 @@ def plot_robustness(answer: Robustness, arguments: Names = None) -> Figure:
         From ``model.robustness(claim)``.
     arguments
         Rows of its ``tipping`` table. By default up to 6: those with the nearest tipping points.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_robustness(model.robustness("dose > 0", vary="dose.sigma", random_seed=0))
     """
     known = arguments_in_order(answer)
     given = [arguments] if isinstance(arguments, str) else arguments

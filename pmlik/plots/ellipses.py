@@ -46,6 +46,11 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
         Its MLE, which is the default, or its MAP.
     columns
         Two or more of the data's columns. By default the first four.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> figure = pmlik.plots.plot_ellipses(pmlik.iid(pd.DataFrame(rows), "mv_normal"))
     """
     family, data = built(model).design.family, observed(model)
     if not family.multivariate:

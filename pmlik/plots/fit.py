@@ -107,6 +107,10 @@ def plot_fit(model: Model, fit: Estimate | None = None, x: str | None = None) ->
         Its MLE, which is the default, or its MAP.
     x
         A regression's column to draw along, with the others held at typical values.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_fit(model, x="dose")
     """
     design, data = built(model).design, observed(model)
     if x is not None and not design.predictors:

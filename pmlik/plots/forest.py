@@ -42,6 +42,10 @@ def plot_forest(comparison: Comparison, var_names: Names = None) -> Figure:
         From ``model.compare()``. Its ``prob`` sets the intervals.
     var_names
         Variables or labels. By default all, or the 12 whose estimates differ most.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_forest(model.compare(fit=posterior, random_seed=0))
     """
     table = comparison.table
     gaps = table[["mle", "map", "laplace"]].sub(table["mean"], axis=0).abs().max(axis=1) / table["sd"]

@@ -92,6 +92,10 @@ def plot_likelihood(model: Model, var_names: Names = None, starts: Starts = None
         By default the two that the prior moves most.
     starts
         The ``initvals`` of each path. By default they lie near the edges of the picture; ``[]`` draws none.
+
+    Examples
+    --------
+    >>> pmlik.plots.plot_likelihood(model, ["Intercept", "dose"]).savefig("surface.png")
     """
     mle = model.find_MLE()
     if len(lost := mle.params.index[~np.isfinite(mle.params)]):

@@ -38,6 +38,10 @@ def plot_profile(fits: Estimate | Sequence[Estimate], var_names: Names = None, p
         Variables or labels. By default up to 6: those on which the estimates differ most.
     prob
         The level of the cut-off.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_profile([mle, model.find_MAP()], "dose")
     """
     fits = list(fits) if isinstance(fits, Sequence) else [fits]
     if not fits or not all(isinstance(fit, Estimate) for fit in fits):

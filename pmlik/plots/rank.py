@@ -23,6 +23,10 @@ def plot_rank(comparison: Comparison, var_names: Names = None) -> Figure:
         From ``model.compare()``.
     var_names
         Variables or labels. By default up to 6: those with the fewest effective draws.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_rank(model.compare(fit=posterior, random_seed=0), "dose")
     """
     import arviz as az
 

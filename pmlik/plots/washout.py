@@ -166,6 +166,10 @@ def plot_washout(washout: Washout, var_names: Names = None, kind: str = "influen
         ``"densities"``: prior, likelihood and posterior at up to four sizes.
         ``"estimates"``: the MLE, the MAP and the posterior interval against n.
         ``"claim"``: the probability of the washout's claim against n, under each prior.
+
+    Examples
+    --------
+    >>> figure = pmlik.plots.plot_washout(model.washout([6, 8], shuffle=False, random_seed=0), "dose")
     """
     if kind == "claim":
         return claim_along(washout)

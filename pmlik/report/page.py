@@ -134,6 +134,11 @@ class Report:
         The posterior under each of the named priors, if there are any.
     warnings : list of str
         The `PmlikWarning` messages raised on the way.
+
+    Examples
+    --------
+    >>> report = pmlik.report.write_report(model, "counts.html")  # doctest: +SKIP
+    >>> report.washout.plot()  # doctest: +SKIP
     """
 
     title: str

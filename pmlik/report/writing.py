@@ -60,6 +60,12 @@ def write_report(
     -------
     Report
         Its ``comparison`` and ``washout`` need no further fitting.
+
+    Examples
+    --------
+    >>> coin = pmlik.iid([1] * 27 + [0] * 9, "bernoulli", priors={"p": "Beta(8, 8)"})
+    >>> pmlik.report.write_report(coin, "coin.html", washout=False).answer.headline
+    'The prior matters for p.'
     """
     target = Path(path)
     writable_target(target)  # before the long wait

@@ -42,6 +42,8 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     ----------
     model
         From `iid`, `regression` or `mixture`.
+    path
+        The file to write, usually ending in ``.nc``.
     results
         By any names: this model's estimates, an `Influence`, a `Robustness`, DataTrees, Datasets, data
         frames and Series. ArviZ opens the file as the first DataTree.
@@ -50,6 +52,10 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     ------
     InputError
         If the model or a result cannot be stored, or the file cannot be written.
+
+    Examples
+    --------
+    >>> pmlik.save(model, "counts.nc", mle=mle, posterior=posterior)
     """
     # In memory first, as HDF5 crashes the interpreter when a write to its own file fails part-way.
     contents = _assemble(model, results).to_netcdf(engine="h5netcdf")
@@ -62,6 +68,11 @@ def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
 def load(path: str | os.PathLike[str]) -> Saved:
     """Read a file that `save` wrote. No code in the file is run, and the file is not kept open.
 
+    Parameters
+    ----------
+    path
+        The file to read.
+
     Returns
     -------
     Saved
@@ -71,6 +82,12 @@ def load(path: str | os.PathLike[str]) -> Saved:
     ------
     InputError
         If the file is missing, damaged, not from pmlik, or in a newer format.
+
+    Examples
+    --------
+    >>> pmlik.save(model, "counts.nc", mle=mle)
+    >>> pmlik.load("counts.nc").results["mle"].params.round(3).to_dict()
+    {'Intercept': 0.432, 'dose': 0.64}
     """
     try:
         with open(path, "rb") as stream:  # a stream, so that a path is never taken for an address
