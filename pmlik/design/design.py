@@ -124,7 +124,7 @@ class Design:
 
     def complete_rows(self, frame: pd.DataFrame) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Which rows are usable, and those that each column leaves unusable. An interval needs no response."""
-        gaps = {name: gap for name in frame.columns if (gap := pd.isna(frame[name].array)).any()}
+        gaps = {str(name): gap for name, column in frame.items() if (gap := pd.isna(column.array)).any()}
         if "lower" in self.roles:
             ends = [self.roles["lower"], self.roles["upper"]]
             no_interval = np.logical_and(*(gaps.get(end, False) for end in ends))

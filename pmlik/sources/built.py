@@ -41,7 +41,7 @@ from pmlik.sources.data import Data
 from pmlik.sources.forecaster import Forecaster
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.population import draw_effects
-from pmlik.sources.prior_draws import draw_priors, proper_form
+from pmlik.sources.prior_draws import as_parameters, draw_priors, proper_form
 from pmlik.sources.request import Request
 from pmlik.sources.source import Fit, Source, tally
 
@@ -226,17 +226,7 @@ class Built(CachesStayBehind):
         return boundary_parameters(self.data.rows, null.data.rows) if isinstance(null, Built) else None
 
     def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
-        layout, shear, draws = self._terms.layout, self._terms.shear, draw_priors(self._terms, count, rng)
-        for variable in layout.variables:
-            if isinstance(variable.domain, Ordered):
-                draws[variable.name].sort(axis=-1)
-        if shear is not None:
-            points = layout.unconstrain(draws)
-            centred = [name for name, prior in self.priors.items() if prior.centred]
-            for at in np.flatnonzero((shear != np.eye(len(shear))).any(axis=1)):
-                slopes = np.flatnonzero(shear[at] - np.eye(len(shear))[at])
-                points[:, at] -= points[:, slopes] @ shear[at, slopes]
-            draws |= {name: value for name, value in layout.constrain(points).items() if name in centred}
+        draws = as_parameters(self._terms, draw_priors(self._terms, count, rng))
         return {name: value for name, value in self.design.family.report(draws).items() if not np.isnan(value).all()}
 
     def normalised(self) -> Self:

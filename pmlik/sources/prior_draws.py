@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmlik.density.rows.priors import RowPriors
-from pmlik.domains import Correlations, Simplex
+from pmlik.domains import Correlations, Ordered, Simplex
 from pmlik.parameters import Values, Variable
 from pmlik.priors.hyperparameters import ancestry
 from pmlik.priors.labelled import ByLabel
@@ -49,3 +49,16 @@ def draw_priors(priors: RowPriors, count: int, rng: np.random.Generator) -> Valu
     for variable in sorted(priors.layout.variables, key=lambda v: ancestry(priors.stated[v.name], priors.stated)):
         draws[variable.name] = _draw(variable, priors.stated[variable.name], draws, count, rng)
     return draws
+
+
+def as_parameters(priors: RowPriors, draws: Values) -> Values:
+    """Those draws with ordered values in order, and a centred intercept moved back from the covariate means."""
+    layout, shear = priors.layout, priors.shear
+    draws = draws | {v.name: np.sort(draws[v.name], axis=-1) for v in layout.variables if isinstance(v.domain, Ordered)}
+    if shear is None:
+        return draws
+    points, slopes = layout.unconstrain(draws), shear - np.eye(len(shear))
+    for at in np.flatnonzero(slopes.any(axis=1)):
+        used = np.flatnonzero(slopes[at])  # an improper prior's NaN must reach nothing else
+        points[:, at] -= points[:, used] @ slopes[at, used]
+    return draws | {name: value for name, value in layout.constrain(points).items() if priors.stated[name].centred}

@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from tests import hunts
-from tests.benchmarks import breadth, executor, files, goals, multilevel, scale
+from tests.benchmarks import breadth, executor, files, goals, multilevel, priors, scale
 from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
 
 
@@ -37,7 +37,7 @@ def coverage(repeats=600):
         yield f"| `{name}` | {' | '.join(f'{share:.1%}' for share, _ in found)} | {min(count for _, count in found)} |"
 
 
-RATIOS = "| Work | pmlik | Fastest peer | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|"
+RATIOS = "| Work | pmlik | Fastest peer | Its figure | Ratio |\n|---|---|---|---|---|"
 GROUPS = {
     "coverage": ("| Family | Slope | Plain | Scale | Plain | Samples |\n" + "|---" * 6 + "|", [coverage]),
     "goals": (RATIOS, goals.SECTIONS),
@@ -47,6 +47,7 @@ GROUPS = {
         [multilevel_calibration],
     ),
     "executor": (RATIOS, executor.SECTIONS),
+    "priors": (RATIOS, priors.SECTIONS),
     "files": (RATIOS, files.SECTIONS),
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),

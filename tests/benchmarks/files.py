@@ -34,7 +34,7 @@ def files():
             table.to_csv(path, **{"index": False} | options)
             dialect = {key: options[key] for key in ("sep", "decimal") if key in options}
             peers = {"`pandas.read_csv`": partial(pd.read_csv, path, **dialect)}
-            yield against(f"CSV of {ROWS:,} rows: {name}", partial(read_table, path), peers, "0.67x")
+            yield against(f"CSV of {ROWS:,} rows: {name}", partial(read_table, path), peers)
 
 
 SECTIONS = (files,)

@@ -36,17 +36,17 @@ def by_hand(frame, family):
     return model
 
 
-def posterior(work, frame, formula, family, goal):
+def posterior(work, frame, formula, family):
     priors = priors_for(frame, family)
     ours = our_rate(lambda: pmlik.regression(formula, frame, family, priors=priors), None)
-    return Row(work, ours, "nutpie", nutpie_rate(by_hand(frame, family), None), goal, "/s")
+    return Row(work, ours, "nutpie", nutpie_rate(by_hand(frame, family), None), "/s")
 
 
 def posteriors():
-    yield posterior("logistic posterior, 50,000 × 10", *data.regression("bernoulli", 50_000, 10), "bernoulli", "20x")
-    yield posterior("linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal", "100x")
+    yield posterior("logistic posterior, 50,000 × 10", *data.regression("bernoulli", 50_000, 10), "bernoulli")
+    yield posterior("linear posterior, 100,000 × 10", *data.regression("normal", 100_000, 10), "normal")
     counts = data.regression("negative_binomial", 10_000, 5)
-    yield posterior("negative-binomial posterior, 10,000 × 5", *counts, "negative_binomial", "10x")
+    yield posterior("negative-binomial posterior, 10,000 × 5", *counts, "negative_binomial")
 
 
 _OURS = """
@@ -81,10 +81,10 @@ def new_processes():
         frame.to_csv(path := str(Path(folder, "rows.csv")), index=False)
         settings = {"formula": formula, "path": path, "priors": priors_for(frame, "bernoulli")}
         ours, theirs = (process("-c", script.format(**settings)) for script in (_OURS, _THEIRS))
-        yield Row("new process: imports, MAP, posterior, summary, 3,000 × 5", ours, "PyMC with nutpie", theirs, "3x")
+        yield Row("new process: imports, MAP, posterior, summary, 3,000 × 5", ours, "PyMC with nutpie", theirs)
         yield Row("the same process, importing PyMC and ArviZ only", process("-c", "import pymc, arviz"))
         command = ["-c", "from pmlik.cli import main; main()", "report", path, formula, "--family", "bernoulli"]
-        yield Row("`pmlik report`, 3,000 × 5", process(*command, "-o", str(Path(folder, "out.html"))), goal="15 s")
+        yield Row("`pmlik report`, 3,000 × 5", process(*command, "-o", str(Path(folder, "out.html"))))
 
 
 def find_map(model):
@@ -104,17 +104,12 @@ def refits():
 
     find_map(theirs)
     yield against(
-        "`with_data(...).find_MAP()`, 1,000 × 5",
-        lambda: ours.with_data(second).find_MAP(),
-        {"`pm.find_MAP`": refit},
-        "30x",
+        "`with_data(...).find_MAP()`, 1,000 × 5", lambda: ours.with_data(second).find_MAP(), {"`pm.find_MAP`": refit}
     )
     frame, formula = data.regression("bernoulli", 3000, 9)
     fit, model = pmlik.regression(formula, frame, "bernoulli").find_MLE(), by_hand(frame, "bernoulli")
     find_map(model)
-    yield against(
-        "all 10 profile intervals, 3,000 × 9", fit.summary, {"one `pm.find_MAP`": lambda: find_map(model)}, "1x"
-    )
+    yield against("all 10 profile intervals, 3,000 × 9", fit.summary, {"one `pm.find_MAP`": lambda: find_map(model)})
 
 
 def glm_peers(frame, family):
@@ -138,7 +133,7 @@ def large_fits():
     for family, name in (("bernoulli", "logistic"), ("poisson", "Poisson")):
         frame, formula = data.regression(family, 1_000_000, 20)
         ours = partial(mle, formula, frame, family)
-        yield against(f"{name} MLE with errors, 1,000,000 × 20", ours, glm_peers(frame, family), "2x")
+        yield against(f"{name} MLE with errors, 1,000,000 × 20", ours, glm_peers(frame, family))
 
 
 def washouts():
@@ -161,7 +156,7 @@ def washouts():
             .data
         )
 
-    yield against("washout, 8 sizes up to 6,000 × 5", ours, {"nutpie, `az.psense`": expert}, "10x")
+    yield against("washout, 8 sizes up to 6,000 × 5", ours, {"nutpie, `az.psense`": expert})
 
 
 def claims():
@@ -178,13 +173,34 @@ def claims():
 
     for what, priors in (("one prior", {"x0": "Normal(0, 1)"}), ("six priors", priors_for(frame, "bernoulli"))):
         peers = {"8 runs of nutpie": refits}
-        yield against(f"all tipping points of {what}, 3,000 × 5", partial(ours, priors), peers, "10x")
+        yield against(f"all tipping points of {what}, 3,000 × 5", partial(ours, priors), peers)
     model = pmlik.regression(formula, frame, "bernoulli").derive(gap="mean(x0=1) - mean(x0=0)")
     draws = {name: array.values.ravel() for name, array in model.sample(random_seed=1)["posterior"].data_vars.items()}
     peers = {"sampling": lambda: pmlik.regression(formula, frame, "bernoulli").sample(log_likelihood=False)}
-    yield against(
-        "a risk difference at 4,000 draws, 3,000 × 5", lambda: model.definitions.evaluate(draws, 4000), peers, "1x"
-    )
+    yield against("a risk difference at 4,000 draws, 3,000 × 5", lambda: model.definitions.evaluate(draws, 4000), peers)
 
 
-SECTIONS = (posteriors, new_processes, refits, large_fits, washouts, claims)
+def wide():
+    for rows, columns in ((3000, 150), (5000, 500)):
+        yield posterior(
+            f"logistic posterior, {rows:,} × {columns}", *data.regression("bernoulli", rows, columns), "bernoulli"
+        )
+
+
+def many_rows():
+    """The MLE is the peer, so these ratios are under 1."""
+    for family in ("bernoulli", "poisson", "gamma"):
+        frame, formula = data.regression(family, 1_000_000, 20)
+        fit = mle(formula, frame, family)
+
+        def ours(frame=frame, formula=formula, family=family, fit=fit):
+            model = pmlik.regression(formula, frame, family)
+            drawn = model.sample(random_seed=1)
+            model.influence(1, fit=drawn)
+            model.robustness(f"x0 > {fit.params['x0'] - 3 * fit.se['x0']}", random_seed=1)
+
+        peers = {"pmlik's MLE": partial(mle, formula, frame, family)}
+        yield against(f"`{family}` posterior, influence and claim, 1,000,000 × 20", ours, peers)
+
+
+SECTIONS = (posteriors, wide, many_rows, new_processes, refits, large_fits, washouts, claims)

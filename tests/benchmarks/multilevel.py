@@ -26,7 +26,7 @@ def from_lme4(name):
     return pd.read_csv(io.StringIO(in_r(f"write.csv({name}, row.names=FALSE)")))
 
 
-def against_r(work, frame, formula, family, peers, goal):
+def against_r(work, frame, formula, family, peers):
     """R's time is the best of up to three fits, with the data already read."""
     times = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -37,20 +37,20 @@ def against_r(work, frame, formula, family, peers, goal):
             times[name] = float(in_r(f"rows <- read.csv('{path}'); times <- c(); {loop}; cat(min(times))"))
     fastest = min(times, key=times.get)
     ours = seconds(lambda: pmlik.regression(formula, frame, family).find_MLE(), budget=4)
-    return Row(work, ours, fastest, times[fastest], goal)
+    return Row(work, ours, fastest, times[fastest])
 
 
 def fits():
     frame, formula = from_lme4("InstEval"), "y ~ service + (1|s) + (1|d) + (1|dept)"
     peers = {"`lmer`": "lmer({}, REML=FALSE)"}
-    yield against_r("normal MLE, 3 crossed factors, 73,421 rows (`InstEval`)", frame, formula, "normal", peers, "10x")
+    yield against_r("normal MLE, 3 crossed factors, 73,421 rows (`InstEval`)", frame, formula, "normal", peers)
     frame = from_lme4("VerbAgg").eval("r2 = 1 * (r2 == 'Y')")
     formula = "r2 ~ Anger + Gender + btype + situ + (1|id) + (1|item)"
     peers = {"`glmer`": "glmer({}, binomial)", "`glmmTMB`": "glmmTMB({}, binomial)"}
-    yield against_r("binary MLE, 2 crossed factors, 7,584 rows (`VerbAgg`)", frame, formula, "bernoulli", peers, "2x")
+    yield against_r("binary MLE, 2 crossed factors, 7,584 rows (`VerbAgg`)", frame, formula, "bernoulli", peers)
     frame, formula = data.crossed("bernoulli", 5000, {"g": 1000}, sd=1.5)
     peers = {"`glmer`, 15 nodes": "glmer({}, binomial, nAGQ=15)"}
-    yield against_r("binary MLE by quadrature, 1,000 groups of 5", frame, formula, "bernoulli", peers, "5x")
+    yield against_r("binary MLE by quadrature, 1,000 groups of 5", frame, formula, "bernoulli", peers)
 
 
 def by_hand(frame, family, groupings, is_centred):
@@ -70,7 +70,7 @@ def by_hand(frame, family, groupings, is_centred):
     return model
 
 
-def posterior(work, frame, formula, family, goal):
+def posterior(work, frame, formula, family):
     """The rate is that of the worst parameter or effect, against the better of nutpie's two forms."""
     groupings = [name for name in frame if f"(1|{name})" in formula]
     priors = dict.fromkeys(["Intercept", *frame.filter(regex="^x")], "Normal(0, 2.5)")
@@ -81,23 +81,23 @@ def posterior(work, frame, formula, family, goal):
     theirs = 0.0
     for is_centred in (False, True):
         theirs = nutpie_rate(by_hand(frame, family, groupings, is_centred), None, theirs)
-    return Row(work, ours, "nutpie", theirs, goal, "/s")
+    return Row(work, ours, "nutpie", theirs, "/s")
 
 
 def crossed_posteriors():
-    for family, name, goal in (("normal", "normal", "10x"), ("bernoulli", "binary", "8x")):
+    for family, name in (("normal", "normal"), ("bernoulli", "binary")):
         rows = data.crossed(family, 6000, {"a": 300, "b": 40})
-        yield posterior(f"{name} posterior, 6,000 rows, 300 × 40 crossed levels", *rows, family, goal)
+        yield posterior(f"{name} posterior, 6,000 rows, 300 × 40 crossed levels", *rows, family)
 
 
 def small_posteriors():
     for family, name in (("normal", "normal"), ("poisson", "Poisson"), ("bernoulli", "binary")):
-        yield posterior(f"{name} posterior, 5 groups of 12", *data.crossed(family, 60, {"g": 5}), family, "2x")
+        yield posterior(f"{name} posterior, 5 groups of 12", *data.crossed(family, 60, {"g": 5}), family)
     frame = from_lme4("grouseticks").eval(
         "y = TICKS \n x0 = cHEIGHT / 40 \n x1 = 1 * (YEAR == 96) \n x2 = 1 * (YEAR == 97)"
     )
     formula = "y ~ x0 + x1 + x2 + (1|BROOD) + (1|INDEX) + (1|LOCATION)"
-    yield posterior("Poisson posterior, 3 nested terms (`grouseticks`)", frame, formula, "poisson", "2x")
+    yield posterior("Poisson posterior, 3 nested terms (`grouseticks`)", frame, formula, "poisson")
 
 
 def one_grouping():
@@ -106,9 +106,9 @@ def one_grouping():
         theirs = partial(smf.mixedlm, formula, frame, groups="g", re_formula=slopes)
         peers = {"`MixedLM`": lambda theirs=theirs: theirs().fit(reml=False)}
         ours = partial(mle, f"{formula} + ({slopes}|g)", frame)
-        yield against(f"normal random {name} MLE, 5,000 rows in 100 groups", ours, peers, "2x")
+        yield against(f"normal random {name} MLE, 5,000 rows in 100 groups", ours, peers)
     frame, formula = data.grouped("bernoulli", 5000, 100)
-    yield posterior("binary posterior, 5,000 rows in 100 groups", frame, f"{formula} + (1|g)", "bernoulli", "2x")
+    yield posterior("binary posterior, 5,000 rows in 100 groups", frame, f"{formula} + (1|g)", "bernoulli")
 
 
 def _alone(family, rows, frame, formula):

@@ -27,7 +27,7 @@ def learnt_ridge():
             return pmlik.regression(f"y ~ {terms}", frame, priors=priors).find_MAP().se
 
         peers = {"scikit-learn": lambda x=x, y=frame["y"]: BayesianRidge().fit(x, y)}
-        yield against(f"learnt ridge's MAP, {n:,} × {p}", ours, peers, "2x" if n > 1000 else "")
+        yield against(f"learnt ridge's MAP, {n:,} × {p}", ours, peers)
 
 
 def firth():
@@ -43,7 +43,7 @@ def firth():
             f"firthmodels ({backend})": lambda x=x, y=frame["hit"], on=backend: FirthLogisticRegression(on).fit(x, y)
             for backend in ("numba", "numpy")
         }
-        yield against(f"Firth's estimate, {n:,} × {p}", ours, peers, "2x" if n == 10_000 else "")
+        yield against(f"Firth's estimate, {n:,} × {p}", ours, peers)
 
 
 SECTIONS = [learnt_ridge, firth]

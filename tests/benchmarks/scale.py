@@ -38,6 +38,12 @@ def memory():
         frame,
         lambda: pmlik.regression(formula, frame, "bernoulli").compare(),
     )
+    with tempfile.TemporaryDirectory() as folder:
+        yield _traced(
+            "logistic report with its washout, 1,000,000 × 20",
+            frame,
+            lambda: pmlik.regression(formula, frame, "bernoulli").report(Path(folder, "report.html")),
+        )
 
 
 def parquet(files=80, rows=250_000):

@@ -82,18 +82,17 @@ class Row:
     ours: float
     peer: str = ""
     theirs: float | None = None
-    goal: str = ""
     unit: str = "s"
 
     def __str__(self):
         ratio = self.theirs and (self.ours / self.theirs if self.unit == "/s" else self.theirs / self.ours)
         times = f"{float(f'{ratio:.2g}'):g}x" if ratio else ""
-        cells = (self.work, shown(self.ours, self.unit), self.peer, shown(self.theirs, self.unit), times, self.goal)
+        cells = (self.work, shown(self.ours, self.unit), self.peer, shown(self.theirs, self.unit), times)
         return f"| {' | '.join(cells)} |"
 
 
-def against(work, ours, peers, goal=""):
+def against(work, ours, peers):
     """A row that sets our time beside the fastest of some peers'."""
     times = {name: seconds(run) for name, run in peers.items()}
     fastest = min(times, key=times.get, default="")
-    return Row(work, seconds(ours), fastest, times.get(fastest), goal)
+    return Row(work, seconds(ours), fastest, times.get(fastest))

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from pmlik.density.differences import curvature_from_gradients
+from pmlik.density.by_slopes import BySlopes
 from pmlik.density.posterior import Posterior
-from pmlik.density.target import Cost, Local
+from pmlik.density.target import Cost
 
 _LEAST_PRECISION = 1e-6  # of an effect's total, where one part does not curve downwards
 _STEEPEST = 4.0  # no precision goes as a higher power of a scale for long
@@ -58,7 +58,7 @@ class _Mapped(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StandardisedLatents:
+class StandardisedLatents(BySlopes):
     """``joint`` is the model as it is written. ``mixing`` gives z the effects' correlations at the ``anchor``."""
 
     joint: Posterior
@@ -126,9 +126,3 @@ class StandardisedLatents:
             of_parameters += (of_mean * factor) @ pull.drift.T * bends
         of_z = of_effects / np.sqrt(at.precision)
         return np.hstack([of_parameters, of_z if self.mixing is None else of_z @ self.mixing])
-
-    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.value(point[None])[0], self.slopes(point[None])[0]
-
-    def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
-        return curvature_from_gradients(lambda at: (self.value(at[:1]), self.slopes(at)), point, basis, self.unitless)

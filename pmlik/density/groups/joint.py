@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from pmlik.density.differences import curvature_from_gradients
+from pmlik.density.by_slopes import BySlopes
 from pmlik.density.groups.rows import GroupedRows
 from pmlik.density.groups.transport import Transport, Transported
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.likelihood import RowLikelihood
-from pmlik.density.target import Cost, Local, defined
+from pmlik.density.target import Cost, defined
 from pmlik.parallel import THREAD_CHUNK, chunks, parallel_map
 
 _ENTRIES_PER_EFFECT = 8  # what the transport costs, beside a row
 
 
 @dataclass(frozen=True)
-class StandardisedJoint:
+class StandardisedJoint(BySlopes):
     """The priors, the power, the Jacobian and the smoothing are ``posterior``'s. The power is on the rows alone.
 
     z is close to independent standard normals near the ``anchor``. ``grouped`` gives the rows at any smoothing.
@@ -95,6 +95,3 @@ class StandardisedJoint:
         inner, at = self._transported(point[None])
         log_prior, [gradient] = self._slopes(point[None], inner, at)
         return defined(log_prior + self._given_parameters(inner, at))[0], gradient
-
-    def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
-        return curvature_from_gradients(lambda at: (self.value(at[:1]), self.slopes(at)), point, basis, self.unitless)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pmlik.density.differences import curvature_from_gradients
+from pmlik.density.by_slopes import BySlopes
 from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.hierarchy import Hierarchy
 from pmlik.density.rows.hyperparameters import Member
-from pmlik.density.target import BatchTarget, Cost, Local, defined
+from pmlik.density.target import BatchTarget, Cost, defined
 from pmlik.density.traits import Kinks
 from pmlik.domains import REAL
 from pmlik.parameters import Values, Variable
@@ -108,7 +108,7 @@ def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> li
 
 
 @dataclass(frozen=True)
-class Decentred:
+class Decentred(BySlopes):
     """The ``joint`` is in the model's own coordinates, followed by those of any group effects.
 
     ``parents`` are the hyperparameters that the ``families`` follow.
@@ -199,12 +199,6 @@ class Decentred:
             gradient[:, :size] += self._through_parents(points, family, of_y, of_y * sd * left + 1)
             gradient[:, :size] -= (of_y * sd) @ self._drifts[family]
         return gradient
-
-    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.value(point[None])[0], self.slopes(point[None])[0]
-
-    def curvature(self, point: np.ndarray, basis: np.ndarray) -> Local:
-        return curvature_from_gradients(lambda at: (self.value(at[:1]), self.slopes(at)), point, basis, self.unitless)
 
 
 def joint_of(posterior: Posterior) -> Posterior:

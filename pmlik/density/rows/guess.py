@@ -92,6 +92,9 @@ class Guess(CachesStayBehind):
         key, table = predictor.parameter, self.table
         if f"X:{key}" not in self.data.moments:
             return np.zeros(0)
+        is_a_constant = np.size(target) == 1 and f"offset:{key}" not in table
+        if is_a_constant and predictor.intercept in predictor.columns:
+            return np.isin(np.arange(len(table[f"X:{key}"])), predictor.columns[predictor.intercept]) * target
         whitener, root = self.data.moments[f"X:{key}"].whitener, np.sqrt(precision_weights(table))
         columns, target = (whitener.T @ table[f"X:{key}"] * root).T, (target - table.get(f"offset:{key}", 0)) * root
         return whitener @ np.linalg.lstsq(columns[rows], target[rows], _RANK_TOLERANCE)[0]

@@ -114,7 +114,7 @@ def assemble(columns: Mapping[str, Any]) -> pd.DataFrame:
         if not index.equals(indexed[0]) and index.isin(indexed[0]).all():
             raise InputError("Two of the columns list the same rows in different orders. Sort them alike.")
     # Under copy-on-write this shares memory with the user's frame until they change it, and never after.
-    return pd.concat([v if v.index is first.index else v.set_axis(first.index) for v in series.values()], axis=1)
+    return pd.concat([v if v.index.is_(first.index) else v.set_axis(first.index) for v in series.values()], axis=1)
 
 
 def select(data: Any, names: Collection[str]) -> dict[str, Any]:
