@@ -2,6 +2,7 @@
 
 import html
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pymc as pm
 import pytest
 
 import pmlik
+from pmlik.inference import progress
 
 
 def words(text):
@@ -44,6 +46,16 @@ def test_a_ranking_prints_every_column_and_whole_notes(tmp_path, coin):
     pmlik.save(coin, tmp_path / "a.nc", table=table)
     for each in (table, pmlik.load(tmp_path / "a.nc").results["table"]):
         assert words(repr(each)).count(f"negative_binomial: {note}") == 1
+
+
+def test_progress_is_silent_in_a_notebook_without_widgets(monkeypatch, recwarn, capsys):
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    monkeypatch.setattr(progress, "_PATIENCE", -1)
+    with progress.Progress("Working", enabled=True, total=2) as bar:
+        bar.advance()
+    assert not recwarn.list
+    assert capsys.readouterr() == ("", "")
 
 
 def centred():

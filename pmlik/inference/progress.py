@@ -1,6 +1,7 @@
 """A progress bar that appears only once work has gone on long enough to need one."""
 
 import time
+from importlib.util import find_spec
 from typing import Any, Self
 
 _PATIENCE = 1.0  # seconds
@@ -32,7 +33,9 @@ class Progress:
         from rich import console, progress
 
         screen = console.Console(stderr=True)
-        bar = progress.Progress(console=screen, transient=True, disable=not (screen.is_terminal or screen.is_jupyter))
+        # In a notebook without ipywidgets, Rich would print a warning in place of every frame.
+        can_draw = find_spec("ipywidgets") is not None if screen.is_jupyter else screen.is_terminal
+        bar = progress.Progress(console=screen, transient=True, disable=not can_draw)
         bar.add_task(self._description)
         bar.start()
         return bar
