@@ -48,6 +48,11 @@ def test_a_ranking_prints_every_column_and_whole_notes(tmp_path, coin):
         assert words(repr(each)).count(f"negative_binomial: {note}") == 1
 
 
+def test_a_loaded_file_lists_its_results(tmp_path, coin):
+    pmlik.save(coin, tmp_path / "a.nc", mle=coin.find_MLE())
+    assert repr(pmlik.load(tmp_path / "a.nc")) == f"{coin!r}\nResults: mle"
+
+
 def test_progress_is_silent_in_a_notebook_without_widgets(monkeypatch, recwarn, capsys):
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
     monkeypatch.setitem(sys.modules, "ipywidgets", None)

@@ -31,6 +31,9 @@ class Saved:
     model: Model
     results: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return f"{self.model!r}\nResults: {', '.join(self.results) or 'none'}"
+
 
 def save(model: Model, path: str | os.PathLike[str], **results: Any) -> None:
     """Write a built model, with its rows and any results, to one netCDF file.
