@@ -86,7 +86,8 @@ def _root(points: np.ndarray, parameters: int) -> np.ndarray:
 def _log_ratios(posterior: Posterior, run: Run, job: Job) -> tuple[np.ndarray, np.ndarray]:
     """log(posterior / proposal) at the later half of each chain, which the proposal has not seen, and at proposals."""
     joint, size, points = run.joint, posterior.space.size, run.chains.points.copy()
-    points[:, :size] = posterior.space.canonical(points[:, :size])
+    if not posterior.traits.has_hyperparameters:  # the coordinates of those cannot simply be permuted
+        points[:, :size] = posterior.space.canonical(points[:, :size])
     halves = np.array_split(points.reshape(job.chains, job.draws, -1), 2, axis=1)
     early, late = (half.reshape(-1, points.shape[1]) for half in halves)
     centre, root = early.mean(axis=0), _root(early, size)
@@ -94,7 +95,7 @@ def _log_ratios(posterior: Posterior, run: Run, job: Job) -> tuple[np.ndarray, n
 
     def ratios(z: np.ndarray, points: np.ndarray) -> np.ndarray:
         logs = joint.target.value(points) + np.vecdot(z, z) / 2 + constant
-        return np.where(_is_canonical(posterior, points[:, :size]), logs, -np.inf)
+        return np.where(_is_canonical(posterior, joint.points(points)[:, :size]), logs, -np.inf)
 
     z = job.rng.standard_normal(points.shape)
     return ratios(np.linalg.solve(root, (late - centre).T).T, late), ratios(z, centre + z @ root.T)
@@ -113,7 +114,7 @@ def _bridge(drawn: np.ndarray, proposed: np.ndarray, chains: int) -> Evidence:
 
     finite = np.r_[drawn, proposed][np.isfinite(np.r_[drawn, proposed])]
     reach = abs(math.log(odds)) + 2 * math.log(len(finite))
-    if not np.isfinite(proposed).any():
+    if not (np.isfinite(proposed).any() and np.isfinite(drawn).all()):
         return Evidence(math.nan, math.inf)
     log = optimize.brentq(
         lambda at: terms(at)[0].mean() - terms(at)[1].mean(), finite.min() - reach, finite.max() + reach

@@ -96,7 +96,7 @@ def _priors(built: Built, inherited: bool) -> list[str]:
         return ["priors='flat',"]
     lines = []
     for name, prior in built.priors.items():
-        if prior.opaque is not None:
+        if not prior.has_text:
             lines.append(f"# {name!r}: {prior.name!r} has no text form. Give its PyMC distribution here.")
         elif prior.default and (prior.centred or not inherited):
             lines.append(f"# {name!r}: {prior}")

@@ -205,3 +205,13 @@ def test_it_is_saved_predicted_from_and_reported(ridge, tmp_path):
 def test_refusals(priors, message):
     with pytest.raises(pmlik.InputError, match=message):
         pmlik.regression("y ~ x0 + x1", rows(20, 2, 1)[1], priors=priors)
+
+
+def test_a_mixtures_components_may_share_a_centre():
+    y = np.random.default_rng(0).normal(np.repeat([0, 12], 20))
+    priors = {"mu": "Normal(centre, 5)", "centre": "Flat()"}
+    model = pmlik.mixture(y, "normal", 2, priors=priors, fixed={"sigma": 1})
+    assert model.find_MAP().params["centre"] == pytest.approx(y.mean())
+    drawn = model.sample(random_seed=0)
+    assert float(drawn["posterior"]["centre"].std()) == pytest.approx(np.sqrt((25 + 1 / 20) / 2), rel=0.05)
+    assert model.membership(drawn)["probability"][0, 0] > 0.99

@@ -1,6 +1,6 @@
 """The `Space` of a design's parameters, narrowed to what its priors and its data allow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from pmlik.density.rows.guess import Guess
 from pmlik.density.rows.hyperparameters import hyperparameters_of, started
 from pmlik.density.space import Space
 from pmlik.domains import Circle
-from pmlik.parameters import Values, labels_of
+from pmlik.parameters import Values, Variable, labels_of
 from pmlik.priors.labelled import ByLabel
 from pmlik.priors.prior import Prior
 
@@ -79,6 +79,11 @@ class RowSpace(Space):
             points[:, index] -= 2 * np.pi * np.round((points[:, index] - self.start[index]) / (2 * np.pi))
         return points
 
+    @property
+    def _parts(self) -> Sequence[Variable]:
+        """What an exchangeable family would permute."""
+        return self._design.family_variables
+
     def canonical(self, points: np.ndarray) -> np.ndarray:
         points = self.unwound(points)
         if not self._is_exchangeable:
@@ -88,13 +93,14 @@ class RowSpace(Space):
         moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
         if len(moved):
             points = points.copy()
-            points[moved] = self.unconstrain({name: v[moved[:, None], order[moved]] for name, v in natural.items()})
+            ordered = {variable.name: natural[variable.name][moved[:, None], order[moved]] for variable in self._parts}
+            points[moved] = self.unconstrain({name: value[moved] for name, value in natural.items()} | ordered)
         return points
 
     @cached_property
     def _priors_break_symmetry(self) -> bool:
         """Whether a prior differs along the axis that an exchangeable family would permute."""
-        for variable in self._layout.variables if self._is_exchangeable else ():
+        for variable in self._parts if self._is_exchangeable else ():
             prior = self._priors[variable.name]
             if isinstance(prior, ByLabel):
                 return True
