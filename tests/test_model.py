@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import pmlik
-from pmlik.density.rows import kernel, priors, sums
+from pmlik.density.rows import kernel, prior_units, sums
 from tests import cases
 
 
@@ -34,7 +34,7 @@ def test_new_data_priors_and_washouts_compile_nothing(monkeypatch):
     model = pmlik.regression("y ~ x0", cases.logistic_rows(300, [1.0]), "bernoulli", priors={"x0": "Normal(0, 1)"})
     model.find_MAP(), model.washout([100, 300], orderings=1, random_seed=0)
     compiled = []
-    for module in (kernel, priors, sums):
+    for module in (kernel, prior_units, sums):
         monkeypatch.setattr(module, "compile_program", compiled.append)
     other = model.with_data(cases.logistic_rows(500, [0.3], seed=1)).with_priors(x0="Normal(1, 2)")
     other.find_MAP(), other.washout([50, 200, 500], orderings=2, random_seed=0)

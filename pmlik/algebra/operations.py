@@ -16,10 +16,15 @@ LOGICAL = frozenset({"gt", "ge", "eq", "and", "or", "not", "isinf", "isnan"})
 PIECEWISE_CONSTANT = LOGICAL | {"hold", "log_indicator", "sign", "floor", "ceil", "trunc"}
 
 
+_OVERFLOW, _LOSES_DIGITS = 700, -9  # of exp(x); and of log(1 + exp(x)), which above this keeps twelve
+
+
 def _softplus(x: Any) -> Any:
-    if np.maximum.reduce(x, axis=None, initial=0) < 700:
-        return np.log1p(np.exp(x))
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    if not np.maximum.reduce(x, axis=None, initial=0) < _OVERFLOW:
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    if np.minimum.reduce(x, axis=None, initial=0) > _LOSES_DIGITS:
+        return np.log(1 + np.exp(x))  # log takes half the time of log1p
+    return np.log1p(np.exp(x))
 
 
 def _log1mexp(x: Any) -> Any:

@@ -15,6 +15,7 @@ from pmlik.parallel import chunks
 TOLERANCE = 0.02  # in log density, at the radius; about the Monte Carlo error of 4,000 draws
 _FAR_PROBES, _TYPICAL_PROBES = 12, 10
 _PAST_THE_TYPICAL, _FURTHER = 4, 2  # the far ones lie at this multiple of the radius that holds nearly all draws
+_OUTER_DRAWS = 1.0  # past the root of the dimension; the draws out there make most of the mean square error
 _GROWTH = 3  # the error goes as this power of the radius or a higher one, so it is no larger nearer in
 _ALONG_AN_AXIS = 4.5  # sds; a rare level or a far row bends the density along one coordinate, which few probes follow
 _MARGIN = 0.5  # in sds, between a posterior's typical radius and the cubic's, for most of its draws to be inside
@@ -63,7 +64,7 @@ class Cubic:
     def measured(self, exact: Callable[[np.ndarray], np.ndarray], axes: np.ndarray) -> Self:
         """With its radius and error, from one pass over the rows. The radius is 0 if it fails along any of the axes."""
         size = len(self.centre)
-        typical, far = np.sqrt(size), _FURTHER * (np.sqrt(size) + _PAST_THE_TYPICAL)
+        typical, far = np.sqrt(size) + _OUTER_DRAWS, _FURTHER * (np.sqrt(size) + _PAST_THE_TYPICAL)
         radii = np.repeat([far, typical], [_FAR_PROBES, _TYPICAL_PROBES])
         directions = np.random.default_rng(0).standard_normal((len(radii), size))
         z = np.vstack([directions * (radii / np.linalg.norm(directions, axis=1))[:, None], axes, -axes])
@@ -71,5 +72,5 @@ class Cubic:
         at_far, at_typical, on_axes = np.split(errors, [_FAR_PROBES, len(radii)])
         radius = far * min(TOLERANCE / at_far.max(), 1) ** (1 / _GROWTH)
         error = np.sqrt(np.mean(at_typical**2))
-        holds = radius > typical + _MARGIN and max(on_axes.max(), at_typical.max()) < TOLERANCE
+        holds = radius >= typical and max(on_axes.max(), at_typical.max()) < TOLERANCE
         return replace(self, radius=float(radius * holds), error=float(error))

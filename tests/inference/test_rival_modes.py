@@ -53,7 +53,7 @@ def test_each_coefficient_finds_its_own_part():
 @pytest.mark.parametrize("prior", ["Gamma(0.5, 1)", "Weibull(0.7, 2)", "Beta(0.5, 2)"])
 def test_a_prior_with_an_infinite_density(prior):
     model = pmlik.iid(0.5 + SCORES, "normal", fixed={"sigma": 1}, priors={"mu": prior})
-    with pytest.warns(pmlik.PmlikWarning, match="not the supremum.*prior's density is infinite"):
+    with pytest.warns(pmlik.PmlikWarning, match="not the supremum.*prior's own density is infinite"):
         assert not model.find_MAP().validity.only_maximum
     assert model.with_priors(mu="Gamma(1.5, 1)").find_MAP().validity.only_maximum
 

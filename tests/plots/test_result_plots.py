@@ -76,7 +76,7 @@ def test_an_unknown_kind_names_the_nearest(washout):
 def test_a_notebook_shows_a_plot_once_and_settings_are_left_alone(comparison):
     before = plt.get_fignums(), dict(mpl.rcParams)
     figure = plots.plot_rank(comparison, "age")
-    assert len(figure.axes[0].lines) == 4
+    assert len(figure.axes[0].lines) == 4 + 1  # the chains, and the line at zero
     assert figure._repr_png_()[0].startswith(b"\x89PNG")
     assert (plt.get_fignums(), dict(mpl.rcParams)) == before  # pyplot would show it a second time
 

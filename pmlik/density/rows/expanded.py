@@ -15,7 +15,8 @@ from pmlik.density.rows.tensors import Columns
 from pmlik.density.target import Cost, Local
 from pmlik.design.rows import Block, Rows
 
-_LEAST_ENTRIES = 10_000  # with fewer, the error is seldom small enough, and the rows are cheap
+# With fewer entries, in all or for each square of the dimension, the error is seldom small enough.
+_LEAST_ENTRIES, _ENTRIES_PER_SQUARE = 2500, 100
 _ENTRIES_PER_CUBE = 0.2  # of the dimension, under which the cubic would save too little
 _CUBES_PER_ENTRY = 30  # what a draw then costs, beside a row
 _ROWS_FOR_THIRDS = 200_000  # the noise in their third derivatives is far under the fourth-order error
@@ -68,6 +69,8 @@ def _reaches(slot: Linear, moves: np.ndarray, block: Block) -> np.ndarray:
 
 def _doubtful(rows: RowLikelihood, cubic: Cubic) -> np.ndarray:
     """The axes of the family's own parameters, and those that move some row's predictor unusually far."""
+    if rows.cost.streamed:  # to probe them all costs less than another pass
+        return cubic.axes
     slots, is_chosen = rows.data.slots, np.zeros(len(cubic.centre), dtype=bool)
     is_chosen[list(slots.scalars.values())] = True
     for slot in (slot for slot in slots.linear if len(slot.index)):
@@ -94,7 +97,8 @@ def _may_be_expanded(posterior: Posterior) -> bool:
     if type(rows) is not RowLikelihood or traits.has_hyperparameters or posterior.is_jeffreys:
         return False
     is_smooth = not any(each.kinked or each.wide for each in rows.kernels.values())
-    is_worth_it = rows.cost.entries >= max(_LEAST_ENTRIES, _ENTRIES_PER_CUBE * posterior.space.size**3)
+    size = posterior.space.size
+    is_worth_it = rows.cost.entries >= max(_LEAST_ENTRIES, _ENTRIES_PER_SQUARE * size**2, _ENTRIES_PER_CUBE * size**3)
     return is_smooth and is_worth_it and not rows.data.design.family.bounds
 
 
