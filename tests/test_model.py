@@ -13,7 +13,7 @@ def test_a_model_prints_as_its_equations_and_priors():
     assert lines[:3] == [
         "Model of 201 observations",
         "y ~ gamma(mu, alpha)",
-        "log(mu) = Intercept + [x]·x + [g]·g + (1|site)",
+        "log(mu) = Intercept + b[x]·x + b[g]·g + (1|site)",
     ]
     assert "x ~ Normal(mu=0, sigma=0.5)" in lines
 

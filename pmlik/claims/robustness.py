@@ -161,11 +161,11 @@ class Robustness:
         Examples
         --------
         >>> answer.summaries()[0].title
-        'The claim p > 0.5 holds at a probability of 0.95'
+        'Does p > 0.5 have a probability of at least 0.95?'
         """
         meaning = f"mean, low and high are those of {self.quantity}, with a 95% interval."
         tipping = "Tipping points: the nearest values at which the verdict changes"
-        title = f"The claim {self.claim} holds at a probability of {self.prob:g}"
+        title = f"Does {self.claim} have a probability of at least {self.prob:g}?"
         if self.tipping.empty:
             return [Summary.of(self.table, title, [meaning, *self.notes])]
         return [

@@ -510,7 +510,7 @@ class Estimate:
         return [*self._labels, *labels_of(self.posterior.definitions.variables)]
 
     def _summary(self, columns: Sequence[pd.Series] = (), notes: Sequence[str] = ()) -> Summary:
-        fit = f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
+        fit = f"log-likelihood {self.log_likelihood:z.3f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
         table = pd.concat([self.table.loc[self._summarised], *columns], axis=1)
         return Summary.of(
             table, f"{'REML' if self.is_reml else self.kind}, n = {self.n:,}: {fit}", [*notes, *self.checks]

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import pandas as pd
 
-_WIDTH = 100
+_WIDTH, _TABLE_WIDTH = 100, 120  # a wider table goes on underneath
 
 
 def format_number(value: float) -> str:
@@ -61,7 +61,8 @@ class Summary(pd.DataFrame):
         return self.loc[:, [name != "note" for name in self.columns]]
 
     def __repr__(self) -> str:
-        return "\n".join([self.title, self._printed.to_string(float_format=format_number), *_bullets(self.all_notes)])
+        table = self._printed.to_string(float_format=format_number, line_width=_TABLE_WIDTH)
+        return "\n".join([self.title, table, *_bullets(self.all_notes)])
 
     def _repr_html_(self) -> str:
         table = self._printed.to_html(float_format=format_number, border=0)

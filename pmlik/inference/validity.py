@@ -111,6 +111,8 @@ class Validity:
             notes.append(f"Verified at a kink or the support's edge. There {pinned} has an interval but no error.")
         elif np.isfinite(self.decrement):
             notes.append(f"Verified maximum: Newton decrement {self.decrement:.0e}, definite curvature.")
+        if self.is_separated:
+            return notes
         if self.only_maximum:
             notes.append("This model can have only one maximum.")
         elif self.starts:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 
 from pmlik.density.posterior import Posterior
 from pmlik.errors import FitError
@@ -24,6 +25,7 @@ _LEAST_OVERLAP = 0.85
 _PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
 _INTERVAL = 0.95
 _LINEAR_SDS = 3
+_CERTAIN = 50.0  # log odds
 
 
 class Shift(NamedTuple):
@@ -73,6 +75,25 @@ def _widths(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.array([np.ptp(np.interp(tails(_INTERVAL), *pair)) for pair in zip(places, ordered, strict=True)])
 
 
+def _total_ratio(draws: Draws, other: Posterior) -> np.ndarray:
+    return sum(log_ratios(draws, other).values(), np.zeros(len(draws.points)))
+
+
+def _pooled_shares(draws: Draws, other: Draws) -> np.ndarray:
+    """For the draws of both posteriors in turn, the chance that each came from the ``other`` (Bennett's weights).
+
+    Where the two overlap, both widths then rest on the same draws, and most of the noise in their ratio cancels.
+    """
+    odds = np.r_[_total_ratio(draws, other.posterior), -_total_ratio(other, draws.posterior)]
+    finite = odds[np.isfinite(odds)]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
+    odds = odds.clip(low - _CERTAIN, high + _CERTAIN)
+    centre = optimize.brentq(
+        lambda at: special.expit(odds - at).sum() - len(other.points), low - 2 * _CERTAIN, high + 2 * _CERTAIN
+    )
+    return special.expit(odds - centre)
+
+
 def _drivers(scores: np.ndarray, ratios: Values, cut: list[str]) -> np.ndarray:
     """To first order each prior moves a label by their covariance. One that cuts the posterior off comes first."""
     names = ["", *("" if name == JEFFREYS.name else name for name in ratios)]  # that is no one parameter's
@@ -106,7 +127,7 @@ def _noise(values: np.ndarray, chains: int) -> np.ndarray:
 
 def reference_draws(draws: Draws, reference: Reference, cut: list[str], job: Job) -> Weighted:
     """The stated posterior's own, reweighted, where that is reliable. Then a tiny shift is not lost in noise."""
-    log_weights = sum(log_ratios(draws, reference.posterior).values(), np.zeros(len(draws.points)))
+    log_weights = _total_ratio(draws, reference.posterior)
     if not cut and (weight := weights.reliable_weights(log_weights, _LEAST_OVERLAP)) is not None:
         return Weighted(draws, weight)
     other = _converged(reference, job)
@@ -118,10 +139,11 @@ def measure_shift(draws: Draws, reference: Reference, cut: list[str], compared: 
     count, mean, sd = len(values), values.mean(axis=0), values.std(axis=0, ddof=1)
     scores, effective, ratios = (values - mean) / sd, draws.efficiency * count, log_ratios(draws, reference.posterior)
     if other is draws:
-        theirs, shift = scores, (1 - weight) @ scores / count
+        shift, width = (1 - weight) @ scores / count, _widths(scores, np.ones(count)) / _widths(scores, weight)
         noise = (scores - weight[:, None] * (scores + shift)).var(axis=0) / effective
     else:
         theirs = (_comparable(other, draws, reference.widened) - mean) / sd
         shift, noise = -theirs.mean(axis=0), _noise(scores, draws.chains) + _noise(theirs, other.chains)
-    width = _widths(scores, np.ones(count)) / _widths(theirs, weight)
+        pooled, shares = np.vstack([scores, theirs]), _pooled_shares(draws, other)
+        width = _widths(pooled, 1 - shares) / _widths(pooled, shares)
     return Shift(shift, np.sqrt(noise + shift**2 / (2 * effective)), width, _drivers(scores, ratios, cut))

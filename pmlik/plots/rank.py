@@ -1,7 +1,5 @@
 """ArviZ's rank plot, on pmlik's panels."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -46,13 +44,8 @@ def plot_rank(comparison: Comparison, var_names: Names = None) -> Figure:
         backend="matplotlib",
         color=list(SERIES),
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # inside ArviZ 1.3
-        az.plot_rank(
-            xr.DataTree.from_dict({"posterior": data}),
-            plot_collection=collection,
-            visuals={"title": False, "ecdf_lines": {"linewidth": 0.9}},
-        )
+    visuals = {"title": False, "ecdf_lines": {"linewidth": 0.9}}
+    az.plot_rank(xr.DataTree.from_dict({"posterior": data}), plot_collection=collection, visuals=visuals)
     for each, label in zip(axes, labels, strict=True):
         each.set_title(literal(label))
     return finish(figure, note)

@@ -35,7 +35,7 @@ def _predictor(design: Design, predictor: Predictor) -> str:
         if variable.name in predictor.offsets:
             terms.append(term)
         elif term != "Intercept":
-            terms.append(f"[{variable.name}]·{term}")
+            terms.append(f"b[{variable.name}]·{term}")
         elif predictor.has_intercept:
             terms.append(variable.name)
     terms += [f"({group.variable.name})" for group in predictor.groups]
