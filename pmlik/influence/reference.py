@@ -58,7 +58,11 @@ def log_ratios(draws: Draws, reference: Posterior) -> Values:
     theirs = totals(reference.log_priors(points, draws.effects))
     with np.errstate(invalid="ignore"):
         ratios = {name: theirs.get(name, 0) - ours.get(name, 0) for name in ours | theirs}
-    return {name: np.where(np.isnan(ratio), -np.inf, ratio) for name, ratio in ratios.items()}
+    # A constant density does not show where it ends, but a point past its bounds has no coordinates.
+    is_outside = {name: np.isnan(points[:, np.ravel(at)]).any(axis=1) for name, at in reference.space.index.items()}
+    return {
+        name: np.where(np.isnan(ratio) | is_outside.get(name, False), -np.inf, ratio) for name, ratio in ratios.items()
+    }
 
 
 def _modes(reference: Posterior) -> Search:

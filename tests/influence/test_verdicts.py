@@ -137,3 +137,12 @@ def test_the_worth_names_the_prior_that_supplies_it():
     rows = {"x": 1 + SCORES / 3, "y": np.tile([-1.0, 1], 10)}
     result = pmlik.regression("y ~ x", rows, priors={"x": "Normal(0, 0.1)", "Intercept": "Normal(0, 50)"})
     assert "(all priors together, mostly that on x)" in result.influence(random_seed=0).verdicts["Intercept"]
+
+
+@pytest.mark.parametrize("stated", ["Uniform(-5, 5)", "Normal(0, 50)"])
+def test_a_reference_that_is_narrower_than_the_prior(stated):
+    model = pmlik.iid(SCORES - SCORES.mean(), "normal", fixed={"sigma": 1}, priors={"mu": stated})
+    row = model.influence(random_seed=0, reference={"mu": "Uniform(-0.1, 0.3)"}).table.loc["mu"]
+    cut = stats.truncnorm(-0.1 * 20**0.5, 0.3 * 20**0.5)
+    assert row["shift"] == pytest.approx(-cut.mean(), abs=4 * row["shift_mcse"])
+    assert row["width"] == pytest.approx(3.92 / np.ptp(cut.interval(0.95)), rel=0.05)
