@@ -130,7 +130,7 @@ def regression(
     formula
         As in R, with ``offset()``, ``factor()``, ``cbind(s, f)``, ``Surv(t, e)`` and ``.``; see docs/formulas.md.
     data
-        A pandas, Polars or Dask data frame, or a dict of arrays.
+        A pandas, Polars or Dask data frame, an Arrow table, or a dict of arrays.
     family, priors, fixed, levels
         As in `iid`.
     link

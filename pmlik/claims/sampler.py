@@ -56,7 +56,7 @@ class Sampler:
         return cls(claim, Job(USUAL_DRAWS // CHAINS, CHAINS, rng, Progress("")), most_draws(stated))
 
     def scouting(self, prob: float) -> int:
-        """For a first look. Dear samplers spend most of their time on getting ready, so fewer would save little."""
+        """For a first look. Slow samplers spend most of their time on getting ready, so fewer would save little."""
         least = _SCOUTING if self.most > USUAL_DRAWS else USUAL_DRAWS
         return int(np.clip(_IN_THE_TAIL / min(prob, 1 - prob), least, min(_PLENTY, self.most)))
 

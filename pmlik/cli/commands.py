@@ -28,7 +28,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 
 _USUAL_PROB = 0.95
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A text, Excel, Parquet, Feather, Stata, SPSS or SAS file.")]
 Subject = Annotated[
     list[str], Argument(metavar="MODEL", help="A formula such as 'y ~ x + (1|g)', a column, or columns for mv_normal.")
 ]

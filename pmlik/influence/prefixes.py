@@ -27,7 +27,7 @@ from pmlik.parallel import run_all
 class _Effort(NamedTuple):
     sizes: int
     orderings: int
-    least_share: float = 0.0  # of the data; on less, a model that is dear already is mostly far dearer
+    least_share: float = 0.0  # of the data; on less, a model that is slow already is mostly far slower
 
 
 _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)

@@ -147,7 +147,7 @@ class Kernel:
 
     @cached_property
     def slopes(self) -> Sums:
-        """`first` without the value, which is often the dearer."""
+        """`first` without the value, which is often the slower."""
         count = len(self.linear)
         totals = expand(self._first[count:], self._constant)
         return Sums(totals, self._first[:count], self._constant, frozenset(self.linear))

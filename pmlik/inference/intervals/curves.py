@@ -32,7 +32,7 @@ def for_drawing(fit: Estimate) -> Estimate:
 
 
 def profile_drops(fit: Estimate, label: str, points: int) -> pd.Series:
-    """The profile as a drop from its peak, at finite values. Where each is dear, most are interpolated."""
+    """The profile as a drop from its peak, at finite values. Where each is slow, most are interpolated."""
     is_slow = rule_of(fit.posterior) or fit.posterior.traits.is_opaque or fit.posterior.cost.entries > _MANY_ENTRIES
     is_dear = is_slow and len(fit.search.modes) == 1 and points > _POINTS_IF_DEAR
     curve = for_drawing(fit).profile(label, points=_POINTS_IF_DEAR if is_dear else points)

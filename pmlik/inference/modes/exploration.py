@@ -180,7 +180,7 @@ def _from_guides(posterior: Posterior, guides: Guides) -> Exploration | None:
 
 
 def _from_flat(posterior: Posterior) -> Exploration | None:
-    """Jeffreys' prior has a dear curvature and little pull, so the likelihood's leads most of the way."""
+    """Jeffreys' prior has a costly curvature and little pull, so the likelihood's leads most of the way."""
     flat = replace(posterior, priors=posterior.priors.flattened(None), jacobian=False)
     run = climb(flat, posterior.start, posterior.basis, _WITHIN_AN_SD)
     if not (run.converged and len(run.path) < _MOST_STEPS_TO_A_START):
