@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 
 STEP = 1e-3
 
@@ -41,3 +42,17 @@ def assert_is_pymcs_density(wrapped):
             theirs = [logp({names[name]: point[at] for name, at in posterior.space.index.items()}) for point in points]
         assert np.isfinite(theirs[0])
         assert replace(posterior, jacobian=jacobian).value(points) == pytest.approx(np.array(theirs), rel=1e-9)
+
+
+def assert_same_height_in_pymc(model):
+    """By PyTensor's own evaluation of ``model.pymc``, at the MAP and at two points around it."""
+    exported, ours = model.pymc, model.find_MAP()
+    posterior, mode = ours.posterior, ours.mode
+    steps = np.random.default_rng(0).normal(size=(3, len(mode.point))) * [[0], [1], [1]]
+    points = posterior.space.canonical(mode.point + steps @ mode.basis.T)
+    natural = posterior.space.natural(points)
+    plain = remove_value_transforms(exported)
+    logp = plain.compile_logp(mode="FAST_COMPILE")
+    with np.errstate(all="ignore"):  # PyTensor computes both branches of a switch
+        theirs = [logp({rv.name: natural[rv.name][at] for rv in plain.free_RVs}) for at in range(len(points))]
+    assert posterior.value(points) == pytest.approx(np.array(theirs), abs=1e-6)

@@ -11,7 +11,7 @@ from pmlik.families import FAMILIES
 from pmlik.parameters import flatten, read_point
 from tests import cases
 from tests.cases import CASES, CENSORABLE, REGRESSIONS
-from tests.contracts import assert_is_a_target, assert_is_pymcs_density
+from tests.contracts import assert_is_a_target, assert_is_pymcs_density, assert_same_height_in_pymc
 
 every_family = pytest.mark.parametrize("name", CASES)
 
@@ -52,13 +52,26 @@ def models():
         )
 
 
+# Differentiating a graph takes seconds, so only some of each family's variants are wrapped.
+WRAPPED = {
+    *CASES,
+    *(f"{name}-regression" for name in ("bernoulli", "gamma", "ordered_logistic")),
+    *(f"{name}-censored-weighted" for name in ("normal", "gamma", "weibull", "poisson")),
+}
+
+
 @pytest.mark.parametrize("build", list(models()))
 def test_derivatives_match_differences(build):
     assert_is_a_target(replace(build().source.posterior, jacobian=True))
 
 
-@pytest.mark.parametrize("build", list(models()))
+@pytest.mark.parametrize("build", [each for each in models() if each.id not in WRAPPED])
 def test_the_pymc_model_has_the_same_posterior(build):
+    assert_same_height_in_pymc(build())
+
+
+@pytest.mark.parametrize("build", [each for each in models() if each.id in WRAPPED])
+def test_the_pymc_model_wrapped_has_the_same_map(build):
     model = build()
     wrapped = pmlik.wrap(model.pymc)
     assert_is_pymcs_density(wrapped)

@@ -3,6 +3,7 @@ import pytest
 from scipy import special, stats
 
 import pmlik
+from tests.contracts import assert_same_height_in_pymc
 
 RNG = np.random.default_rng(0)
 Y = np.r_[RNG.normal(10, 1, 150), RNG.normal(0, 2, 100), RNG.normal(16, 0.5, 30)]
@@ -64,7 +65,7 @@ def test_a_gaussian_cloud_in_two_parts():
     assert fit.params["mu[1, 1]"] == pytest.approx(parts[1][:, 1].mean())
     for found in (fit, model.sample(random_seed=0)):
         assert model.membership(found)["probability"].sum("row").values == pytest.approx([200, 100])
-    assert pmlik.wrap(model.pymc).find_MAP().log_likelihood == pytest.approx(model.find_MAP().log_likelihood)
+    assert_same_height_in_pymc(model)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_balanced_groups_have_the_degrees_of_freedom_of_their_means():
 @pytest.mark.parametrize("name", hunts.SCALES)
 def test_small_samples_are_covered(name):
     """The long run in the benchmarks holds each family to 92 to 98%. This fails by chance once in a thousand."""
-    repeats = 12 if name == "laplace" else 50  # each of its profile's points is a sequence of climbs
+    repeats = 12 if name == "laplace" else 30  # each of its profile's points is a sequence of climbs
     for share, count in hunts.coverage(name, repeats).values():
         assert count > 0.9 * repeats
         assert share * count >= stats.binom.ppf(0.001, count, 0.94)

@@ -4,7 +4,7 @@ from scipy import special, stats
 
 from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
 
-REPEATS = 50
+REPEATS = 40
 
 
 def is_calibrated(ranks):

@@ -203,7 +203,7 @@ def test_an_angle_near_pi_is_no_edge():
     assert fit.params["mu"] == pytest.approx(stats.circmean(y, np.pi, -np.pi))
 
 
-def test_pymcs_optimiser_is_verified_and_corrected():
+def test_pymcs_optimiser_is_verified_and_corrected(uncompiled):
     model = pmlik.regression("y ~ x0", FRAME, "bernoulli")
     theirs = pm.find_MAP(model=model.pymc, jitter=False, return_inferencedata=True, progressbar=False, tol=1e-12)
     assert model.find_MAP().params["x0"] == pytest.approx(theirs["posterior"]["x0"].item(), rel=1e-5)

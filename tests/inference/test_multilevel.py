@@ -114,7 +114,7 @@ def test_eight_schools_has_no_divergences(method):
 def test_the_joint_density_is_pymcs(formula):
     model = pmlik.regression(formula, FRAME, "bernoulli")
     ours = model.sample(random_seed=1)["posterior"]
-    theirs = pmlik.wrap(model.pymc).sample(random_seed=1, target_accept=0.9)["posterior"]
+    theirs = pmlik.wrap(model.pymc).sample(random_seed=1)["posterior"]
     for name, values in ours.data_vars.items():
         sd = theirs[name].std(["chain", "draw"])
         assert (abs(values.mean(["chain", "draw"]) - theirs[name].mean(["chain", "draw"])) < 0.2 * sd).all(), name

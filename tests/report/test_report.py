@@ -2,7 +2,8 @@ import base64
 import html
 import os
 import re
-import tracemalloc
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz as az
@@ -158,14 +159,17 @@ def test_loo_matches_arviz_and_its_sampled_form_stays_close(frame, monkeypatch):
     assert sampled.elpd + sampled.p == pytest.approx(expected.elpd + expected.p)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
 def test_memory_does_not_grow_as_draws_times_rows(tmp_path):
     """Even 1,000 draws of these rows would take 800 MB."""
-    model = pmlik.iid(np.random.default_rng(0).normal(size=100_000), "normal")
-    tracemalloc.start()
-    try:
-        model.report(tmp_path / "report.html", washout=False)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 350e6
+    script = f"""
+import numpy as np, pmlik, pmlik.report, arviz
+peak = lambda: int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+model = pmlik.iid(np.random.default_rng(0).normal(size=100_000), "normal")
+before = peak()
+model.report({str(tmp_path / "report.html")!r}, washout=False)
+print(peak() - before)
+"""
+    kilobytes = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
+    assert 0 < kilobytes < 350_000
     assert skipped(tmp_path / "report.html") == ["The washout"]

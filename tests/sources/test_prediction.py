@@ -91,7 +91,7 @@ def test_prior_predictive_draws_follow_a_centred_prior():
     assert replicas["height"].mean("row").std() == pytest.approx(2.5 * FRAME["height"].std(), rel=0.06)
 
 
-def test_pymcs_own_tools_work_on_our_draws():
+def test_pymcs_own_tools_work_on_our_draws(uncompiled):
     model = pmlik.regression("y ~ x0 + g", FRAME, "bernoulli")
     tree = model.sample(random_seed=0)
     options = {"model": model.pymc, "extend_inferencedata": False, "progressbar": False}

@@ -76,7 +76,7 @@ def test_the_marginal_and_the_sampled_density_have_their_gradients():
     assert_is_a_target(expand(posterior, posterior.start + 0.1).target)
 
 
-def test_no_latent_variables_gives_the_joint_mode():
+def test_no_latent_variables_gives_the_joint_mode(uncompiled):
     model = wrap(WAYS["offsets"], latent=[])
     theirs = pm.find_MAP(model=model.pymc, jitter=False, return_inferencedata=True, progressbar=False)["posterior"]
     assert model.find_MAP().params["tau"] == pytest.approx(theirs["tau"].item(), rel=0.01)
