@@ -15,10 +15,11 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_stack_in_each_graph_node():
+def light_graphs():
+    """PyTensor would keep a stack in each node, and fold constants by compiling C."""
     import pytensor
 
-    with pytensor.config.change_flags(traceback__limit=0):
+    with pytensor.config.change_flags(traceback__limit=0, cxx=""):
         yield
 
 

@@ -56,7 +56,7 @@ def models():
 WRAPPED = {
     *CASES,
     *(f"{name}-regression" for name in ("bernoulli", "gamma", "ordered_logistic")),
-    *(f"{name}-censored-weighted" for name in ("normal", "gamma", "weibull", "poisson")),
+    *(f"{name}-censored-weighted" for name in ("normal", "gamma", "poisson", "uniform", "pareto")),
 }
 
 

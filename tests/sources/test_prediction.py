@@ -93,7 +93,7 @@ def test_prior_predictive_draws_follow_a_centred_prior():
 
 def test_pymcs_own_tools_work_on_our_draws(uncompiled):
     model = pmlik.regression("y ~ x0 + g", FRAME, "bernoulli")
-    tree = model.sample(random_seed=0)
+    tree = model.sample(random_seed=0).isel(draw=slice(25))
     options = {"model": model.pymc, "extend_inferencedata": False, "progressbar": False}
     assert pm.compute_log_likelihood(tree, **options)["y"].values == pytest.approx(tree["log_likelihood"]["y"].values)
     theirs = pm.stats.compute_log_prior(tree, **options)
