@@ -279,6 +279,7 @@ def test_a_censored_regression_is_drawn_as_survival_curves():
     assert steps.get_ydata() == approx(kaplan_meier.evaluate(steps.get_xdata()))
 
 
+@pytest.mark.long
 def test_a_scan_does_not_wait_for_nuts_where_the_stated_priors_did_not(monkeypatch):
     monkeypatch.setattr("nutpie.sample", lambda *_, **__: pytest.fail("NUTS was run"))
     rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.25], [0.25, 1]], 150)

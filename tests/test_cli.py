@@ -172,6 +172,7 @@ def test_families(run, answer):
     assert re.search(r"weibull\(alpha, beta\) +numbers above 0 +log", run("families").out)
 
 
+@pytest.mark.long
 def test_the_main_job(data, run):
     words = "'vote ~ party + conservatism + age' --family bernoulli --prior 'conservatism=Normal(0, 0.5)'"
     page = Path("page.html").resolve()

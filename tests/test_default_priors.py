@@ -24,7 +24,12 @@ def kinds_for(name, link):
     return [kind for kind in kinds if name != "skew_normal" or kind not in ("censored", "truncated")]
 
 
-@pytest.mark.parametrize(("name", "link"), [(name, link) for name in hunts.DRAWS for link in hunts.links(name)])
+def links_of(name):
+    usual, *others = hunts.links(name)
+    return [(name, usual), *(pytest.param(name, link, marks=pytest.mark.long) for link in others)]
+
+
+@pytest.mark.parametrize(("name", "link"), [case for name in hunts.DRAWS for case in links_of(name)])
 def test_every_family_and_link_on_awkward_data(name, link):
     shifts = {}
     for kind in kinds_for(name, link):

@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import pmlik
 from tests import cases
+from tests.lengths import long_except
 
 Y = cases.sample("normal")[:60]
 
@@ -60,7 +61,7 @@ def test_a_model_and_its_estimate(name):
     assert_frame_equal(copied(fit).derived, fit.derived)
 
 
-@pytest.mark.parametrize("name", ["censored", "groups", "wrapped"])
+@pytest.mark.parametrize("name", long_except(["censored", "groups", "wrapped"], "censored"))
 def test_the_other_results(name):
     model = MODELS[name]()
     comparison, influence = model.compare(random_seed=0), model.influence(random_seed=0)

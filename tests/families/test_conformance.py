@@ -12,6 +12,7 @@ from pmlik.parameters import flatten, read_point
 from tests import cases
 from tests.cases import CASES, CENSORABLE, REGRESSIONS
 from tests.contracts import assert_is_a_target, assert_is_pymcs_density, assert_same_height_in_pymc
+from tests.lengths import long_except
 
 every_family = pytest.mark.parametrize("name", CASES)
 
@@ -52,25 +53,20 @@ def models():
         )
 
 
-# Differentiating a graph takes seconds, so only some of each family's variants are wrapped.
-WRAPPED = {
-    *CASES,
-    *(f"{name}-regression" for name in ("bernoulli", "gamma", "ordered_logistic")),
-    *(f"{name}-censored-weighted" for name in ("normal", "gamma", "poisson", "uniform", "pareto")),
-}
-
-
 @pytest.mark.parametrize("build", list(models()))
 def test_derivatives_match_differences(build):
     assert_is_a_target(replace(build().source.posterior, jacobian=True))
 
 
-@pytest.mark.parametrize("build", [each for each in models() if each.id not in WRAPPED])
+@pytest.mark.parametrize("build", [each for each in models() if not each.id.startswith(("uniform", "pareto"))])
 def test_the_pymc_model_has_the_same_posterior(build):
+    """The data bounds those two, so they have initial values, and PyMC will not take their transforms off."""
     assert_same_height_in_pymc(build())
 
 
-@pytest.mark.parametrize("build", [each for each in models() if each.id in WRAPPED])
+@pytest.mark.parametrize(
+    "build", long_except(models(), "uniform", "pareto", "gev", "gamma-censored-weighted", "ordered_logistic-regression")
+)
 def test_the_pymc_model_wrapped_has_the_same_map(build):
     model = build()
     wrapped = pmlik.wrap(model.pymc)
@@ -108,7 +104,7 @@ def test_replicated_data_is_like_the_data(name):
 UNCENSORED = [each for each in models() if "censored" not in each.id]
 
 
-@pytest.mark.parametrize("build", UNCENSORED)
+@pytest.mark.parametrize("build", long_except(UNCENSORED, *CASES))
 def test_a_posterior_is_the_likelihood_times_the_prior(build):
     """Importance sampling with SciPy's Student-t, which shares only the log density with the sampler."""
     model, rng = build(), np.random.default_rng(1)

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 import pmlik
 from tests import cases, hunts
+from tests.lengths import long_except
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": RNG.normal(size=12), "g": list("abc") * 4, "y": RNG.lognormal(size=12)})
@@ -70,10 +71,10 @@ def test_balanced_groups_have_the_degrees_of_freedom_of_their_means():
     assert fit.interval("sd(g)") == pytest.approx(ends, rel=0.01)
 
 
-@pytest.mark.parametrize("name", hunts.SCALES)
+@pytest.mark.parametrize("name", long_except(hunts.SCALES, "normal", "gamma", "weibull"))
 def test_small_samples_are_covered(name):
     """The long run in the benchmarks holds each family to 92 to 98%. This fails by chance once in a thousand."""
-    repeats = 12 if name == "laplace" else 30  # each of its profile's points is a sequence of climbs
+    repeats = 12 if name == "laplace" else 50  # each of its profile's points is a sequence of climbs
     for share, count in hunts.coverage(name, repeats).values():
         assert count > 0.9 * repeats
         assert share * count >= stats.binom.ppf(0.001, count, 0.94)

@@ -3,8 +3,9 @@ import pytest
 from scipy import special, stats
 
 from tests.calibration import MODELS, MULTILEVEL, calibrate, calibrate_multilevel
+from tests.lengths import long_except
 
-REPEATS = 40
+REPEATS = 50
 
 
 def is_calibrated(ranks):
@@ -14,14 +15,14 @@ def is_calibrated(ranks):
     return low < (scores**2).sum(axis=0).mean() < high and stats.kstest(ranks, "uniform").pvalue.min() > 4e-4
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", long_except(MODELS, "gamma", "censored weibull"))
 def test_the_default_sampler_is_calibrated(name):
     runs = [calibrate(name, n, REPEATS) for n in (6, 60)]
     assert is_calibrated(np.vstack([run.ranks for run in runs]))
     assert sum(run.warned for run in runs) <= 2
 
 
-@pytest.mark.parametrize("name", MULTILEVEL)
+@pytest.mark.parametrize("name", long_except(MULTILEVEL, "normal random slopes, 12 groups of 8"))
 def test_multilevel_posteriors_are_calibrated(name):
     run = calibrate_multilevel(name, 10)  # each takes up to a second or two
     assert is_calibrated(run.ranks) and run.warned <= 1

@@ -7,6 +7,7 @@ from scipy import special, stats
 import pmlik
 from pmlik.density.marginal import LAPLACE, with_rule
 from tests import cases
+from tests.lengths import long_except
 
 RNG = np.random.default_rng(1)
 FRAME = pd.DataFrame({"g": np.arange(360) // 12, "h": RNG.integers(0, 8, 360), "x": RNG.normal(size=360)})
@@ -98,7 +99,7 @@ def schools():
     )
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("method", long_except(["auto", "nuts"], "auto"))
 def test_eight_schools_has_no_divergences(method):
     tau = np.linspace(0.005, 80, 8000)
     covs = np.eye(8) * (np.square(SCHOOLS["se"]) + tau[:, None, None] ** 2) + 25
@@ -110,6 +111,7 @@ def test_eight_schools_has_no_divergences(method):
         assert (tree["posterior"]["sd(school)"] < cut).mean() == pytest.approx(mass[tau < cut].sum(), abs=0.035)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("formula", ["hit ~ x + (1 + x|g)", "hit ~ x + (1|g) + (1|h)"])
 def test_the_joint_density_is_pymcs(formula):
     model = pmlik.regression(formula, FRAME, "bernoulli")

@@ -136,6 +136,7 @@ def test_laplace_is_the_gaussian_on_the_unconstrained_scale():
     assert tree.attrs["pareto_k"] < 0.7
 
 
+@pytest.mark.long
 def test_pymcs_own_sampler_can_be_named():
     tree = pmlik.iid([1, 1, 0], "bernoulli").sample(random_seed=1, method="pymc", chains=2, progressbar=False, tune=300)
     assert tree["posterior"]["p"].mean() == pytest.approx(0.6, abs=0.03)

@@ -155,21 +155,23 @@ def gamma_study(rng, n):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("study", [logistic_study, gamma_study])
 def test_the_forecasts_range_covers_the_real_crossing(study):
-    """The range claims 90%. Of 24 studies, fewer than 18 would be covered by chance once in 130."""
+    """The range claims 90%. Of 40 studies, fewer than 31 would be covered by chance once in 200."""
     rng, covered, widths = np.random.default_rng(0), [], []
-    for _ in range(24):
+    for _ in range(40):
         label, build = study(rng, 8000)
         forecast = build(200).washout([200], random_seed=rng).forecast().loc[label]
         sizes = np.geomspace(200, 8000, 7).astype(int)
         real = build(8000).washout(sizes, shuffle=False, random_seed=rng).enough()[label]
         covered.append(forecast["low"] <= real <= forecast["high"])
         widths.append(forecast["high"] / forecast["low"])
-    assert sum(covered) >= 18
+    assert sum(covered) >= 31
     assert np.median(widths) < 40  # the span of the sizes tried, so that the range says something
 
 
+@pytest.mark.long
 def test_a_washout_does_not_wait_for_nuts_on_the_reference_of_a_few_groups():
     """Three of the first five groups have one outcome only, so a flat prior leaves their sd a tail of powers of ten."""
     successes = [6, 6, 3, 5, 0] + [2, 3, 4, 1, 5, 3] * 4

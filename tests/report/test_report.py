@@ -159,6 +159,7 @@ def test_loo_matches_arviz_and_its_sampled_form_stays_close(frame, monkeypatch):
     assert sampled.elpd + sampled.p == pytest.approx(expected.elpd + expected.p)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
 def test_memory_does_not_grow_as_draws_times_rows(tmp_path):
     """Even 1,000 draws of these rows would take 800 MB."""

@@ -47,6 +47,7 @@ def test_the_right_family_is_not_blamed(name):
     assert cases.iid(name).find_MAP().misfit is None
 
 
+@pytest.mark.long
 def test_a_strong_prior_and_small_groups_are_not_misfits():
     assert regression(RNG.poisson(MU), "poisson", priors={"x": "Normal(-1, 0.01)"}).find_MAP().misfit is None
     pairs = np.arange(300) // 2

@@ -112,7 +112,7 @@ def test_a_formula_from_a_file_is_checked_before_anything_is_evaluated(term, fra
         (0, f"log(life) ~ x + (x|{term})"),
         (1, f"~ {term}"),
     ]
-    for at, formula in places if term == "print(x)" else places[1:2]:
+    for at, formula in places if term == "print(x)" else places[1:2]:  # one check serves every place
         path.write_bytes(original)
         edit_model(path, lambda model, at=at, formula=formula: model["predictors"][at].update(formula=formula))
         with pytest.raises(pmlik.InputError, match=r"documented transforms|formula|named by columns"):

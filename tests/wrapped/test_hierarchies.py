@@ -137,6 +137,7 @@ def test_laplaces_error_is_measured_and_a_large_one_refuses_the_estimate():
         binary(200, 2)[0].find_MLE()
 
 
+@pytest.mark.long
 def test_a_report_shows_deterministics_and_leaves_out_profiles_that_would_take_minutes(tmp_path):
     def varying_slopes(mu, tau, _):
         slopes = pm.Normal("slopes", 0, pm.HalfNormal("spread", 1), shape=10)

@@ -71,9 +71,10 @@ def test_a_slightly_different_prior_an_approximation_and_a_positional_posterior_
             method(fit)
 
 
+@pytest.mark.long
 def test_a_bambi_model_with_its_posterior():
     theirs = bambi.Model("y ~ x + (1|g)", FRAME)
-    fit = theirs.fit(draws=4000, chains=2, cores=1, random_seed=0, progressbar=False, target_accept=0.9)
+    fit = theirs.fit(draws=4000, chains=2, cores=1, random_seed=0, progressbar=False, target_accept=0.97)
     model, built = pmlik.wrap(theirs), pmlik.regression("y ~ x + (1|g)", FRAME).find_MLE().params
     table = model.compare(fit=fit).table
     assert table.loc["x", "mean"] == pytest.approx(fit["posterior"]["x"].mean().item())
