@@ -7,6 +7,7 @@ import numpy as np
 from pmlik.claims.chances import Tally
 from pmlik.claims.side import FURTHEST, STRIDE, Reading, Side
 from pmlik.claims.track import Station
+from pmlik.density.rows.expanded import near_known_mode
 
 _STEP, _STEP_GROWTH = 0.2, 0.1  # while draws can be reweighted; the second is a share of the distance
 _NEAREST_AN_EDGE = 1e-7
@@ -27,6 +28,11 @@ def _steps(side: Side) -> Iterator[float]:
             yield (distance := trial)
 
 
+def _first_stride(side: Side) -> float:
+    """Samples are all but free while they stay on the rows' cubic, which a whole stride would leave."""
+    return STRIDE / 2 if near_known_mode(side.stated.tally.draws.posterior) else STRIDE
+
+
 def _scouted(side: Side, distance: float) -> tuple[Station, Tally] | None:
     """A first look, and a longer one where that is too close to call."""
     if (found := side.sampled(distance, side.scouting)) is None:
@@ -45,7 +51,7 @@ def _approach(side: Side, before: Tally, after: Tally) -> float:
 
 def scan(side: Side) -> Iterator[Reading]:
     """By rising distance. Steps that no draws serve are skipped for a stride, and then read from the next sample."""
-    steps, stride, failures = list(_steps(side)), STRIDE, 0
+    steps, stride, failures = list(_steps(side)), _first_stride(side), 0
     sampled, reached, skipped = side.stated.tally, 0.0, list[float]()
     while steps and failures < _MOST_FAILURES:
         distance = steps.pop(0)

@@ -15,7 +15,7 @@ from pmlik.plots.checks import MOST_OBSERVATIONS
 MOST_ROWS = 4_000
 _VALUES = 2_000_000
 _LEAST_DRAWS = 1_000
-_MANY_ROWS, _DRAWS_FOR_THE_SUM = 50_000, 50
+_MANY_ROWS, _ROWS_IF_MANY, _DRAWS_FOR_THE_SUM = 50_000, 1000, 50
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def _scan(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[n
 
 
 def _scan_many(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """`_scan`, with fewer draws for the rows that are only summed. That adds an error far under the se."""
+    """`_scan`, with fewer rows left out, and fewer draws for the rest. That adds an error far under the se."""
     units = draws.posterior.likelihood.units("rows", None)
-    counts = rng.multivariate_hypergeometric(units.frequencies.astype(int), MOST_ROWS, method="count")
+    counts = rng.multivariate_hypergeometric(units.frequencies.astype(int), _ROWS_IF_MANY, method="count")
     some = replace(draws, posterior=replace(draws.posterior, likelihood=units.subset(counts)))
     return _pointwise(some, chosen), _scan(draws, chosen[:: len(chosen) // _DRAWS_FOR_THE_SUM or 1], rng)[1]
 

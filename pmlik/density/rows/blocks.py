@@ -82,12 +82,14 @@ class Evaluator:
         return result
 
     def third(self, point: np.ndarray, columns: Columns, block: Block) -> np.ndarray:
-        """The third derivatives, along the columns' basis."""
-        (places, program), own = self.kernels[block.pattern].third, columns.of(block)
+        """The third derivatives, along the columns' basis. A `Cubic` measures its own error, so few digits will do."""
+        places, program = self.kernels[block.pattern].third
+        own = [each.astype(np.float32) for each in columns.of(block)]
         found = program(row_inputs(block.table) | self.slots.inputs(block.table, point) | self.settings)
         total = np.zeros((len(point),) * 3)
         for (*pair, along), rows in zip(places, found, strict=True):
-            columns.add(total, columns.places[along], pair, own[along] * (rows * block.table["weight"]), own)
+            weights = own[along] * (rows * block.table["weight"]).astype(np.float32)
+            columns.add(total, columns.places[along], pair, weights, own)
         return total
 
     def products(self, point: np.ndarray, basis: np.ndarray, block: Block) -> np.ndarray:

@@ -16,7 +16,7 @@ from pmlik.density.target import Cost, Local
 from pmlik.design.rows import Block, Rows
 
 # With fewer entries, in all or for each square of the dimension, the error is seldom small enough.
-_LEAST_ENTRIES, _ENTRIES_PER_SQUARE = 2500, 100
+_LEAST_ENTRIES, _ENTRIES_PER_SQUARE = 2500, 30
 _ENTRIES_PER_CUBE = 0.2  # of the dimension, under which the cubic would save too little
 _CUBES_PER_ENTRY = 30  # what a draw then costs, beside a row
 _ROWS_FOR_THIRDS = 200_000  # the noise in their third derivatives is far under the fourth-order error

@@ -9,6 +9,7 @@ import xarray as xr
 from pmlik.density.marginal import as_written
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.decentred import joint_of
+from pmlik.density.rows.expanded import near_known_mode
 from pmlik.errors import InputError, listing
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.diagnostics import diagnosed
@@ -57,7 +58,7 @@ def _require_same_data(posterior: Posterior, tree: xr.DataTree) -> None:
         return
     for variable, ours in posterior.likelihood.observed().items():
         theirs = tree["observed_data"].to_dataset().get(variable.name)
-        if theirs is None or theirs.dtype.kind not in "biuf":
+        if theirs is None or theirs.dtype.kind not in "biuf" or np.array_equal(theirs.values, ours):
             continue
         if theirs.size != ours.size or not np.allclose(
             np.sort(theirs.values, None), np.sort(ours, None), equal_nan=True
@@ -79,6 +80,8 @@ def _scores(draws: Draws, chosen: np.ndarray) -> np.ndarray:
     posterior, points = joint_of(draws.posterior), draws.points[chosen]
     if (written := as_written(posterior)) and draws.effects is not None:
         posterior, points = written, np.hstack([points, draws.effects[chosen]])
+    elif known := near_known_mode(posterior):
+        posterior = known[0]
     return posterior.slopes(points)[:, : draws.points.shape[1]]
 
 
