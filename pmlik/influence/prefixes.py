@@ -33,6 +33,7 @@ class _Effort(NamedTuple):
 _FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
 _IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
+_ROWS_EACH, _ROWS_EACH_IF_MANY, _MANY_PARAMETERS = 3, 6, 10
 _DEAR_ENTRIES, _MANY_ENTRIES = 500, 100_000
 _MANY_UNITS, _LIGHT = 20_000, 4
 
@@ -60,6 +61,12 @@ def _checked(given: Any, total: int, unit: str) -> np.ndarray:
     if not np.ndim(given) or not len(sizes) or (sizes % 1).any() or sizes[0] < 1 or sizes[-1] > total:
         raise InputError(f"sizes must list whole numbers from 1 to the {total:,} {unit} in the data, not {given!r}.")
     return sizes.astype(int)
+
+
+def _least_rows(parameters: int, total: int) -> int:
+    """Many predictors separate a few rows' outcomes, and the reference is then slow to sample."""
+    each = _ROWS_EACH_IF_MANY if parameters > _MANY_PARAMETERS else _ROWS_EACH
+    return max(_LEAST_UNITS, min(each * parameters, total // 4))
 
 
 def _geometric(total: int, least: int, most: int) -> np.ndarray:
@@ -149,7 +156,7 @@ def run_washout(
     unit, frequencies = units.name, units.frequencies.astype(int)
     total = int(frequencies.sum())
     limits.require(total * shuffle, limits.SHUFFLED_ROWS, "observations to shuffle", "Use influence().")
-    least = _LEAST_UNITS if unit == "groups" else max(_LEAST_UNITS, min(3 * posterior.space.size, total // 4))
+    least = _LEAST_UNITS if unit == "groups" else _least_rows(posterior.space.size, total)
     given = None if sizes is None else _checked(sizes, total, unit)
     with Progress("Washout", progressbar, 1) as progress:
         whole = measure(fits, references, rng)

@@ -14,8 +14,9 @@ import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import pmlik
+from tests import cases
 from tests.benchmarks import data
-from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, seconds
+from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, rate, seconds
 
 
 def priors_for(frame, family):
@@ -36,10 +37,12 @@ def by_hand(frame, family):
     return model
 
 
-def posterior(work, frame, formula, family):
+def posterior(work, frame, formula, family, most=np.inf):
+    """nutpie is stopped once the ratio is sure to be over ``most``."""
     priors = priors_for(frame, family)
     ours = our_rate(lambda: pmlik.regression(formula, frame, family, priors=priors), None)
-    return Row(work, ours, "nutpie", nutpie_rate(by_hand(frame, family), None), "/s")
+    theirs = nutpie_rate(by_hand(frame, family), None, ours / most)
+    return Row(work, ours, "nutpie" if theirs > ours / most else "nutpie, stopped", theirs, "/s")
 
 
 def posteriors():
@@ -181,10 +184,29 @@ def claims():
 
 
 def wide():
-    for rows, columns in ((3000, 150), (5000, 500)):
-        yield posterior(
-            f"logistic posterior, {rows:,} × {columns}", *data.regression("bernoulli", rows, columns), "bernoulli"
-        )
+    yield posterior("logistic posterior, 3,000 × 150", *data.regression("bernoulli", 3000, 150), "bernoulli")
+    yield posterior("logistic posterior, 5,000 × 500", *data.regression("bernoulli", 5000, 500), "bernoulli", most=8)
+
+
+def fallbacks():
+    """NUTS on a built model. A user would wait for nutpie to compile `model.pymc`, so here that counts."""
+    (few, terms), (many, formula) = data.grouped("poisson", 60, 5), data.regression("bernoulli", 20_000, 5)
+    builds = {
+        "`skew_normal`, 60 rows": lambda: cases.iid("skew_normal", 60),
+        "Poisson, 5 groups of 12": lambda: pmlik.regression(f"{terms} + (1|g)", few, "poisson"),
+        "logistic, 20,000 × 5": lambda: pmlik.regression(formula, many, "bernoulli"),
+    }
+    for work, build in builds.items():
+        names = list(build().priors)
+
+        def theirs(seed, build=build):
+            return nutpie.sample(nutpie.compile_pymc_model(build().pymc), chains=4, seed=seed, progress_bar=False)
+
+        def ours(seed, build=build):
+            return build().sample(random_seed=seed, method="nuts", progressbar=False)
+
+        theirs(0)  # warms the disk cache
+        yield Row(f"NUTS, {work}", rate(ours, names), "nutpie, compiling", rate(theirs, names), "/s")
 
 
 def many_rows():
@@ -203,4 +225,4 @@ def many_rows():
         yield against(f"`{family}` posterior, influence and claim, 1,000,000 × 20", ours, peers)
 
 
-SECTIONS = (posteriors, wide, many_rows, new_processes, refits, large_fits, washouts, claims)
+SECTIONS = (posteriors, wide, fallbacks, many_rows, new_processes, refits, large_fits, washouts, claims)
