@@ -29,6 +29,7 @@ from pmlik.influence.reference import FlatReference, GivenReference, References
 from pmlik.influence.widening import ByCoordinates, ByPriors, Widener
 from pmlik.language import Claim, Definitions
 from pmlik.parameters import Values
+from pmlik.sources.compiled_nuts import compiled_nuts
 from pmlik.sources.source import Source
 from pmlik.sources.wrapped import Wrapped
 
@@ -84,7 +85,9 @@ class Workings:
         choice.check_size(self.source.mle.posterior, draws, chains)
         posterior, modes = self._for_sampling
         with Progress("Sampling", progressbar) as progress:
-            return choice.sample(posterior, modes, Job(draws, chains, rng, progress, is_for_keeps=True), settings)
+            job = Job(draws, chains, rng, progress, is_for_keeps=True)
+            # A posterior that needs NUTS is hard enough to repay compiling. One that is merely given it seldom is.
+            return choice.sample(posterior, modes, job, settings, None if settings else compiled_nuts(self.source))
 
     def evidence(self, rng: np.random.Generator, progressbar: bool) -> tuple[Evidence, Sequence[str]]:
         require_stated_priors(self.source.posterior)

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import arviz as az
 import numpy as np
@@ -14,6 +15,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import pmlik
+from pmlik.inference.sampling import choice
 from tests import cases
 from tests.benchmarks import data
 from tests.benchmarks.timing import Row, against, nutpie_rate, our_rate, rate, seconds
@@ -189,7 +191,7 @@ def wide():
 
 
 def fallbacks():
-    """NUTS on a built model. A user would wait for nutpie to compile `model.pymc`, so here that counts."""
+    """NUTS on a built model, as if the quick samplers had failed. A user would wait for nutpie to compile."""
     (few, terms), (many, formula) = data.grouped("poisson", 60, 5), data.regression("bernoulli", 20_000, 5)
     builds = {
         "`skew_normal`, 60 rows": lambda: cases.iid("skew_normal", 60),
@@ -203,9 +205,10 @@ def fallbacks():
             return nutpie.sample(nutpie.compile_pymc_model(build().pymc), chains=4, seed=seed, progress_bar=False)
 
         def ours(seed, build=build):
-            return build().sample(random_seed=seed, method="nuts", progressbar=False)
+            with mock.patch.multiple(choice, _from_cubic=lambda *_: None, _near_the_modes=lambda *_: None):
+                return build().sample(random_seed=seed, progressbar=False)
 
-        theirs(0)  # warms the disk cache
+        theirs(0), ours(0)  # warms the disk cache
         yield Row(f"NUTS, {work}", rate(ours, names), "nutpie, compiling", rate(theirs, names), "/s")
 
 

@@ -8,8 +8,9 @@ import pytest
 from scipy import special, stats
 
 import pmlik
-from pmlik.inference.sampling import independence, weights
+from pmlik.inference.sampling import choice, independence, nuts, weights
 from tests import cases
+from tests.lengths import long_except
 
 PROBS = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
 ROWS = cases.logistic_rows(300, [0.8, -0.5])
@@ -25,11 +26,19 @@ def grid_quantiles(grid, log_mass):
     return np.interp(PROBS, cumulative, grid + np.gradient(grid) / 2)
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("method", long_except(["auto", "nuts"], "auto"))
 def test_a_skewed_conjugate_posterior(method):
     tree = pmlik.iid([0, 0, 1], "poisson", priors={"mu": "Gamma(0.5, 1)"}).sample(4000, random_seed=1, method=method)
     assert tree.attrs["method"] == {"auto": "independence", "nuts": "nuts"}[method]
     assert_quantiles(tree["posterior"]["mu"], stats.gamma(1.5, scale=0.25).ppf(PROBS), 3000)
+
+
+def test_a_small_model_falls_back_to_compiled_nuts(monkeypatch):
+    monkeypatch.setattr(choice, "_near_the_modes", lambda *_: None)
+    monkeypatch.setattr(nuts, "_python_model", lambda *_: pytest.fail("NUTS called Python"))
+    tree = pmlik.iid([0, 0, 1], "poisson", priors={"mu": "Gamma(0.5, 1)"}).sample(random_seed=1)
+    assert tree.attrs["method"] == "nuts"
+    assert_quantiles(tree["posterior"]["mu"], stats.gamma(1.5, scale=0.25).ppf(PROBS), 2000)
 
 
 def test_a_flat_linear_posterior_is_students_t():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _LEAST_DRAWS = 4  # for R-hat, which splits each chain
 _MOST_SEARCHED_BLIND = 60  # coordinates; past this, nutpie's own tuning is faster than a search with no guide
 _WORTH_COMPILING = 500  # entries of a graph; with more, a second run on NumPy takes longer than compiling NUTS
 _RIVAL_MASS = 0.005  # a mode with less would hardly move a 95% interval
+
+type NutsRunner = Callable[[Job, nuts.Settings], Chains]
 
 
 def check_size(posterior: Posterior, draws: Any, chains: Any) -> None:
@@ -141,12 +144,24 @@ def _in_own_coordinates(posterior: Posterior, written: Posterior, job: Job, sett
     return Run(joint, Chains(points, {"diverging": diverging}, {"method": "pymc"}))
 
 
-def sample(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Draws:
+def sample(
+    posterior: Posterior,
+    search: Search | None,
+    job: Job,
+    settings: nuts.Settings | None = None,
+    quicker_nuts: NutsRunner | None = None,
+) -> Draws:
     """Sample a posterior, Jacobian included, whose modes are `modes_if_any`. ``settings`` ask for NUTS."""
-    return as_draws(posterior, run_sampler(posterior, search, job, settings), job)
+    return as_draws(posterior, run_sampler(posterior, search, job, settings, quicker_nuts), job)
 
 
-def run_sampler(posterior: Posterior, search: Search | None, job: Job, settings: nuts.Settings | None = None) -> Run:
+def run_sampler(
+    posterior: Posterior,
+    search: Search | None,
+    job: Job,
+    settings: nuts.Settings | None = None,
+    quicker_nuts: NutsRunner | None = None,
+) -> Run:
     is_expanded = search or posterior.traits.has_hyperparameters
     joint = expand(posterior, search.best.point if search else posterior.start) if is_expanded else Expanded(posterior)
     # Mass near an unexpected spike, or in a funnel's neck, is invisible from the modes.
@@ -170,4 +185,5 @@ def run_sampler(posterior: Posterior, search: Search | None, job: Job, settings:
     problems = [rivals] if rivals else []
     if written := as_written(posterior):
         return _in_own_coordinates(posterior, written, job, settings)._replace(problems=problems)
-    return Run(joint, _by_nuts(posterior, joint, guide, job, settings or nuts.Settings()), problems)
+    run_nuts = quicker_nuts or partial(_by_nuts, posterior, joint, guide)
+    return Run(joint, run_nuts(job, settings or nuts.Settings()), problems)
