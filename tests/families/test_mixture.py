@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 import pmlik
-from tests.contracts import assert_same_height_in_pymc
+from tests.contracts import assert_is_a_target, assert_same_height_in_pymc
 
 RNG = np.random.default_rng(0)
 Y = np.r_[RNG.normal(10, 1, 150), RNG.normal(0, 2, 100), RNG.normal(16, 0.5, 30)]
@@ -107,3 +107,17 @@ def test_components_whose_means_cross_keep_all_of_their_mass():
     sigma = tree["posterior"]["sigma"].values
     assert tree.attrs["method"] == "independence"
     assert (sigma[..., 0] < sigma[..., 1]).mean() == pytest.approx(0.455, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "count", "options"),
+    [
+        ("mv_normal", (90, 3), 2, {"weights": 1 + np.arange(90) % 3}),
+        ("mv_normal", (5000, 2), 3, {"fixed": {"w": [0.2, 0.3, 0.5]}}),
+        ("lognormal", (90,), 5, {}),
+        ("normal", (90,), 5, {"event": np.arange(90) % 4 > 0}),
+    ],
+)
+def test_the_curvature_of_many_parameters_matches_differences(family, shape, count, options):
+    model = pmlik.mixture(np.random.default_rng(0).gamma(5, size=shape), family, count, **options)
+    assert_is_a_target(model.source.mle.posterior)

@@ -10,17 +10,18 @@ import numpy as np
 from pmlik.algebra.matrices import solve_lower
 from pmlik.density.expansion import Cubic
 from pmlik.density.likelihood import Likelihood, Units, subsample_size
+from pmlik.density.rows import gaussian_mixture
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.data import RowData
 from pmlik.density.rows.guess import Guess
-from pmlik.density.rows.kernel import Kernel, guarded, kernel
+from pmlik.density.rows.kernel import Kernel, Signature, guarded, kernel
 from pmlik.density.rows.priors import RowPriors
 from pmlik.density.rows.space import RowSpace
 from pmlik.density.rows.sums import row_inputs
 from pmlik.density.rows.traits import traits_of
 from pmlik.density.target import Cost, Local
 from pmlik.density.traits import Traits
-from pmlik.design.rows import TILE_ROWS, Pattern, Rows, take
+from pmlik.design.rows import TILE_ROWS, Block, Pattern, Rows, take
 from pmlik.errors import InputError
 from pmlik.parallel import CHUNK, chunks, parallel_map
 from pmlik.parameters import Values, Variable, batch_size, match
@@ -116,7 +117,7 @@ class RowLikelihood(CachesStayBehind, Likelihood):
         evaluator, reduced = self.evaluator(smoothing), self.data.reduced
         if any(each.wide for each in evaluator.kernels.values()):
             value, gradient = self.gradient(point, smoothing)
-            hessian = basis.T @ reduced.total(partial(evaluator.products, point, basis), tiled=True)
+            hessian = reduced.total(partial(_wide_hessian, self.data.signature, evaluator, point, basis), tiled=True)
             return Local(value, gradient @ basis, -(hessian + hessian.T) / 2)
         basis, frames = basis.copy(), []
         for slot in self.data.slots.linear:
@@ -207,6 +208,14 @@ class RowLikelihood(CachesStayBehind, Likelihood):
     def subsample(self) -> RowLikelihood | None:
         size = subsample_size(len(self.data.reduced), self.cost.entries)
         return self.on(Rows(self.data.reduced.thinned(size))) if size else None
+
+
+def _wide_hessian(
+    signature: Signature, evaluator: Evaluator, point: np.ndarray, basis: np.ndarray, block: Block
+) -> np.ndarray:
+    if gaussian_mixture.applies(signature, block.pattern):
+        return gaussian_mixture.hessian(signature, evaluator.slots, point, basis, block)
+    return basis.T @ evaluator.products(point, basis, block)
 
 
 def _frame(directions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:

@@ -1,5 +1,5 @@
 """Finite mixtures of any family, as families themselves."""
 
-from pmlik.families.mixture.family import mixture_of
+from pmlik.families.mixture.family import Mixture, mixture_of
 
-__all__ = ["mixture_of"]
+__all__ = ["Mixture", "mixture_of"]

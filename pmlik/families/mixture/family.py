@@ -30,6 +30,7 @@ class Mixture(Family):
     _: KW_ONLY
     component: Family
     count: int
+    log_joints: Callable[..., Any]  # like ``logp``, but for each component with its weight
 
     has_own_starts = True
 
@@ -131,9 +132,11 @@ def mixture_of(base: Family, count: int) -> Family:
     def dist(w: Any, **parameters: Any) -> Any:
         return pm.Mixture.dist(w, [base.distribution(**part) for part in parts(parameters)])
 
-    def mixed(log_chance: Callable[..., Any], /, *values: Any, w: Any, **parameters: Any) -> Any:
-        joint = [pt.log(w[..., k]) + log_chance(*values, **part) for k, part in enumerate(parts(parameters))]
-        return pt.logsumexp(pt.stack(joint), axis=0)
+    def joints(log_chance: Callable[..., Any], /, *values: Any, w: Any, **parameters: Any) -> Any:
+        return pt.stack([pt.log(w[..., k]) + log_chance(*values, **part) for k, part in enumerate(parts(parameters))])
+
+    def mixed(log_chance: Callable[..., Any], /, *values: Any, **parameters: Any) -> Any:
+        return pt.logsumexp(joints(log_chance, *values, **parameters), axis=0)
 
     def mean(w: Any, **parameters: Any) -> Any:
         assert base.mean
@@ -170,4 +173,5 @@ def mixture_of(base: Family, count: int) -> Family:
         multivariate=base.multivariate,
         component=base,
         count=count,
+        log_joints=partial(joints, base.log_density),
     )
