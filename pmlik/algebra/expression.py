@@ -1,7 +1,7 @@
 """Scalar expressions that simplify themselves, into numerically stable forms, as they are built."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
@@ -93,6 +93,11 @@ def symbols(name: str, shape: tuple[int, ...], varies: bool = True) -> np.ndarra
     """An array of inputs named ``name:0``, ``name:1``, ..."""
     made = [symbol(f"{name}:{i}", varies) for i in range(math.prod(shape))]
     return np.array(made, dtype=object).reshape(shape)
+
+
+def named(name: str, values: Sequence[object] | np.ndarray) -> dict[str, object]:
+    """The values of an array of `symbols`."""
+    return {f"{name}:{at}": value for at, value in enumerate(values)}
 
 
 ZERO, ONE = constant(0), constant(1)

@@ -77,7 +77,7 @@ class Pairs:
 
     def __init__(self, links: Links, positions: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int) -> None:
         first, self._second = links.pairs()
-        self._links, self._count = links, count
+        self._count = count
         self._positions = positions(links.others[first], links.others[self._second])
         self._starts = np.r_[0, links.later.cumsum()]
 

@@ -12,6 +12,9 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
 
+# A kink has no curvature. Rounded this far, it has about that of the density at large, which can guide a sampler.
+GUIDING_WIDTH = 1.0
+
 _KINKS = ("Abs", "Maximum", "Minimum")
 _LINEAR_IN_FIRST = ("CheckParameterValue", "Sum", "DimShuffle", "SpecifyShape", "Neg", "Identity", "ViewOp", "Alloc")
 _LINEAR_IN_ALL = ("Add", "Sub", "Mul")

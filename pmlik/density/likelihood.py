@@ -12,6 +12,7 @@ from pmlik.density.target import Cost, Local
 from pmlik.density.traits import Traits
 from pmlik.parameters import Values, Variable
 
+# A search explores on a 16th of the rows, within these bounds, if that makes it 3 times as cheap.
 _THINNING, _THINNED_ROWS, _LEAST_SAVING = 16, (2500, 40_000), 3
 
 

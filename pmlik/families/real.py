@@ -1,4 +1,4 @@
-"""Families on the real line and the circle."""
+"""Families on the real line."""
 
 import math
 from typing import Any

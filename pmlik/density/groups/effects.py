@@ -12,6 +12,7 @@ from pmlik.density.groups.quadrature import Evaluation, LeadingGroups
 from pmlik.density.groups.rows import GroupedRows
 from pmlik.density.groups.standardised import Roots
 from pmlik.density.groups.transport import Transport
+from pmlik.density.kinks import GUIDING_WIDTH
 from pmlik.density.marginal import Expanded
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.likelihood import RowLikelihood
@@ -21,7 +22,6 @@ from pmlik.density.sparsity import Sparsity
 from pmlik.density.traits import Flaw, Traits
 from pmlik.pickling import CachesStayBehind
 
-_GUIDING_WIDTH = 1.0  # a kink has no curvature to integrate with; rounded this far, it still guides a sampler
 _PROBE = 0.01  # of each parameter's guessed sd, to see how the groups' likelihoods move with it
 _ESCAPES = np.r_[0, np.outer([-1, 1], 2.0 ** np.arange(-6, 12, 0.5)).ravel()]  # in prior sds
 
@@ -62,7 +62,7 @@ class GroupEffects(CachesStayBehind):
 
     @cached_property
     def smooth(self) -> GroupedRows:
-        return self.grouped(_GUIDING_WIDTH if self.is_kinked else 0.0)
+        return self.grouped(GUIDING_WIDTH if self.is_kinked else 0.0)
 
     @cached_property
     def leading(self) -> LeadingGroups:

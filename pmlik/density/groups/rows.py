@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmlik.algebra.expression import named
 from pmlik.density.groups.incidence import Incidence, RowMap
-from pmlik.density.groups.terms import named
 from pmlik.density.rows.blocks import Evaluator
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.sums import row_inputs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import elementwise, symbols
+from pmlik.algebra.expression import elementwise, named, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.design.design import Design
 from pmlik.design.matrices.predictors import GroupTerm
@@ -94,11 +94,6 @@ class Term:
     def add_root_gradient(self, of_points: np.ndarray, points: np.ndarray, of_root: np.ndarray) -> None:
         inputs = named("spread", self.spreads(points).T) | named("weight", of_root.reshape(len(points), -1).T)
         self.add_spread_gradient(of_points, _root_pullback(self.count)(inputs))
-
-
-def named(name: str, values: Sequence[object] | np.ndarray) -> dict[str, object]:
-    """The values of an array of `symbols`."""
-    return {f"{name}:{at}": value for at, value in enumerate(values)}
 
 
 def terms_of(design: Design) -> list[Term]:

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from pmlik.algebra.calculus import gradient
-from pmlik.algebra.expression import elementwise, symbols
+from pmlik.algebra.expression import elementwise, named, symbols
 from pmlik.algebra.matrices import cholesky, solve_lower, solve_transposed, times
 from pmlik.algebra.program import Program, compile_program
 from pmlik.density.groups.incidence import Incidence
-from pmlik.density.groups.terms import Term, covariance_root, named, spread_symbols
+from pmlik.density.groups.terms import Term, covariance_root, spread_symbols
 
 _MOST_ROTATED = 3000  # effects; past this a dense matrix costs more than it gains
 _DENSE_SHARE = 0.05  # of a matrix's entries; with more, BLAS multiplies by it faster

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pmlik.algebra.expression import named
 from pmlik.density.rows.kernel import Kernel
 from pmlik.density.rows.slots import Slots
 from pmlik.density.rows.sums import row_inputs
@@ -98,7 +99,7 @@ class Evaluator:
         inputs = row_inputs(block.table) | self.slots.inputs(block.table, point) | self.settings
         result = np.zeros(basis.shape)
         for part in chunks(basis.shape[1], len(block)):
-            along = {f"along:{i}": basis[at, part, None] for i, at in enumerate(scalars)}
+            along = named("along", [basis[at, part, None] for at in scalars])
             for at, rows in zip(scalars, program(inputs | along), strict=True):
                 result[at, part] = (rows * block.table["weight"]).sum(axis=-1)
         return result

@@ -66,7 +66,7 @@ class RowData(CachesStayBehind):
         on_location = all(p.link.is_identity and p.parameter == design.family.location for p in design.predictors)
         # Stand-ins keep the working response's mean as weighted by precision, and a Jacobian needs the plain one.
         has_other_mean = self._has_precisions and design.family.support != "real"
-        return design.family.quadratic and on_location and self.rows.patterns == {()} and not has_other_mean
+        return design.family.quadratic and on_location and not (self.has_limits or has_other_mean)
 
     @property
     def _has_precisions(self) -> bool:
@@ -80,7 +80,7 @@ class RowData(CachesStayBehind):
     @property
     def is_gaussian_in_effects(self) -> bool:
         """Whether the likelihood is, whatever else has a formula."""
-        return self.design.family.quadratic and self._do_effects_add_to_location and self.rows.patterns == {()}
+        return self.design.family.quadratic and self._do_effects_add_to_location and not self.has_limits
 
     @property
     def has_mean_linear_in_effects(self) -> bool:
@@ -178,6 +178,11 @@ class RowData(CachesStayBehind):
     def support_edges(self) -> tuple[float, ...]:
         """The least and the greatest response, for a family whose parameters they bound."""
         return self.rows.extremes() if self.design.family.bounds else ()
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether any row is censored or truncated."""
+        return self.rows.patterns != {()}
 
     @property
     def is_truncated(self) -> bool:

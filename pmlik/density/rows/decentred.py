@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pmlik.density.by_slopes import BySlopes
+from pmlik.density.kinks import GUIDING_WIDTH
 from pmlik.density.marginal import Expanded, expand
 from pmlik.density.posterior import Posterior
 from pmlik.density.rows.hierarchy import Hierarchy
@@ -23,8 +24,6 @@ from pmlik.density.traits import Kinks
 from pmlik.domains import REAL
 from pmlik.parameters import Values, Variable
 from pmlik.priors.prior import SPREADS
-
-_GUIDING_WIDTH = 1.0  # a kink in the rows' density, rounded this far, has about the curvature of the density at large
 
 
 class _Moments(NamedTuple):
@@ -84,8 +83,8 @@ def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> li
             by_parents.setdefault((parents.get(key), SPREADS[key], parents.get(member.location_key)), []).append(member)
     sds, is_kinked = np.linalg.norm(space.basis, axis=1), posterior.traits.kinks is Kinks.LIKELY
     with np.errstate(all="ignore"):
-        rows = posterior.likelihood.curvature(inner, np.diag(sds), _GUIDING_WIDTH * is_kinked)
-        above = priors.joint.curvature(inner, np.diag(sds), False, _GUIDING_WIDTH).precision
+        rows = posterior.likelihood.curvature(inner, np.diag(sds), GUIDING_WIDTH * is_kinked)
+        above = priors.joint.curvature(inner, np.diag(sds), False, GUIDING_WIDTH).precision
     is_free = ~space.unitless
     is_free[priors.places] = is_free[-len(priors.hyperparameters) :] = False
     free, found = np.flatnonzero(is_free), []

@@ -20,7 +20,7 @@ def dispersion_of(data: RowData) -> Dispersion | None:
     power = family.dispersions[free[0]] if free else None
     if power is None or design.groups or with_formula or family.multivariate:
         return Dispersion(coefficients) if len(coefficients) else None
-    is_exact = family.quadratic and data.rows.patterns == {()} and all(p.link.is_identity for p in design.predictors)
+    is_exact = family.quadratic and not data.has_limits and all(p.link.is_identity for p in design.predictors)
     tail: Any = family.tail_index or np.inf
     tail = float(design.fixed[tail]) if tail in design.fixed else tail
     return Dispersion(coefficients, int(index[free[0]]), power, is_exact, tail)

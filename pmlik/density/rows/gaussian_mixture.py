@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlik.algebra.calculus import gradient, split_support
-from pmlik.algebra.expression import ZERO, log_sum_exp, symbols
+from pmlik.algebra.expression import ZERO, log_sum_exp, named, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.translate import translate
 from pmlik.density.rows.kernel import Signature
@@ -64,7 +64,7 @@ def hessian(signature: Signature, slots: Slots, point: np.ndarray, basis: np.nda
             continue
         y, counts = Moments.of(working, weights).stand_ins()
         few = row_inputs({"y": backward(y if signature.family.multivariate else y[0])})
-        along = {f"along:{i}": basis[at, :, None] for i, at in enumerate(index)}
+        along = named("along", [basis[at, :, None] for at in index])
         known = _table(component.products(few | parameters | along), (basis.shape[1], len(counts))) @ counts
         total += basis[index].T @ (known + np.dot(own[1:] * weights, own[1:].T) @ basis[index])
         scores[index] += own[1:] * shares

@@ -83,7 +83,7 @@ class Jeffreys(RowPriors):
     @classmethod
     def of(cls, priors: RowPriors, likelihood: Any) -> Self:
         data = likelihood.data
-        if data.design.groups or data.rows.patterns != {()}:
+        if data.design.groups or data.has_limits:
             raise InputError(
                 "Jeffreys' prior needs the expected information, which has no closed form with group terms, "
                 "censoring or truncation. Use the default priors, which are weak and proper."

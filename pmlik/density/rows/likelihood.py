@@ -31,7 +31,6 @@ _LEAST_TILED = 17  # points; fewer gain nothing from rows that stay in the cache
 _LEAST_SPLIT = 64  # points; fewer leave the threads to the blocks of rows
 _LEAST_TASK_ENTRIES, _LEAST_TASK_POINTS = 16 * CHUNK, 24  # a thread's task must outweigh handing it over
 _LEAST_THREADED_TASKS = 9
-# A search explores on a 16th of the rows, within these bounds, if that makes it 3 times as cheap.
 _NEARLY_DEPENDENT = 1e-2  # the share of a direction that the others leave, under which products lose digits
 
 

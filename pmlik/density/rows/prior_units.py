@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmlik.algebra import calculus
-from pmlik.algebra.expression import ZERO, Expr, call, symbols
+from pmlik.algebra.expression import ZERO, Expr, call, named, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.density.kinks import round_kinks
 from pmlik.density.rows.kernel import SMOOTHING
@@ -80,7 +80,7 @@ class Group:
 
     def run(self, points: np.ndarray, jacobian: bool, smoothing: float, order: int) -> tuple[list[Any], Any]:
         program, pairs = self.unit.program(jacobian or self.is_lower, smoothing > 0, order)
-        inputs = {f"x:{i}": points[..., index] for i, index in enumerate(self.index)}
+        inputs = named("x", [points[..., index] for index in self.index])
         return program({**self.arguments, **inputs, "smoothing": smoothing}), pairs
 
     def total(self, value: Any) -> Any:

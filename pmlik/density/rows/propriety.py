@@ -26,7 +26,7 @@ def propriety_of(guess: Guess, priors: RowPriors, has_one_peak: bool) -> Proprie
 
 def _has_no_spread(guess: Guess) -> bool:
     data = guess.data
-    is_measured = not guess.family.values.discrete and data.rows.patterns == {()} and data.rows.n > 1
+    is_measured = not guess.family.values.discrete and not data.has_limits and data.rows.n > 1
     is_an_atom = np.isin(data.sample.y.flat[0], guess.family.values.atoms)
     return (
         is_measured
@@ -157,7 +157,7 @@ def _holds_nothing(prior: Prior) -> bool:
 def unanimity(guess: Guess, priors: RowPriors) -> Flaw | None:
     """A group sd with a flat prior, where some groups always succeed and all of the others always fail."""
     data, family = guess.data, guess.family
-    if not (data.design.groups and (family.support == "binary" or family.trials)) or data.rows.patterns != {()}:
+    if not (data.design.groups and (family.support == "binary" or family.trials)) or data.has_limits:
         return None
     table = data.reduced.table
     for group in data.design.predictors[0].groups:

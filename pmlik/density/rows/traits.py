@@ -53,7 +53,7 @@ def traits_of(guess: Guess, kernels: Sequence[Kernel], priors: RowPriors) -> Tra
 def _may_separate(data: RowData) -> bool:
     design, name = data.design, name_of(data.design.family)
     has_such_outcomes = name and (design.family.values.labelled or name in ("binomial", "poisson"))
-    return bool(has_such_outcomes and design.predictors and not design.groups and data.rows.patterns == {()})
+    return bool(has_such_outcomes and design.predictors and not design.groups and not data.has_limits)
 
 
 def _keeps_the_familys_shape(data: RowData) -> bool:

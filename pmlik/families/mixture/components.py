@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from pmlik.algebra.expression import log_sum_exp, symbol, symbols
+from pmlik.algebra.expression import log_sum_exp, named, symbol, symbols
 from pmlik.algebra.program import Program, compile_program
 from pmlik.algebra.translate import translate
 from pmlik.families.censoring import log_row
@@ -64,7 +64,7 @@ def _inputs(base: Family, values: Values) -> tuple[Shapes, dict[str, Any]]:
     inputs: dict[str, Any] = {}
     for name in base.domains:
         entries = values[name].reshape(*values[name].shape[:2], -1).T
-        inputs |= {f"{name}:{at}": entry[..., None] for at, entry in enumerate(entries)}
+        inputs |= named(name, entries[..., None])
     return tuple((name, values[name].shape[2:]) for name in base.domains), inputs
 
 
@@ -72,7 +72,7 @@ def _inputs(base: Family, values: Values) -> tuple[Shapes, dict[str, Any]]:
 def memberships(base: Family, sample: Sample, values: Values) -> Memberships:
     shapes, inputs = _inputs(base, values)
     shapes += (("y", sample.y.shape[:-1]),)
-    inputs |= {f"y:{at}": column for at, column in enumerate(np.atleast_2d(sample.y))} | {"n": sample.trials}
+    inputs |= named("y", np.atleast_2d(sample.y)) | {"n": sample.trials}
 
     def with_chances(logs: Any, first: str, second: str) -> Any:
         """Rows that have either of those limits take the log of the chance between them."""
