@@ -7,6 +7,9 @@ from typing import Any
 from pmlik.algebra.expression import MINUS_INFINITY, ONE, ZERO, Expr, call, walk
 from pmlik.algebra.operations import PIECEWISE_CONSTANT
 
+_RELATIVE_STEP = 1e-4  # of a numerical derivative
+_LEAST_SIZE = 1e-3  # added to an argument's size, so that one at 0 still has a step
+
 
 def _gamma_density(a: Expr, x: Expr) -> Expr:
     return call("exp", (a - 1) * call("log", x) - x - call("gammaln", a))
@@ -21,7 +24,7 @@ def _beta_density(a: Expr, b: Expr, x: Expr) -> Expr:
     return call("exp", (a - 1) * call("log", x) + (b - 1) * call("log", 1 - x) - call("betaln", a, b))
 
 
-def _bell(x: Expr) -> Expr:
+def _erf_slope(x: Expr) -> Expr:
     return 2 / math.sqrt(math.pi) * call("exp", -(x**2))
 
 
@@ -31,9 +34,8 @@ def _of_power(out: Expr, a: Expr, b: Expr) -> Sequence[Expr]:
     if a.positive or (b.op == "constant" and b.value.is_integer()):
         return slopes
     is_zero = call("eq", a, 0)
-    return call("where", call("and", is_zero, call("not", call("eq", b, 1))), 0, slopes[0]), call(
-        "where", is_zero, 0, slopes[1]
-    )
+    is_flat_in_base = call("and", is_zero, call("not", call("eq", b, 1)))
+    return call("where", is_flat_in_base, 0, slopes[0]), call("where", is_zero, 0, slopes[1])
 
 
 # Each rule takes the result and the arguments. None asks for a numerical derivative.
@@ -67,14 +69,14 @@ _PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
     "log10": lambda out, x: (1 / (math.log(10) * x),),
     "gamma": lambda out, x: (out * call("psi", x),),
     "owens_t": lambda out, h, a: (
-        -_bell(h / math.sqrt(2)) * call("erf", a * h / math.sqrt(2)) / math.sqrt(32),
+        -_erf_slope(h / math.sqrt(2)) * call("erf", a * h / math.sqrt(2)) / math.sqrt(32),
         call("exp", -(h**2) * (1 + a**2) / 2) / (2 * math.pi * (1 + a**2)),
     ),
     "arctan": lambda out, x: (1 / (1 + x**2),),
     "arctan2": lambda out, y, x: (x / (x**2 + y**2), -y / (x**2 + y**2)),
     "arcsinh": lambda out, x: (1 / call("sqrt", 1 + x**2),),
-    "erf": lambda out, x: (_bell(x),),
-    "erfc": lambda out, x: (-_bell(x),),
+    "erf": lambda out, x: (_erf_slope(x),),
+    "erfc": lambda out, x: (-_erf_slope(x),),
     "erfcx": lambda out, x: (2 * x * out - 2 / math.sqrt(math.pi),),
     "log_erfc": lambda out, x: (-call("erfc_hazard", x),),
     "erfc_hazard": lambda out, x: (out * (out - 2 * x),),
@@ -100,7 +102,7 @@ def _difference(node: Expr, arg: Expr) -> Expr:
 
     The listed operations need it only for their shapes, which are positive and may be tiny.
     """
-    step = call("hold", 1e-4 * (call("absolute", arg) + (0 if node.op in _PARTIALS else 1e-3)))
+    step = call("hold", _RELATIVE_STEP * (call("absolute", arg) + (0 if node.op in _PARTIALS else _LEAST_SIZE)))
     above, below = (call(node.op, *(a + h if a is arg else a for a in node.args)) for h in (step, -step))
     return (above - below) / (2 * step * node.args.count(arg))
 

@@ -31,12 +31,13 @@ def _log1mexp(x: Any) -> Any:
     return np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
+_LEAST_FOR_SERIES = 200  # entries; on fewer, the series' many NumPy calls outweigh what it saves
 _MOST_NEGATIVE = -1000  # zeta takes a step for each unit below 0, where only impossible parameters lead
 
 
 def _tri_gamma(x: Any) -> Any:
     """Ten steps of the recurrence and then the asymptotic series: a tenth of the time of SciPy's zeta."""
-    if np.size(x) < 200 or not np.min(x) > 0:
+    if np.size(x) < _LEAST_FOR_SERIES or not np.min(x) > 0:
         return special.zeta(2, np.where(x < _MOST_NEGATIVE, np.nan, x))
     t = 1 / (x + 10)
     series = np.polyval([7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6], t * t)

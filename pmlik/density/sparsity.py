@@ -22,7 +22,7 @@ _DENSE_SHARE = 0.1  # of the entries, past which a matrix is treated as dense
 _LEAST_ELIMINATED = 0.1  # of the effects; an elimination of fewer saves too little
 _BLAS_ADVANTAGE = 250  # the products that BLAS makes while NumPy gathers and adds one
 _MOST_PAIRS = 30_000_000  # their indices take 500 MB
-_REMEMBERED = 2
+_REMEMBERED = 2  # factors of each pattern
 
 
 def _upper_codes(rows: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:

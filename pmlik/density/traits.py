@@ -72,7 +72,8 @@ class Spike(NamedTuple):
 
 
 class Propriety(NamedTuple):
-    """
+    """What is known of whether the posterior has finite mass.
+
     Attributes
     ----------
     levelling
@@ -133,7 +134,8 @@ def _never(natural: Values) -> None:
 
 @dataclass(frozen=True)
 class Traits:
-    """
+    """What a search or a sampler may assume of a posterior.
+
     Attributes
     ----------
     starts

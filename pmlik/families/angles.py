@@ -12,6 +12,8 @@ from pmlik.domains import Circle
 from pmlik.families.family import Family
 from pmlik.families.sample import Sample
 
+_SERIES_FROM = 500  # kappa; the first term left out is then under 1e-14
+
 
 def _start(sample: Sample) -> dict[str, float]:
     resultant = sample.average(np.exp(1j * sample.y))
@@ -23,7 +25,9 @@ def _log_whole_turn(kappa: Any) -> Any:
     """For a large kappa, by the Bessel function's series, as its derivatives would cancel to nothing."""
     u = 1 / (8 * kappa)
     series = pt.log1p(u * (1 + u * (9 / 2 + u * (75 / 2 + u * 3675 / 8)))) - pt.log(2 * math.pi * kappa) / 2
-    return math.log(2 * math.pi) + pt.switch(kappa > 500, series, pt.log(pm.distributions.dist_math.i0e(kappa)))
+    return math.log(2 * math.pi) + pt.switch(
+        kappa > _SERIES_FROM, series, pt.log(pm.distributions.dist_math.i0e(kappa))
+    )
 
 
 def _log_between(lower: Any, upper: Any, mu: Any, kappa: Any) -> Any:

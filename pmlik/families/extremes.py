@@ -16,6 +16,8 @@ from pmlik.parameters import Values
 
 _XI_PRIOR = "Normal(mu=0, sigma=0.5)"
 _LEAST_REGULAR_XI = -1  # under this the density is infinite at its upper end, and so is the likelihood
+_SERIES_UNDER = 1e-6  # of (xi z)²; the first term left out is then under 2e-16
+_GUMBEL_UNDER = 1e-16  # of xi²; the mean's formula is 0 / 0 at xi = 0, so its limit stands in
 _STARTING_XI = (0.0, 3.0)  # under 0, some rows might lie beyond the start's upper end
 
 
@@ -40,7 +42,7 @@ def _reduced(y: Any, mu: Any, sigma: Any, xi: Any) -> tuple[Any, Any]:
     """log(1 + xi z) / xi, which is standard Gumbel or exponential, by its series near 0; and whether it exists."""
     z = (y - mu) / sigma
     u = xi * z
-    small, inside = u**2 < 1e-6, u > -1
+    small, inside = u**2 < _SERIES_UNDER, u > -1
     safe = pt.switch(small | ~inside, 1, u)
     series = 1 - u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u / 5)))
     return z * pt.switch(small, series, pt.log1p(safe) / safe), inside
@@ -68,7 +70,7 @@ def _gev_random(mu: Any, sigma: Any, xi: Any, rng: np.random.Generator, size: An
 
 
 def _gev_mean(mu: Any, sigma: Any, xi: Any) -> Any:
-    excess = pt.switch(xi**2 < 1e-16, np.euler_gamma, pt.expm1(pt.gammaln(1 - xi)) / xi)
+    excess = pt.switch(xi**2 < _GUMBEL_UNDER, np.euler_gamma, pt.expm1(pt.gammaln(1 - xi)) / xi)
     return pt.switch(xi < 1, mu + sigma * excess, np.inf)
 
 

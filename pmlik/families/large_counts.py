@@ -1,7 +1,7 @@
 """Forms of the overdispersed count families that keep their digits where counts run to billions.
 
 The usual forms subtract terms of the size of y log y, so at 1e11 each row is wrong in its third decimal
-and no maximum can be verified. These take longer a row, so only data that needs them gets them.
+and no maximum can be verified. These take longer per row, so only data that needs them gets them.
 """
 
 import math

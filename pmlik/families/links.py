@@ -37,9 +37,9 @@ class Link:
     def conditions(self, value: Any, domain: Domain) -> list[Any]:
         """What keeps a parameter in its domain, as a family's log density may be finite outside it."""
         reaches = self.reaches or domain
-        return [value >= domain.low] * (reaches.low < domain.low) + [value <= domain.high] * (
-            reaches.high > domain.high
-        )
+        from_below = [value >= domain.low] if reaches.low < domain.low else []
+        from_above = [value <= domain.high] if reaches.high > domain.high else []
+        return from_below + from_above
 
 
 def _softmax(scores: Any) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_ROUNDING = 1e-14  # of the mean; a smaller sd is only rounding error
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -39,7 +41,7 @@ class Sample:
         """The standard deviation; for data with no spread, the size of its value, or else 1."""
         sd = np.sqrt(self.average((self.y - self.mean[..., None]) ** 2))
         size = np.abs(self.mean)
-        return np.where(sd > 1e-14 * size, sd, np.where(size > 0, size, 1.0))[()]
+        return np.where(sd > _ROUNDING * size, sd, np.where(size > 0, size, 1.0))[()]
 
     @cached_property
     def rate(self) -> float:

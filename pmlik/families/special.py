@@ -13,6 +13,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 _FAR = -500
+_THIN_TAIL = -3  # of the skew normal, in that tail's own sds
 _SERIES_FROM = 30  # three terms of Stirling's series are then good to 3e-14
 
 
@@ -87,7 +88,7 @@ def log_skew_normal_cdf(z: Any, alpha: Any) -> Any:
     def logp(t: Any) -> Any:
         return log_ndtr(alpha * t) - t**2 / 2 + math.log(2 / math.pi) / 2
 
-    far = z * pt.sqrt(1 + pt.maximum(alpha, 0) ** 2) < -3
+    far = z * pt.sqrt(1 + pt.maximum(alpha, 0) ** 2) < _THIN_TAIL
     t, near = pt.switch(far, z, -4), pt.switch(far, 0, z)
     rate = -t * (1 + pt.maximum(alpha, 0) ** 2)
     nodes, weights = np.polynomial.laguerre.laggauss(14)

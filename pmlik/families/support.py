@@ -30,7 +30,7 @@ class Support:
         return inside & (y == np.floor(y)) if self.discrete else inside
 
     def before(self, y: Any) -> Any:
-        """A value that the response is above just when it is y or more."""
+        """The value v for which Y > v means Y ≥ y."""
         return np.ceil(y) - 1 if self.discrete else y - _LEAST_STEP * np.isin(y, self.atoms)
 
     @property

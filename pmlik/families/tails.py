@@ -17,7 +17,7 @@ type Tail = Callable[[np.ndarray, bool], np.ndarray]
 
 _MOST_DOUBLINGS = 64
 _SMALL = 0.01  # for a larger chance, the upper tail serves too, and its formula is usually the cheaper
-_MOST_LOG = 750  # beyond any double's
+_MOST_LOG = 750  # beyond the log of any double
 _PRECISION = {"xatol": 1e-14, "xrtol": 1e-14, "fatol": 1e-13}  # a profile takes second differences of a quantile
 
 

@@ -25,7 +25,7 @@ class Templates:
         self._built: dict[Hashable, Any] = {}
 
     def kept[T](self, key: Hashable, build: Callable[[], T]) -> T:
-        """The least lately used make room."""
+        """Built on first use. Past `_MOST_KEPT`, the least recently used are dropped."""
         found = self._built.pop(key, None)
         self._built[key] = found = build() if found is None else found
         for oldest in list(self._built)[:-_MOST_KEPT]:

@@ -23,7 +23,7 @@ _LINEAR = (
 _SHAPES = ("Shape", "Shape_i")
 
 
-class Hierarchy(NamedTuple):
+class LatentNames(NamedTuple):
     """By name. The ``local_scales``, as of a horseshoe, are among the ``latent`` variables."""
 
     latent: frozenset[str]
@@ -120,7 +120,7 @@ class _Graph:
                     return set()
         return found
 
-    def hierarchy(self) -> Hierarchy:
+    def hierarchy(self) -> LatentNames:
         scales = {rv: self.parents(rv) for rv in self.centred()}
         scales |= {rv: frozenset(own) for rv in self._standard if (own := self.factors(rv))}
         local = {
@@ -131,15 +131,15 @@ class _Graph:
         }
         latent = with_descendants(self.model, {*scales, *local})
         if len(latent) == len(self.sizes):  # a factorisation, say, with no parameter above it
-            return Hierarchy(frozenset(), frozenset())
-        return Hierarchy(frozenset(rv.name for rv in latent), frozenset(rv.name for rv in local))
+            return LatentNames(frozenset(), frozenset())
+        return LatentNames(frozenset(rv.name for rv in latent), frozenset(rv.name for rv in local))
 
 
 def with_descendants(model: Any, rvs: set[Any]) -> set[Any]:
     return {rv for rv in model.free_RVs if rvs.intersection(ancestors([rv]))}
 
 
-def find_hierarchy(model: Any, sizes: Mapping[Any, int], potentials: Collection[Any]) -> Hierarchy:
+def find_hierarchy(model: Any, sizes: Mapping[Any, int], potentials: Collection[Any]) -> LatentNames:
     """``potentials`` are those that belong to the likelihood."""
     ends = {*potentials, *(each for rv in model.observed_RVs for each in rv.owner.inputs)}
     return _Graph(model, sizes, ends).hierarchy()

@@ -12,7 +12,7 @@ from pmlik.density.graph.discrete import by_pymc
 from pmlik.density.graph.likelihood import GraphLikelihood
 from pmlik.density.graph.priors import GraphPriors
 from pmlik.density.graph.space import GraphSpace
-from pmlik.density.graph.standardised import Pull, StandardisedLatents
+from pmlik.density.graph.standardised import GaussianTerm, StandardisedLatents
 from pmlik.density.marginal import MAXIMUM, Expanded, Marginal, Structure
 from pmlik.density.posterior import Posterior
 from pmlik.density.sparsity import Sparsity
@@ -95,12 +95,10 @@ class LatentVariables:
         cause = next((cause for cause, holds in causes.items() if holds), None)
         if cause is None and not self.joint.compiled(0.0).has_gradient:
             cause = "latent effects for which PyTensor has no gradient"
-        remedy = "Use sample() or influence()." + " latent=[] gives the joint mode." * (not terms.discrete)
-        return (
-            Flaw(f"Laplace's method cannot integrate out {cause}, so there is no MLE or MAP. {remedy}")
-            if cause
-            else None
-        )
+        if cause is None:
+            return None
+        remedy = "Use sample() or influence()." + ("" if terms.discrete else " latent=[] gives the joint mode.")
+        return Flaw(f"Laplace's method cannot integrate out {cause}, so there is no MLE or MAP. {remedy}")
 
     def under(self, priors: GraphPriors) -> tuple[GraphSpace, Traits]:
         """No scattered starts, as each point would cost an integral. Only the priors' kinks are rounded."""
@@ -178,7 +176,9 @@ class LatentVariables:
         found = self._parts(np.hstack([points, modes]), self.colouring.directions[None], True)
         parts = [self._in_effects(*part)[1:] for part in found]
         entries = parts[0][1] + parts[1][1]
-        prior, rows = (Pull.of(steps, modes, slopes, own[:, diagonal], entries[0, diagonal]) for slopes, own in parts)
+        prior, rows = (
+            GaussianTerm.of(steps, modes, slopes, own[:, diagonal], entries[0, diagonal]) for slopes, own in parts
+        )
         joint = StandardisedLatents(self.as_written(posterior), anchor, (prior, rows), self._mixing(entries[0]))
         log_det = 0.0 if joint.mixing is None else np.linalg.slogdet(joint.mixing)[1]
         return Expanded(joint, joint.effects, log_constant=log_det)

@@ -20,7 +20,7 @@ _REACH = 0.5  # of a log; a variance can lose no more than its slope would take 
 _SCALES_IT = 0.5  # a precision that rises by a higher power of a log is a non-centred effect's
 
 
-class Pull(NamedTuple):
+class GaussianTerm(NamedTuple):
     """What the prior or the rows say of each effect, as the parameters move from the anchor.
 
     The log precision and the mean are linear in that move, but for a ``shrinking`` of the mean's log.
@@ -63,7 +63,7 @@ class StandardisedLatents(BySlopes):
 
     joint: Posterior
     anchor: np.ndarray
-    pulls: tuple[Pull, Pull]
+    terms: tuple[GaussianTerm, GaussianTerm]
     mixing: np.ndarray | None
 
     def _drifts(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +75,7 @@ class StandardisedLatents(BySlopes):
     def _mapped(self, points: np.ndarray) -> _Mapped:
         parameters, z = np.split(points, [len(self.anchor)], axis=1)
         moves = parameters - self.anchor
-        parts = [pull.at(moves, self._drifts(moves)[0]) for pull in self.pulls]
+        parts = [term.at(moves, self._drifts(moves)[0]) for term in self.terms]
         precision = parts[0][0] + parts[1][0]
         mean = (parts[0][0] * parts[0][1] + parts[1][0] * parts[1][1]) / precision
         effects = mean + (z if self.mixing is None else z @ self.mixing.T) / np.sqrt(precision)
@@ -86,7 +86,7 @@ class StandardisedLatents(BySlopes):
 
     @property
     def start(self) -> np.ndarray:
-        return np.r_[self.anchor, 0 * self.pulls[0].mean]
+        return np.r_[self.anchor, 0 * self.terms[0].mean]
 
     @property
     def basis(self) -> np.ndarray:
@@ -111,7 +111,8 @@ class StandardisedLatents(BySlopes):
     @np.errstate(all="ignore")
     def value(self, points: np.ndarray) -> np.ndarray:
         at = self._mapped(points)
-        return np.nan_to_num(self.joint.value(at.points) - np.log(at.precision).sum(axis=1) / 2, True, *[-np.inf] * 3)
+        values = self.joint.value(at.points) - np.log(at.precision).sum(axis=1) / 2
+        return np.where(np.isfinite(values), values, -np.inf)
 
     @np.errstate(all="ignore")
     def slopes(self, points: np.ndarray) -> np.ndarray:
@@ -119,10 +120,10 @@ class StandardisedLatents(BySlopes):
         of_parameters, of_effects = np.split(joint.slopes(at.points), [count], axis=1)
         of_log_total = -(of_effects * (at.points[:, count:] - at.mean) + 1) / 2
         bends = self._drifts(points[:, :count] - self.anchor)[1]
-        for pull, (precision, mean, factor) in zip(self.pulls, at.parts, strict=True):
+        for term, (precision, mean, factor) in zip(self.terms, at.parts, strict=True):
             share = precision / at.precision
             of_mean, of_log = of_effects * share, share * (of_effects * (mean - at.mean) + of_log_total)
-            of_parameters += of_log @ pull.powers.T - (of_mean * mean) @ pull.shrinking.T
-            of_parameters += (of_mean * factor) @ pull.drift.T * bends
+            of_parameters += of_log @ term.powers.T - (of_mean * mean) @ term.shrinking.T
+            of_parameters += (of_mean * factor) @ term.drift.T * bends
         of_z = of_effects / np.sqrt(at.precision)
         return np.hstack([of_parameters, of_z if self.mixing is None else of_z @ self.mixing])

@@ -85,22 +85,23 @@ class Terms:
         initial = initial_values(model, transformed=True, templates=templates)
         self._choose(options, logps, {rv: value.size for rv, value in initial.items()})
         self._lay_out({rv.name: initial[rv] for rv in self.free})
-        observed = [rv.name for rv in model.observed_RVs] + [
-            n for n, role in self.roles.items() if role == "likelihood"
-        ]
+        observed = [rv.name for rv in model.observed_RVs] + self._potentials("likelihood")
         if not observed:
             raise InputError("The model has no observed variable and no likelihood Potential, so it has no likelihood.")
         self.likelihood = {name: self._of_point(logps[name]) for name in observed}
-        prior_names = [rv.name for rv in self.free] + [n for n, role in self.roles.items() if role == "prior"]
+        prior_names = [rv.name for rv in self.free] + self._potentials("prior")
         self.priors = {name: self._of_point(logps[name]) for name in prior_names}
         self.jacobians = {rv.name: self._jacobian(rv) for rv in self.free}
         self.compiler = Compiler(self.point, self.probes, templates=templates)
         self._name_outputs()
 
+    def _potentials(self, role: str) -> list[str]:
+        return [name for name, given in self.roles.items() if given == role]
+
     def _choose(self, options: Options, logps: Mapping[str, Any], sizes: Mapping[Any, int]) -> None:
         """Imputed responses that nothing else uses integrate to one. Other imputed values are latent."""
         model, names = self.model, [rv.name for rv in self.model.free_RVs]
-        of_likelihood = [model[name] for name, role in self.roles.items() if role == "likelihood"]
+        of_likelihood = [model[name] for name in self._potentials("likelihood")]
         found = find_hierarchy(model, sizes, of_likelihood)
         self._lower_levels, latent = (found.latent - options.marks.start.keys()) | options.marks.latent, options.latent
         chosen = set(self._lower_levels) if latent is None else {match(name, names, "free variable") for name in latent}
@@ -237,7 +238,7 @@ class Terms:
         """The priors that influence is measured for. One that has a free parent has no description."""
         own = [rv for rv in self.top if rv.name not in self._lower_levels]
         found = {rv.name: None if self._has_free_parents(rv) else from_pymc(rv) for rv in own}
-        return found | {name: None for name, role in self.roles.items() if role == "prior"}
+        return found | dict.fromkeys(self._potentials("prior"))
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
@@ -252,7 +253,7 @@ class Terms:
         return found
 
     def observations_in(self, name: str) -> int:
-        """How many each entry of a likelihood term is the joint density of. A row of several columns is one."""
+        """How many observations each entry of a likelihood term covers. A row of several columns counts as one."""
         shape = self.shapes[name]
         if name not in self.data or self.data[name].ndim == len(shape):
             return 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmlik.density.conditional_modes import ConditionalModes
 from pmlik.density.groups.effects import GroupEffects
-from pmlik.density.groups.quadrature import Pulls, Quadrature
+from pmlik.density.groups.quadrature import Adjoints, Quadrature
 from pmlik.density.groups.standardised import Roots
 from pmlik.density.likelihood import Likelihood
 from pmlik.density.marginal import MAXIMUM, Marginal, Structure
@@ -47,24 +47,25 @@ class GroupMarginal(Marginal):
     def _with_gradient(self, points: np.ndarray, modes: ConditionalModes) -> np.ndarray:
         """By the adjoint method: the modes move so as to keep the gradient in the effects at zero."""
         rows, roots = self.block.smooth, Roots(self.block.incidence, points)
-        correction, pulls = np.zeros(len(points)), Pulls.none(points, modes)
+        correction, of_rule = np.zeros(len(points)), Adjoints.none(points, modes)
         if self.rule.is_quadrature:
-            correction, pulls = self._quadrature(roots, modes).with_pulls()
+            correction, of_rule = self._quadrature(roots, modes).with_adjoints()
         factor, effects = self.block.sparsity.factor(modes.entries), roots.effects(modes.effects)
-        of_entries = pulls.of_entries
+        of_entries = of_rule.of_entries
         if self.rule == MAXIMUM:
             roots.add_log_det_gradient(of_roots := np.zeros(points.shape))
-            pulls.gradient.of_points[...] -= of_roots
+            of_rule.gradient.of_points[...] -= of_roots
         else:
             of_entries = of_entries - factor.inverse * (self.block.incidence.multiplicity / 2)
         weights = roots.effect_entries(of_entries)
 
         # The joint's own gradient in the effects is zero but for rounding, whose effect the adjoint then cancels.
-        of_modes = rows.pulled_back(points, effects, 0 * effects, weights).of_effects + pulls.gradient.of_effects
-        adjoint = factor.solve(roots.own_gradient(of_modes) + pulls.of_own - modes.effects)
+        of_modes = rows.pulled_back(points, effects, 0 * effects, weights).of_effects + of_rule.gradient.of_effects
+        adjoint = factor.solve(roots.own_gradient(of_modes) + of_rule.of_own - modes.effects)
         found = rows.pulled_back(points, effects, roots.effects(adjoint), weights)
-        of_points, (_, slopes, entries) = found.of_points + pulls.gradient.of_points, rows.conditional(points, effects)
-        lefts, rights = [found.of_effects + pulls.gradient.of_effects, slopes], [modes.effects, adjoint]
+        of_points = found.of_points + of_rule.gradient.of_points
+        _, slopes, entries = rows.conditional(points, effects)
+        lefts, rights = [found.of_effects + of_rule.gradient.of_effects, slopes], [modes.effects, adjoint]
         roots.add_gradient(of_points, np.array(lefts), np.array(rights), entries, of_entries)
         return np.column_stack([super()._integral(points, modes) + correction, of_points])
 

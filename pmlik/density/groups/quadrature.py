@@ -42,7 +42,7 @@ def _nodes(count: int, dimensions: int) -> Nodes:
     return Nodes(np.vstack([0 * z[0], z]), np.r_[-np.inf, np.log(weights) + (z**2).sum(axis=1) / 2])
 
 
-class Pulls(NamedTuple):
+class Adjoints(NamedTuple):
     """A function's ``gradient`` at fixed modes, and that in the standardised modes and in their precision's entries."""
 
     gradient: Gradient
@@ -50,7 +50,7 @@ class Pulls(NamedTuple):
     of_entries: np.ndarray
 
     @classmethod
-    def none(cls, points: np.ndarray, modes: ConditionalModes) -> Pulls:
+    def none(cls, points: np.ndarray, modes: ConditionalModes) -> Adjoints:
         return cls(Gradient.zeros(points, modes.effects), np.zeros(modes.effects.shape), np.zeros(modes.entries.shape))
 
 
@@ -169,7 +169,7 @@ class Quadrature:
 
         return np.sum(parallel_map(of_tile, self._at_nodes.tiles), axis=0)
 
-    def with_pulls(self) -> tuple[np.ndarray, Pulls]:
+    def with_adjoints(self) -> tuple[np.ndarray, Adjoints]:
         """The gradient is that of this very rule, whose nodes move with the parameters."""
         blocks, z, (count, groups, size) = self._groups.rows.blocks, self._nodes.z, self._at_nodes.centres.shape
         linear, powers = len(blocks[0].effect_maps), np.column_stack([np.ones(len(z)), z]).T
@@ -198,23 +198,24 @@ class Quadrature:
         value, of_scalars = (
             np.sum(each, axis=0) for each in zip(*parallel_map(of_tile, self._at_nodes.tiles), strict=True)
         )
-        pulls = Pulls.none(self._roots.points, self._modes)
+        adjoints = Adjoints.none(self._roots.points, self._modes)
         for at, block in enumerate(blocks):
-            block.add_gradient(pulls.gradient, list(of_predictors[at]), list(of_scalars * (at == 0)))
-        self._pull_nodes(pulls, of_z.mT.reshape(count, groups, size, -1), np.moveaxis(of_moves, -1, 1))
-        return value, pulls
+            block.add_gradient(adjoints.gradient, list(of_predictors[at]), list(of_scalars * (at == 0)))
+        self._through_nodes(adjoints, of_z.mT.reshape(count, groups, size, -1), np.moveaxis(of_moves, -1, 1))
+        return value, adjoints
 
-    def _pull_nodes(self, pulls: Pulls, of_z: np.ndarray, of_moves: np.ndarray) -> None:
+    def _through_nodes(self, adjoints: Adjoints, of_z: np.ndarray, of_moves: np.ndarray) -> None:
         scales, centres, (mean, second) = self._scales, self._at_nodes.centres, (of_z[..., 0], of_z[..., 1:])
-        self._roots.add_leading_gradient(pulls.gradient.of_points, (of_moves @ scales.mT).sum(axis=1))
-        pulls.of_own[:, self._sparsity.blocks] = -times(mean, scales.mT)
+        self._roots.add_leading_gradient(adjoints.gradient.of_points, (of_moves @ scales.mT).sum(axis=1))
+        adjoints.of_own[:, self._sparsity.blocks] = -times(mean, scales.mT)
         of_scales = (
             self._roots.leading[:, None].mT @ of_moves - centres[..., None] * mean[..., None, :] - scales @ second
         )
         # With U the inverse of a transposed Cholesky factor of A, dU = -U T(U' dA U)', where T keeps a lower half.
         half = np.tri(scales.shape[-1]) - np.eye(scales.shape[-1]) / 2
         of_blocks = -scales @ (half * (of_scales.mT @ scales)) @ scales.mT
-        pulls.of_entries[:, self._sparsity.block_positions] = (of_blocks + of_blocks.mT) * (1 - np.eye(len(half)) / 2)
+        symmetric = (of_blocks + of_blocks.mT) * (1 - np.eye(len(half)) / 2)
+        adjoints.of_entries[:, self._sparsity.block_positions] = symmetric
 
 
 def _weighted(shares: np.ndarray, derivative: Any) -> np.ndarray:

@@ -79,7 +79,7 @@ class RowData(CachesStayBehind):
 
     @property
     def is_gaussian_in_effects(self) -> bool:
-        """Whether the likelihood is, whatever else has a formula."""
+        """Whether the likelihood is Gaussian in the group effects, whatever else has a formula."""
         return self.design.family.quadratic and self._do_effects_add_to_location and not self.has_limits
 
     @property

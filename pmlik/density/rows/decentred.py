@@ -36,10 +36,11 @@ class _Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Family:
-    """Coefficients at ``places``. ``inverse`` takes them to y, whose prior precision at the anchor is 1.
+class _Siblings:
+    """Coefficients with the same parents, at ``places``. ``inverse`` takes them to y, the rotated coordinates.
 
-    The rows' is then ``precision``, the prior's mean is ``offset``, and a unit of its location adds ``ones``.
+    At the anchor, y's prior has precision 1 and mean ``offset``, to which a unit of its location adds ``ones``.
+    ``precision`` is the rows' in y.
     ``moves`` takes a change in y to the point's, with the free coefficients that follow it.
     """
 
@@ -73,7 +74,7 @@ class _Family:
         return found
 
 
-def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> list[_Family]:
+def _sibling_sets(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> list[_Siblings]:
     space, by_parents = posterior.space, dict[Any, list[Member]]()
     inner, natural = space.box.inward(anchor), {name: v[0] for name, v in space.natural(anchor[None]).items()}
     for member in priors.members:
@@ -101,7 +102,7 @@ def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> li
         moves[:, free] = (moves[:, places] / sds[places]) @ follow.T * sds[free]
         offset = inverse @ (centres - anchor[places])
         found.append(
-            _Family(places, inverse, moves, values.clip(0), offset, inverse.sum(axis=1), scale, power, location)
+            _Siblings(places, inverse, moves, values.clip(0), offset, inverse.sum(axis=1), scale, power, location)
         )
     return found
 
@@ -110,13 +111,13 @@ def _families(priors: Hierarchy, posterior: Posterior, anchor: np.ndarray) -> li
 class Decentred(BySlopes):
     """The ``joint`` is in the model's own coordinates, followed by those of any group effects.
 
-    ``parents`` are the hyperparameters that the ``families`` follow.
+    ``parents`` are the hyperparameters that the ``sibling_sets`` follow.
     """
 
     joint: BatchTarget
     posterior: Posterior
     anchor: np.ndarray
-    families: Sequence[_Family]
+    sibling_sets: Sequence[_Siblings]
     parents: Sequence[Variable]
 
     def _parents_at(self, points: np.ndarray) -> tuple[np.ndarray, Values]:
@@ -125,37 +126,40 @@ class Decentred(BySlopes):
         inner = space.box.inward(np.vstack([self.anchor, points[:, : space.size]]))
         return inner[1:], {v.name: v.domain.constrain(inner[:, space.index[v.name]]) for v in self.parents}
 
-    def _through_parents(self, points: np.ndarray, family: _Family, of_mean: np.ndarray, of_log_sd: Any) -> np.ndarray:
-        """The gradient that reaches the parameters' coordinates by way of a family's moments."""
+    def _through_parents(
+        self, points: np.ndarray, siblings: _Siblings, of_mean: np.ndarray, of_log_sd: Any
+    ) -> np.ndarray:
+        """The gradient that reaches the parameters' coordinates by way of the siblings' moments."""
         space, (inner, parents) = self.posterior.space, self._parents_at(points)
-        slopes, of_inner = family.pulled_back(parents, family.at(parents), of_mean, of_log_sd), np.zeros(inner.shape)
+        slopes = siblings.pulled_back(parents, siblings.at(parents), of_mean, of_log_sd)
+        of_inner = np.zeros(inner.shape)
         for variable in self.parents:
             at = space.index[variable.name]
             of_inner[:, at] = slopes[variable.name] * np.exp(variable.domain.log_jacobian(inner[:, at]))
         return space.box.gradient(points[:, : space.size], 0.0, of_inner, False)[1]
 
     @cached_property
-    def _drifts(self) -> dict[_Family, np.ndarray]:
-        """The slope of each family's mean at the anchor, over (y, coordinate)."""
+    def _drifts(self) -> dict[_Siblings, np.ndarray]:
+        """The slope of each set's mean at the anchor, over (y, coordinate)."""
         return {
-            family: self._through_parents(np.tile(self.anchor, (count, 1)), family, np.eye(count), 0.0)
-            for family in self.families
-            if (count := len(family.places))
+            siblings: self._through_parents(np.tile(self.anchor, (count, 1)), siblings, np.eye(count), 0.0)
+            for siblings in self.sibling_sets
+            if (count := len(siblings.places))
         }
 
-    def _coordinates(self, points: np.ndarray, family: _Family) -> tuple[np.ndarray, np.ndarray]:
+    def _coordinates(self, points: np.ndarray, siblings: _Siblings) -> tuple[np.ndarray, np.ndarray]:
         """Its y, and what its drift leaves of that."""
         moves = points[:, : len(self.anchor)] - self.anchor
-        y = moves[:, family.places] @ family.inverse.T
-        return y, y - moves @ self._drifts[family].T
+        y = moves[:, siblings.places] @ siblings.inverse.T
+        return y, y - moves @ self._drifts[siblings].T
 
     @np.errstate(all="ignore")
     def mapped(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The joint's points, and the log Jacobian."""
         found, log_jacobian, parents = points.copy(), np.zeros(len(points)), self._parents_at(points)[1]
-        for family in self.families:
-            (y, left), at = self._coordinates(points, family), family.at(parents)
-            found[:, : len(self.anchor)] += (at.mean + at.sd * left - y) @ family.moves
+        for siblings in self.sibling_sets:
+            (y, left), at = self._coordinates(points, siblings), siblings.at(parents)
+            found[:, : len(self.anchor)] += (at.mean + at.sd * left - y) @ siblings.moves
             log_jacobian += np.log(at.sd).sum(axis=1)
         return found, log_jacobian
 
@@ -191,12 +195,12 @@ class Decentred(BySlopes):
     def slopes(self, points: np.ndarray) -> np.ndarray:
         of_joint = self.joint.slopes(self.mapped(points)[0])
         gradient, size, parents = of_joint.copy(), len(self.anchor), self._parents_at(points)[1]
-        for family in self.families:
-            sd, left = family.at(parents).sd, self._coordinates(points, family)[1]
-            of_y = of_joint[:, :size] @ family.moves.T
-            gradient[:, family.places] += (of_y * (sd - 1)) @ family.inverse
-            gradient[:, :size] += self._through_parents(points, family, of_y, of_y * sd * left + 1)
-            gradient[:, :size] -= (of_y * sd) @ self._drifts[family]
+        for siblings in self.sibling_sets:
+            sd, left = siblings.at(parents).sd, self._coordinates(points, siblings)[1]
+            of_y = of_joint[:, :size] @ siblings.moves.T
+            gradient[:, siblings.places] += (of_y * (sd - 1)) @ siblings.inverse
+            gradient[:, :size] += self._through_parents(points, siblings, of_y, of_y * sd * left + 1)
+            gradient[:, :size] -= (of_y * sd) @ self._drifts[siblings]
         return gradient
 
 
@@ -211,10 +215,10 @@ def decentred(posterior: Posterior, anchor: np.ndarray) -> Expanded:
     priors = posterior.priors
     assert isinstance(priors, Hierarchy)
     exact = joint_of(posterior)
-    joint, families = expand(exact, anchor), _families(priors, posterior, anchor)
-    names = {name for family in families for name in (family.scale, family.location)}
+    joint, sibling_sets = expand(exact, anchor), _sibling_sets(priors, posterior, anchor)
+    names = {name for siblings in sibling_sets for name in (siblings.scale, siblings.location)}
     parents = [variable for variable in priors.layout.variables if variable.name in names]
-    target = Decentred(joint.target, exact, anchor, families, parents)
+    target = Decentred(joint.target, exact, anchor, sibling_sets, parents)
 
     def own(points: np.ndarray) -> np.ndarray:
         return target.mapped(points)[0]

@@ -22,7 +22,7 @@ _CUBES_PER_ENTRY = 30  # what a draw then costs, beside a row
 _ROWS_FOR_THIRDS = 200_000  # the noise in their third derivatives is far under the fourth-order error
 _SHARE_OF_MONTE_CARLO = 0.2  # of a mean's error in sds: the most that the cubic's own may be
 _UNUSUAL, _LEAST_PROBED = 1.5, 2  # times the median reach; and axes of each predictor
-_MOST_KEPT = 12
+_MOST_KEPT = 12  # cubics of one set of rows
 _STEP = 1e-3  # in sds, to carry a basis through the box
 
 
@@ -102,6 +102,11 @@ def _may_be_expanded(posterior: Posterior) -> bool:
     return is_smooth and is_worth_it and not rows.data.design.family.bounds
 
 
+def _has_full_rank(basis: np.ndarray) -> bool:
+    """Whatever the units of its coordinates."""
+    return bool(np.linalg.matrix_rank(basis / np.abs(basis).max(axis=1)[:, None]) == len(basis))
+
+
 def _with(posterior: Posterior, cubic: Cubic) -> Posterior:
     rows = posterior.likelihood
     assert isinstance(rows, RowLikelihood)
@@ -127,11 +132,7 @@ def on_cubic(posterior: Posterior, point: np.ndarray, basis: np.ndarray, draws: 
     basis = (box.inward(point + _STEP * basis.T) - centre).T / _STEP if box.intervals else basis
     found = next((cubic for cubic in rows.cubics if cubic.covers(centre, basis)), None)
     is_hopeless = any(not cubic.radius for cubic in rows.cubics) or len(rows.cubics) == _MOST_KEPT
-    if (
-        found is None
-        and not is_hopeless
-        and np.linalg.matrix_rank(basis / np.abs(basis).max(axis=1)[:, None]) == len(basis)
-    ):
+    if found is None and not is_hopeless and _has_full_rank(basis):
         rows.cubics.append(found := _expansion(rows, centre, basis))
     is_accurate = found and found.radius and draws <= most_draws_for(found.error)
     return _with(posterior, found) if found and is_accurate else posterior

@@ -17,9 +17,10 @@ from pmlik.density.rows.kernel import Signature
 from pmlik.errors import InputError, listing
 from pmlik.families import FAMILIES, name_of
 
-type _Known = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # some functions of the parameters, and theirs
+type _Known = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # functions of the parameters, and the information in them
 type Pairs = dict[tuple[int, int], Expr]
 
+# A standard Gumbel's information between its location and its log scale, and in the latter.
 _EXTREME_CROSS = np.euler_gamma - 1
 _EXTREME_SCALE = math.pi**2 / 6 + _EXTREME_CROSS**2
 

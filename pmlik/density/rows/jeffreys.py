@@ -53,12 +53,8 @@ class _Sums:
 
         The second is the Hessian with the inverse held, and the rest are the information's slope in each coordinate.
         """
-        size, columns, places, leverages = (
-            len(point),
-            self._columns(block),
-            self.columns.places,
-            dict[Any, np.ndarray](),
-        )
+        size, columns, places = len(point), self._columns(block), self.columns.places
+        leverages: dict[tuple[int, int], np.ndarray] = {}
         total = np.zeros((1 if order == 1 else size + 2, size, size))
         for (a, b, *along), rows in self._rows(order, point, block):
             if (a, b) not in leverages:

@@ -1,6 +1,6 @@
 """The log-likelihood of one row and its derivatives, derived from a family's PyMC graph.
 
-A kernel knows nothing of the data, the formula or the priors, so each is built once a process.
+A kernel knows nothing of the data, the formula or the priors, so each is built once per process.
 """
 
 from collections.abc import Callable, Sequence

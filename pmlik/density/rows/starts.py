@@ -17,7 +17,7 @@ from pmlik.domains import REAL
 _MOST_PEAKS, _LOCATION_GRID = 6, np.linspace(0, 1, 41)  # quantiles of the response
 _ROWS_FOR_HALVES, _ROWS_PER_COEFFICIENT = 400, 10
 _NO_CONFLICT = 2.0  # a peak where the log prior is this close to its value at the centres has no rival there
-_HEAVY_TAIL = 1.0
+_HEAVY_TAIL = 1.0  # a Cauchy's tail index
 _MOST_HALVES, _SAME_HALF = 4, 0.7  # two halves that share more of their rows lead to one maximum
 # With few groups, a small group sd and a large one can both be maxima. These are steps in its log.
 _FEW_GROUPS, _GROUP_SD_STEPS = 10, (-2.0, 1.5)
@@ -87,20 +87,17 @@ class Starts:
         centres = start.copy()
         for variable in layout.variables:
             term = posterior.priors.terms[variable.name]
-            if (
-                term.top_level
-                and term.prior
-                and not (cannot_conflict(term, self.guess.data) or term.prior.joint or variable.domain.joint)
-            ):
+            may_conflict = term.top_level and not cannot_conflict(term, self.guess.data)
+            if may_conflict and term.prior and not (term.prior.joint or variable.domain.joint):
                 centre = variable.domain.unconstrain(np.full(variable.shape, term.prior.centre))
                 index = layout.index[variable.name]
                 centres[index] = np.where(np.isnan(centre), centres[index], centre)
         if (centres == start).all():
             return []
         priors, inner = posterior.priors, np.array([centres, posterior.space.box.inward(peak)])
-        is_content = np.subtract(*priors.value(inner, False, 0.0)) < _NO_CONFLICT
-        are_plain = all(term.log_concave for term in posterior.top_level.values())
-        return [] if self.likelihood_has_one_peak and are_plain and is_content else [centres]
+        peak_suits_priors = np.subtract(*priors.value(inner, False, 0.0)) < _NO_CONFLICT
+        are_log_concave = all(term.log_concave for term in posterior.top_level.values())
+        return [] if self.likelihood_has_one_peak and are_log_concave and peak_suits_priors else [centres]
 
     def _of_group_sds(self, space: RowSpace) -> list[np.ndarray]:
         few = [group.sd.name for group in self.guess.data.design.groups if len(group.levels) < _FEW_GROUPS]

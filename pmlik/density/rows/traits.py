@@ -74,9 +74,8 @@ def _priors_add_no_mode(data: RowData, priors: RowPriors) -> bool:
 
 
 def _kinks(kernels: Sequence[Kernel], priors: RowPriors, has_moving_support: bool) -> Kinks:
-    if any(term.kinked and term.top_level for term in priors.terms.values()) or any(
-        kernel.kinked for kernel in kernels
-    ):
+    has_kinked_prior = any(term.kinked and term.top_level for term in priors.terms.values())
+    if has_kinked_prior or any(kernel.kinked for kernel in kernels):
         return Kinks.LIKELY
     return Kinks.POSSIBLE if has_moving_support else Kinks.NONE
 
