@@ -41,7 +41,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "Identity": lambda a: a,
     "Clip": lambda a, low, high: call("minimum", call("maximum", a, low), high),
 }
-_LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {"Dot": np.dot, "Cholesky": cholesky, "SolveTriangular": solve_lower}
+_LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {"Dot": np.dot, "Cholesky": cholesky}
 
 
 def _equal(a: Expr, b: Expr, interior: bool) -> Expr:
@@ -124,6 +124,14 @@ def _perform(node: Any, inputs: list[np.ndarray]) -> np.ndarray:
     return np.asarray(storage[0][0])
 
 
+def _solve_triangular(op: Any, lower: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if op.unit_diagonal:
+        lower = np.where(np.eye(lower.shape[-1], dtype=bool), _expressions(1), lower)
+    if op.b_ndim == 1:
+        return solve_lower(lower, right)
+    return solve_lower(lower[..., None, :, :], right.mT).mT  # column by column
+
+
 def _symbolic(node: Any, inputs: list[np.ndarray], interior: bool) -> Any:
     op = getattr(node.op, "core_op", node.op)
     kind, arrays = type(op).__name__, [_expressions(array) for array in inputs]
@@ -143,6 +151,8 @@ def _symbolic(node: Any, inputs: list[np.ndarray], interior: bool) -> Any:
         return np.array([array.item() for array in arrays], dtype=object)
     if kind in ("Shape", "Shape_i"):
         return _perform(node, [np.empty(arrays[0].shape)])
+    if kind == "SolveTriangular" and op.lower:
+        return _solve_triangular(op, *arrays)
     if kind in _LINEAR_ALGEBRA and getattr(op, "lower", True):
         return _LINEAR_ALGEBRA[kind](*arrays)
     if kind in ("DimShuffle", "Subtensor", "AdvancedSubtensor", "Join", "Reshape", "Alloc", "ExtractDiag"):

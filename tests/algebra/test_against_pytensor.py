@@ -4,6 +4,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy import linalg
 
 from pmlik.algebra import expression
 from pmlik.algebra.calculus import gradient
@@ -124,3 +125,14 @@ def test_a_zero_base_has_second_derivatives():
     second = [each for first in gradient(curve, inputs) for each in gradient(first, inputs)]
     with np.errstate(all="ignore"):
         assert compile_program(second)({"a": np.float64(2), "b": np.float64(0.7), "x": np.float64(0)}) == [0] * 4
+
+
+@pytest.mark.parametrize("unit_diagonal", [False, True])
+@pytest.mark.parametrize("shape", [(2,), (2, 2), (2, 3)])
+def test_a_triangular_solve_takes_a_vector_or_a_matrix(shape, unit_diagonal):
+    given = {"a": np.array([[2.0, 0], [1, 3]]), "b": np.random.default_rng(0).normal(size=shape)}
+    options = {"lower": True, "unit_diagonal": unit_diagonal}
+    found = translate(lambda a, b: pt.linalg.solve_triangular(a, b, **options), given)
+    np.testing.assert_allclose(
+        np.vectorize(lambda each: each.value)(found), linalg.solve_triangular(**given, **options)
+    )
