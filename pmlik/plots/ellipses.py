@@ -55,7 +55,8 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
     family, data = built(model).design.family, observed(model)
     if not family.multivariate:
         raise InputError(f"Ellipses need a covariance, which the {family.name} family lacks. Use plot_fit.")
-    names = [match(name, data.names, "column") for name in columns or data.names[:_MOST_COLUMNS]]
+    asked = [] if columns is None else list(columns)  # a pandas Index has no truth value
+    names = [match(name, data.names, "column") for name in asked or data.names[:_MOST_COLUMNS]]
     pairs = [list(pair) for pair in itertools.combinations(dict.fromkeys(map(data.names.index, names)), 2)]
     if not pairs:
         raise InputError("Ellipses need two or more different columns.")
@@ -74,5 +75,5 @@ def plot_ellipses(model: Model, fit: Estimate | None = None, columns: Sequence[s
         axes.set(xlabel=literal(data.names[pair[0]]), ylabel=literal(data.names[pair[1]]))
     grid[0].set_title("The fit over the data")
     cut = f"Showing the first {len(names)} of {len(data.names)} columns."
-    notes = [thinned, cut * (not columns and len(names) < len(data.names))]
+    notes = [thinned, cut * (not asked and len(names) < len(data.names))]
     return finish(figure, "Ellipses hold 50% and 95% of the fitted distribution.", *notes)

@@ -68,6 +68,12 @@ def test_an_ellipse_holds_95_percent(rng, fixed):
     assert distances == pytest.approx(stats.chi2.ppf(0.95, 2), rel=1e-3)
 
 
+def test_ellipses_take_a_frames_own_columns(rng):
+    frame = pd.DataFrame(rng.normal(size=(50, 3)), columns=["a", "b", "c"])
+    [axes] = plots.plot_ellipses(pmlik.iid(frame, "mv_normal"), columns=frame.columns[1:]).axes
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("b", "c")
+
+
 def test_a_regression_line_is_least_squares(voters, line):
     [axes] = plots.plot_fit(pmlik.regression("y ~ age", voters)).axes
     x, mean = line(axes, "mean at the MLE")
