@@ -46,7 +46,8 @@ def _on_map(table: pd.DataFrame) -> str:
 def answer(analysis: Analysis) -> Answer:
     influence, comparison = analysis.influence, analysis.comparison
     sampler = "The sampler failed some checks: see the warnings." if comparison.posterior.problems else ""
-    remarks = [_on_map(comparison.table), sampler or "The sampler passed its checks."]
+    summarised = comparison.table[comparison.posterior.is_measurable]
+    remarks = [_on_map(summarised), sampler or "The sampler passed its checks."]
     if isinstance(influence, Skipped):
         return Answer(*_headline([]), [influence.why, *remarks], [], comparison.misfit)
     verdicts = [_verdict(k, influence.loc[k], analysis.verdicts[k]) for k in analysis.order]

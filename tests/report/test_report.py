@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -174,3 +175,10 @@ print(peak() - before)
     kilobytes = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert 0 < kilobytes < 350_000
     assert skipped(tmp_path / "report.html") == ["The washout"]
+
+
+def test_a_quantity_with_no_posterior_summary_is_not_held_against_the_map(tmp_path):
+    model = pmlik.iid([-1.0, 1.0] * 20, "normal", fixed={"sigma": 1}).derive(k="log(mu + 0.1)")
+    with warnings.catch_warnings(action="ignore", category=pmlik.PmlikWarning):
+        report = write_report(model, tmp_path / "report.html", washout=False)
+    assert "The MAP is a fair summary" in report.answer.remarks[0]
