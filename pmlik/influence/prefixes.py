@@ -30,11 +30,11 @@ class _Effort(NamedTuple):
     least_share: float = 0.0  # of the data; on less, a model that is slow already is mostly far slower
 
 
-_FULL, _WITH_EFFECTS, _IF_DEAR = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
-_IF_OPAQUE_AND_DEAR = _Effort(3, 1, least_share=0.25)
+_FULL, _MODERATE, _IF_SLOW = _Effort(8, 5), _Effort(8, 3), _Effort(4, 1)
+_IF_OPAQUE_AND_SLOW = _Effort(3, 1, least_share=0.25)
 _LEAST_SIZES, _LEAST_UNITS = 3, 5
 _ROWS_EACH, _ROWS_EACH_IF_MANY, _MANY_PARAMETERS = 3, 6, 10
-_DEAR_ENTRIES, _MANY_ENTRIES = 500, 100_000
+_MANY_ENTRIES_IF_OPAQUE, _MANY_ENTRIES = 500, 100_000
 _MANY_UNITS, _LIGHT = 20_000, 4
 
 
@@ -48,12 +48,12 @@ def _effort(whole: Measures) -> _Effort:
     posterior, is_quick = whole.draws.posterior, whole.draws.were_quick
     if posterior.traits.is_opaque:  # each mode takes a wide search, and a reference that fails takes two
         has_one_search = whole.search and not rule_of(posterior) and _has_flat_reference(whole)
-        is_cheap = is_quick and has_one_search and posterior.cost.entries < _DEAR_ENTRIES
-        return _WITH_EFFECTS if is_cheap else _IF_OPAQUE_AND_DEAR
+        is_cheap = is_quick and has_one_search and posterior.cost.entries < _MANY_ENTRIES_IF_OPAQUE
+        return _MODERATE if is_cheap else _IF_OPAQUE_AND_SLOW
     if not is_quick or posterior.traits.has_hyperparameters:
-        return _IF_DEAR
+        return _IF_SLOW
     is_costly = rule_of(posterior) or posterior.traits.always_unbounded or posterior.cost.entries > _MANY_ENTRIES
-    return _WITH_EFFECTS if is_costly else _FULL
+    return _MODERATE if is_costly else _FULL
 
 
 def _checked(given: Any, total: int, unit: str) -> np.ndarray:
@@ -100,9 +100,10 @@ class _Growth:
     dim: str | None
     watched: Watched | None
 
-    def finished(self, found: Measures, on_data: OnData, rng: np.random.Generator) -> None:
+    def finish(self, found: Measures, on_data: OnData, rng: np.random.Generator) -> None:
         add_contraction(found, self.marginals)
-        found.chances, found.compared = self.watched.chances(found, on_data, rng) if self.watched else None, None
+        found.chances = self.watched.chances(found, on_data, rng) if self.watched else None
+        found.compared = None  # frees the reference's draws
 
     def _on_subset(self, counts: np.ndarray, own: Likelihood, other: Posterior) -> Posterior:
         """A wrapped model under other priors has other coordinates, and so a likelihood of its own."""
@@ -117,7 +118,7 @@ class _Growth:
             plain = on_data(self.flat) if subset.traits.has_hyperparameters else subset
             fits = Fits(subset, modes_if_any(subset), Maximiser.of("MLE", plain))
             found = measure(fits, self.references, rng, on_data)
-            self.finished(found, on_data, rng)
+            self.finish(found, on_data, rng)
         except FitError as failure:
             found = Measures(self.posterior.reported.labels)
             found.undefined("posterior", found.labels, str(failure).split(". ")[0])
@@ -149,7 +150,8 @@ def run_washout(
 ) -> Washout:
     if by not in (None, "rows", "groups"):
         raise unknown("value of by", by, ("rows", "groups"))
-    if orderings is not None and (not isinstance(orderings, int) or orderings < 1 or (orderings > 1 and not shuffle)):
+    is_count = isinstance(orderings, int | np.integer) and orderings >= 1
+    if orderings is not None and not (is_count and (shuffle or orderings == 1)):
         raise InputError(f"orderings must be a whole number of 1 or more, and 1 if shuffle=False, not {orderings!r}.")
     posterior, units = fits.posterior, fits.posterior.likelihood.units(by, dim)
     growth = _Growth(posterior, fits.mle.posterior, references, marginals, by, dim, watched)
@@ -160,7 +162,7 @@ def run_washout(
     given = None if sizes is None else _checked(sizes, total, unit)
     with Progress("Washout", progressbar, 1) as progress:
         whole = measure(fits, references, rng)
-        growth.finished(whole, lambda posterior: posterior, rng)
+        growth.finish(whole, lambda posterior: posterior, rng)
         effort = _effort(whole)
         least = max(least, round(effort.least_share * total))
         sizes = _geometric(total, least, effort.sizes) if given is None else given

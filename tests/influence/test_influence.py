@@ -194,3 +194,7 @@ def test_a_shifts_error_is_honest_where_the_reference_has_the_longer_tail():
     model = pmlik.wrap(waits)
     rows = [model.influence(seed).table.loc["log_mean"] for seed in range(12)]
     assert np.mean([((row["shift"] - exact) / row["shift_mcse"]) ** 2 for row in rows]) < 2.75  # chi-squared's 99.9%
+
+
+def test_orderings_may_be_a_numpy_integer():
+    assert normal().washout([20], orderings=np.int64(2), random_seed=0).data.sizes["ordering"] == 2
