@@ -32,7 +32,7 @@ _ALONG_A_WASHOUT = 10_000  # draws
 _APART, _APART_IF_ROUGHER = 0.05, 0.3  # in positions
 _MOST_VARIED = 60  # arguments, unless they are asked for; each takes some fits
 _COLUMNS = ["probability", "mcse", "holds", "mean", "low", "high"]
-_QUICK = ("independence", "hamiltonian")
+_QUICK_METHODS = ("independence", "hamiltonian")
 _TIPPING = ["stated", "below", "above", "below_mcse", "above_mcse", "lowest", "highest"]
 
 
@@ -70,8 +70,8 @@ def choose_dials(posterior: Posterior, claim: Claim, vary: str | Sequence[str] |
         return Varied([dial for dial in dials if wanted & {dial.variable, dial.name}], [])
     priors = chosen_priors(posterior, claim)
     dials = dials_of(priors)
-    unturned = listing(name for name in priors if all(dial.variable != name for dial in dials))
-    notes = [f"The prior on {unturned} has no plain numbers to vary."] * bool(unturned)
+    unvaried = listing(name for name in priors if all(dial.variable != name for dial in dials))
+    notes = [f"The prior on {unvaried} has no plain numbers to vary."] * bool(unvaried)
     if len(dials) <= _MOST_VARIED:
         return Varied(dials, notes)
     own_first = sorted(dials, key=lambda dial: dial.variable not in claim.names)
@@ -156,7 +156,7 @@ class Question:
         table, notes = self._table(fits, stated, references, sampler, progress)
         notes += varied.notes
         # Far along a dial the quick samplers may fail. NUTS is worth its wait only if the model needs it anyway.
-        if fits.draws.attrs["method"] in _QUICK:
+        if fits.draws.attrs["method"] in _QUICK_METHODS:
             sampler = replace(sampler, job=replace(sampler.job, patience=Patience.NONE))
         tracks, rows = [Track.start(dial, sampler, under, stated) for dial in dials], {}
         for track in tracks:
@@ -166,7 +166,8 @@ class Question:
                 stop = f"{track.dial.name} could not be followed {word} {end.searched:.3g}: {end.failure}."
                 notes += [stop] * bool(end.failure)
                 progress.advance()
-            rows[track.dial.name], track.stations = _tipping_row(track.dial, *ends), []
+            rows[track.dial.name] = _tipping_row(track.dial, *ends)
+            track.stations = []  # frees their draws
         tipping = pd.DataFrame(list(rows.values()), pd.Index(list(rows), dtype=str), _TIPPING, dtype=float)
         points = itertools.chain.from_iterable(map(_curve, tracks))
         curves = pd.DataFrame(list(points), columns=["argument", "value", "position", "probability"])

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from pmlik.errors import FitError
-from pmlik.inference.intervals.central import tails
+from pmlik.inference.intervals.central import ONE_SD_EACH_WAY, tails
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.draws import Draws, Weighted
 from pmlik.language.claims import Claim, Outcomes
@@ -17,7 +16,6 @@ from pmlik.parameters import labels_of
 INTERVAL = 0.95
 STRATIFIED = "stratified"  # the method of points that come in pairs, one pair from each stratum
 _VALUES_AT_ONCE, _SCORED = 4_000_000, 4000
-_ONE_SD_EACH_WAY = special.ndtr([-1, 0, 1])
 
 
 def outcomes_of(claim: Claim, draws: Draws) -> Outcomes:
@@ -96,7 +94,8 @@ class Tally:
     @property
     def scores(self) -> np.ndarray:
         """For each comparison, its margin in posterior sds. Unlike the probability, it still moves near 0 and 1."""
-        margins, weight = self.outcomes.margins[:: len(self) // _SCORED + 1], self.weight[:: len(self) // _SCORED + 1]
-        low, middle, high = np.quantile(margins, _ONE_SD_EACH_WAY, axis=0, weights=weight, method="inverted_cdf")
+        stride = len(self) // _SCORED + 1
+        margins, weight = self.outcomes.margins[::stride], self.weight[::stride]
+        low, middle, high = np.quantile(margins, ONE_SD_EACH_WAY, axis=0, weights=weight, method="inverted_cdf")
         with np.errstate(all="ignore"):
             return 2 * middle / (high - low)

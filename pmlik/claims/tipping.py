@@ -105,10 +105,8 @@ def _tallies_at(side: Side, guess: float, count: int) -> Iterator[tuple[Station,
 def _located(side: Side, bracket: list[Reading], count: int) -> tuple[Crossing, Tally] | None:
     """It narrows the bracket. None if the claim jumps there, or the verdicts at its ends were only noise."""
     for attempt in range(_MOST_ROUNDS):
-        guess, end = (
-            _between(side, bracket[0], bracket[1], may_interpolate=attempt % _ROUNDS_TO_AN_INTERPOLATION == 0),
-            None,
-        )
+        may_interpolate = attempt % _ROUNDS_TO_AN_INTERPOLATION == 0
+        guess, end = _between(side, bracket[0], bracket[1], may_interpolate), None
         for station, tally in _tallies_at(side, guess, count):
             if crossing := _crossing_near(side, station, guess, tally):
                 return crossing, tally

@@ -1,1 +1,1 @@
-"""Algorithms on a `Density`: modes, profiles, Laplace, sampling, and what is built on them."""
+"""Algorithms on a `Posterior`: modes, profiles, Laplace, sampling, and what is built on them."""

@@ -18,7 +18,8 @@ _MOST_HEIGHTS = 7  # a blind search that meets more local maxima than this canno
 
 @dataclass(frozen=True)
 class Validity:
-    """
+    """What a search showed about its best maximum.
+
     Attributes
     ----------
     boundary, undetermined, pinned

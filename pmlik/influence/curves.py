@@ -9,7 +9,9 @@ from pmlik.inference.intervals.curves import profile_drops
 from pmlik.inference.sampling.weights import array_stats
 from pmlik.influence.marginals import MarginalPrior
 
-_PROFILE_POINTS = 17
+_PROFILE_POINTS, _GRID_POINTS = 17, 300
+_TAIL = 0.0005  # of the posterior, left off each end of the grid
+_REACH = 4  # times the posterior's span: the furthest that the grid follows the likelihood on each side
 
 
 def _profile(mle: Estimate | FitError, label: str) -> pd.Series | None:
@@ -24,11 +26,11 @@ def overlay(label: str, draws: np.ndarray, mle: Estimate | FitError, prior: Marg
     from scipy.interpolate import PchipInterpolator
 
     places, heights, _ = array_stats().kde(draws)
-    profile, (low, high) = _profile(mle, label), np.quantile(draws, [0.0005, 0.9995])
+    profile, (low, high) = _profile(mle, label), np.quantile(draws, [_TAIL, 1 - _TAIL])
     if profile is not None:  # make room for it, unless it is so wide that the posterior would vanish
-        reach = 4 * (high - low)
+        reach = _REACH * (high - low)
         low, high = (np.clip(profile.index[0], low - reach, low), np.clip(profile.index[-1], high, high + reach))
-    grid = np.linspace(low, high, 300)
+    grid = np.linspace(low, high, _GRID_POINTS)
     likelihood = np.full(len(grid), np.nan)
     if profile is not None:
         logs = PchipInterpolator(profile.index, profile, extrapolate=False)(grid)

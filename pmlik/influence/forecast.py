@@ -24,6 +24,9 @@ NEEDS_GROUPS = "more rows in the same groups will not do it; only more groups wi
 
 _MUCH_DATA = 1e4  # times the likelihood
 _PROBE = 1e-4  # in sds
+_REDRAWS, _REDRAWS_IF_COSTLY, _REDRAWS_IF_GROWN = 128, 32, 16  # of the centre; Sobol points need powers of 2
+_MANY_PARAMETERS = 30
+_MANY_ROWS = 20_000  # with more, the centre is too well known for the information to change with it
 _TRUNCATION_ALLOWANCE = 0.1  # in errors; a cut Gaussian is also narrower, which a shift is measured in
 
 
@@ -141,10 +144,8 @@ class Forecast:
     def _curves(self, point: np.ndarray, *informations: list[np.ndarray]) -> list[np.ndarray]:
         basis, prior = self._centre[1], self._curvature(self.posterior.prior_alone, point)
         pull = difference_slopes(self._log_ratio, point, basis, self.posterior.unitless)
-        slopes, factors = (
-            self.posterior.reported.slopes(point, basis) @ basis,
-            np.ones(1) if self.grow else self.factors,
-        )
+        slopes = self.posterior.reported.slopes(point, basis) @ basis
+        factors = np.ones(1) if self.grow else self.factors
         return [np.hstack([_fading(each, prior, pull, slopes, factors) for each in grown]) for grown in informations]
 
     @cached_property
@@ -166,11 +167,11 @@ class Forecast:
         from scipy.stats import qmc
 
         centre, basis = self._centre
-        count = 16 if self.grow else 32 if rule_of(self.posterior) or len(centre) > 30 else 128
+        has_effects = bool(rule_of(self.posterior))
+        is_costly = has_effects or len(centre) > _MANY_PARAMETERS
+        count = _REDRAWS_IF_GROWN if self.grow else _REDRAWS_IF_COSTLY if is_costly else _REDRAWS
         points = centre + qmc.MultivariateNormalQMC(np.zeros(len(centre)), rng=self.seed).random(count) @ basis.T
-        is_settled = self.posterior.likelihood.n > 20_000 and not rule_of(
-            self.posterior
-        )  # the centre is too well known to matter
+        is_settled = self.posterior.likelihood.n > _MANY_ROWS and not has_effects
         curves = [
             self._curves(point, self._central, *([] if is_settled else [self._information(point)])) for point in points
         ]

@@ -12,6 +12,7 @@ from pmlik.parameters import Values
 from pmlik.priors.prior import Prior
 
 _CELLS = 300
+_LEAST_DRAWS = 100
 # Densities this close are equal. On the natural scale a prior may be level, and the cells leave it uneven.
 _TIES = (1e-6, 0.02)
 
@@ -94,7 +95,7 @@ def _from_draws(draws: np.ndarray, domain: Domain) -> MarginalPrior | None:
     with np.errstate(all="ignore"):
         free = domain.unconstrain(draws)
     free = free[np.isfinite(free)]
-    if len(free) < 100 or not np.ptp(free):
+    if len(free) < _LEAST_DRAWS or not np.ptp(free):
         return None
     edges = np.unique(np.quantile(free, special.ndtr(np.linspace(-3.7, 3.7, 40))))
     return MarginalPrior(domain, edges, np.histogram(free, edges)[0] / len(free), float(draws.var()))

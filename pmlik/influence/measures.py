@@ -190,9 +190,8 @@ def measure(fits: Fits, references: References, rng: np.random.Generator, on_dat
     draws = fits.draws or sample(posterior, fits.modes, job)
     found = Measures(posterior.reported.labels, draws=draws, search=fits.modes, mle=fits.mle)
     for_reference = job if on_data is None else replace(job, patience=Patience.SECONDS)  # a washout has many
-    _add_weight(
-        found, posterior, _compare(found, posterior, references, on_data or (lambda whole: whole), for_reference)
-    )
+    cut = _compare(found, posterior, references, on_data or (lambda whole: whole), for_reference)
+    _add_weight(found, posterior, cut)
     _add_sensitivity(found, draws)
     found.columns |= {"mean": draws.labelled.mean(axis=0), "sd": draws.labelled.std(axis=0, ddof=1)}
     unmeasurable = np.array(found.labels)[~draws.is_measurable]

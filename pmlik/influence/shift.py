@@ -24,7 +24,7 @@ _LONGER = 5  # times the draws, for a second run where that would be enough
 _LEAST_OVERLAP = 0.85
 _PROBES, _PROBE_DF = 4000, 30  # Student-t draws around the reference's mode, to see what a prior cuts off
 _INTERVAL = 0.95
-_LINEAR_SDS = 3
+_LINEAR_SDS = 3  # within about this many, the asinh leaves a derived quantity as it is
 _CERTAIN = 50.0  # log odds
 
 

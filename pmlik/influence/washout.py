@@ -157,7 +157,8 @@ class Washout:
             name: (("n", "parameter"), np.where(known & np.isfinite(self.whole.columns[name]), curve, np.nan))
             for name, curve in zip(("shift", "weight"), curves, strict=True)
         }
-        return xr.Dataset(data, {"n": self.size * factors, "parameter": labels}).isel(n=factors > 0.999)
+        is_onwards = factors > 0.999  # the factor of 1 may be rounded down
+        return xr.Dataset(data, {"n": self.size * factors, "parameter": labels}).isel(n=is_onwards)
 
     @cached_property
     def _fitted(self) -> dict[int, tuple[Draws, Estimate | FitError]]:

@@ -6,18 +6,17 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import special
 
 from pmlik.density.graph.priors import Gaussian, GraphPriors
 from pmlik.density.posterior import Posterior
 from pmlik.domains import POSITIVE, REAL
+from pmlik.inference.intervals.central import ONE_SD_EACH_WAY
 from pmlik.influence.marginals import MarginalPrior
 from pmlik.parameters import Values, Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.priors.prior import FLAT, Prior
 
 WIDENING = 10
-_ONE_SD_EACH_WAY = special.ndtr([-1, 0, 1])
 
 
 class Widener(Protocol):
@@ -37,7 +36,7 @@ def _widened(prior: Prior | None, variable: Variable, marginals: Sequence[Margin
     known = [marginal for marginal in marginals if marginal]
     if len(known) < len(marginals) or known[0].domain not in (REAL, POSITIVE):
         return None
-    low, median, high = np.array([each.quantiles(_ONE_SD_EACH_WAY) for each in known]).T.reshape(3, *variable.shape)
+    low, median, high = np.array([each.quantiles(ONE_SD_EACH_WAY) for each in known]).T.reshape(3, *variable.shape)
     return Prior(
         "Normal" if known[0].domain == REAL else "LogNormal", {"mu": median, "sigma": WIDENING * (high - low) / 2}
     )
@@ -92,7 +91,7 @@ class ByCoordinates(CachesStayBehind):
             return {}
         points, found = space.unconstrain(self.prior_draws), {}
         for name in proper:
-            low, median, high = np.nanquantile(points[:, space.index[name].ravel()], _ONE_SD_EACH_WAY, axis=0)
+            low, median, high = np.nanquantile(points[:, space.index[name].ravel()], ONE_SD_EACH_WAY, axis=0)
             if np.isfinite([low, high]).all() and (low < high).all():
                 found[name] = Gaussian(median, WIDENING * (high - low) / 2)
         return found

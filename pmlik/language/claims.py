@@ -58,9 +58,8 @@ class Claim:
     @property
     def names(self) -> set[str]:
         """The variables whose labels it uses, directly or through quantities."""
-        return {leaf.name for leaf in self._leaves if isinstance(leaf, Label)} - dict(
-            self.definitions.expressions
-        ).keys()
+        quantities = {name for name, _ in self.definitions.expressions}
+        return {leaf.name for leaf in self._leaves if isinstance(leaf, Label)} - quantities
 
     @property
     def uses_statistics(self) -> bool:

@@ -41,7 +41,7 @@ _TOKEN = re.compile(
     r"|(?P<sign>[-+*/(),=.<>])|(?P<space>\s)|."
 )
 _OF_THE_RESPONSE = ("mean", "quantile", "survival", "slope")
-_IN_STEPS = "Build it from earlier ones."
+_IF_TOO_LONG = "Build it from earlier ones."
 _CLAIMS = "Write it as in 'x < 1', 'x > y' or '0 < x < 1'."
 _TRUTHS = {"True": True, "False": False}
 
@@ -59,7 +59,7 @@ class Reader:
         """It may use the labels of the ``variables``, and call the ``functionals`` besides ordinary functions."""
         if not isinstance(text, str):
             raise InputError(f"A quantity or a claim is given as text, such as 'exp(x)' or 'x > 0', not {text!r}.")
-        limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", _IN_STEPS)
+        limits.require(len(text), limits.QUANTITY_CHARACTERS, "characters in a quantity", _IF_TOO_LONG)
         return cls(text.strip(), variables, functionals)
 
     def _error(self, column: int, why: object) -> InputError:
@@ -78,7 +78,7 @@ class Reader:
         except SyntaxError as error:
             raise self._error((error.offset or len(self.text) or 1) - 1, "this does not parse.") from None
         operations = sum(isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call) for node in ast.walk(tree))
-        limits.require(operations, limits.QUANTITY_OPERATIONS, "operations in a quantity", _IN_STEPS)
+        limits.require(operations, limits.QUANTITY_OPERATIONS, "operations in a quantity", _IF_TOO_LONG)
         return tree.body
 
     def quantity(self) -> Expression:
@@ -92,7 +92,8 @@ class Reader:
         if not isinstance(tree, ast.Compare):
             raise self._error(len(self.text) - 1, f"this is not a comparison. {_CLAIMS}")
         nodes, comparisons = [tree.left, *tree.comparators], [_COMPARISONS.get(type(each)) for each in tree.ops]
-        if len(comparisons) > 2 or len({each and each(1, 0) for each in comparisons}) > 1 or None in comparisons:
+        mixes_directions = len({each and each(1, 0) for each in comparisons}) > 1  # as in 0 < x > 1
+        if len(comparisons) > 2 or mixes_directions or None in comparisons:
             raise self._error(nodes[-2].end_col_offset or 0, f"this comparison cannot be made. {_CLAIMS}")
         sides = [self._expression(node) for node in nodes]
         if all(isinstance(leaf, Number) for side in sides for leaf in leaves(side)):

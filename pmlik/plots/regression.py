@@ -17,6 +17,7 @@ from pmlik.plots.observed import Observed, built
 
 _BINS = 10
 _MOST_PREDICTED = 20_000
+_SHARES_NOTE = "Dots are shares in the data."
 
 
 def _predict(model: Model, fit: Estimate, rows: pd.DataFrame) -> np.ndarray:
@@ -86,7 +87,7 @@ def _along(axes: Axes, model: Model, fit: Estimate, data: Observed, frame: pd.Da
     if levels:
         name_ticks(axes, levels)
     axes.set_xlabel(literal(x))
-    return _draw_data(axes, places, data) if len(series) == 1 else "Dots are shares in the data."
+    return _draw_data(axes, places, data) if len(series) == 1 else _SHARES_NOTE
 
 
 def _against(axes: Axes, model: Model, fit: Estimate, data: Observed, frame: pd.DataFrame) -> str:
@@ -98,7 +99,7 @@ def _against(axes: Axes, model: Model, fit: Estimate, data: Observed, frame: pd.
         return _draw_data(axes, means[0], data)
     for (y, colour, name), mean in zip(_series(data, fit, len(means)), means, strict=True):
         _draw_averages(axes, mean, y, data.weight, color=colour, label=name)
-    return "Dots are shares in the data."
+    return _SHARES_NOTE
 
 
 def draw_regression(axes: Axes, model: Model, fit: Estimate, data: Observed, x: str | None) -> list[str]:
@@ -112,12 +113,13 @@ def draw_regression(axes: Axes, model: Model, fit: Estimate, data: Observed, x: 
     name = literal(data.names[0], 24)
     is_binary = len(data.outcomes) == 2 and source.design.family.support == "binary"
     axes.set_ylabel(f"share with {name} = {literal(data.outcomes[1], 14)}" if is_binary else name)
+    sampled = f"Drawn from a random {len(chosen):,} rows." if thinned else ""
     if x is None and len(columns) > 1:
         note = _against(axes, model, fit, data, frame)
-        return [f"Drawn from a random {len(chosen):,} rows." if thinned else note]
+        return [sampled or note]
     note = _along(axes, model, fit, data, frame, match(x or columns[0], columns, "predictor"))
     return [
         "The interval is 95%, for the mean.",
         "Other predictors are held at typical values in the curve, but not in the data." * (len(columns) > 1),
-        f"Drawn from a random {len(chosen):,} rows." if thinned else note,
+        sampled or note,
     ]

@@ -34,14 +34,15 @@ _MEASURES = {
     "weight": ("weight: share of precision", ORANGE, LIMITS.weight),
 }
 _FLOOR = 1e-3  # smaller values are of no interest, and zero has no place on a log axis
+_NEARLY_ZERO = 1e-12  # stands for zero, so that a curve leaves by the foot of the panel
 
 
 def _draw_measure(axes: Axes, name: str, measured: xr.Dataset, ahead: xr.Dataset) -> None:
     words, colour, limit = _MEASURES[name]
-    sizes = pd.DataFrame(np.abs(measured[name].values), measured["n"].values).clip(lower=1e-12)
+    sizes = pd.DataFrame(np.abs(measured[name].values), measured["n"].values).clip(lower=_NEARLY_ZERO)
     axes.fill_between(sizes.index, sizes.min(axis=1), sizes.max(axis=1), color=colour, alpha=0.17, lw=0)
     axes.plot(sizes.median(axis=1), "o-", color=colour, ms=3.5, label=words)
-    axes.plot(ahead["n"], np.abs(ahead[name]).clip(1e-12), "--", color=colour, lw=1.2)
+    axes.plot(ahead["n"], np.abs(ahead[name]).clip(_NEARLY_ZERO), "--", color=colour, lw=1.2)
     axes.axhline(limit, color=colour, lw=0.9, ls=":")
 
 

@@ -78,7 +78,7 @@ class Analysis:
         return self.brief.seed
 
     @property
-    def _dear_draws(self) -> Given:
+    def _costly_draws(self) -> Given:
         """Influence is measured on a set number of draws, so cheap ones are taken afresh."""
         draws = self.comparison.posterior
         return None if draws.attrs["method"] == "independence" else draws
@@ -104,14 +104,14 @@ class Analysis:
     def washout(self) -> Washout | Skipped:
         if not self.brief.washout:
             return Skipped("The washout", "It was turned off for this report.")
-        options = {"random_seed": self.seed, "fit": self._dear_draws, "progressbar": self.brief.progressbar}
+        options = {"random_seed": self.seed, "fit": self._costly_draws, "progressbar": self.brief.progressbar}
         return attempt("The washout", self.model.washout, **self._claim, **options)
 
     @cached_property
     def _influence(self) -> tuple[pd.DataFrame | Skipped, pd.Series]:
         if isinstance(self.washout, Washout):
             return self.washout.influence, self.washout.verdicts()
-        found = attempt("The prior's influence", self.model.influence, self.seed, fit=self._dear_draws)
+        found = attempt("The prior's influence", self.model.influence, self.seed, fit=self._costly_draws)
         return (found, pd.Series()) if isinstance(found, Skipped) else (found.table, found.verdicts)
 
     @property
@@ -139,7 +139,7 @@ class Analysis:
         return [fit for fit in found if isinstance(fit, Estimate)]
 
     @property
-    def profiles_are_dear(self) -> bool:
+    def profiles_are_slow(self) -> bool:
         """Of a wrapped model that is not small, and that has latent variables to integrate or an awkward shape."""
         draws = self.comparison.posterior
         posterior = draws.posterior

@@ -70,9 +70,8 @@ def cross_validate(draws: Draws, seed: int) -> Loo:
     limits.require(n, MOST_OBSERVATIONS, "observations to leave out", "Check a sample of the rows.")
     step = max(total // max(_VALUES // n, _LEAST_DRAWS), 1)
     is_plain = draws.effects is None and not draws.posterior.traits.is_opaque
-    values, fit = (_scan_many if is_plain and n > _MANY_ROWS else _scan)(
-        draws, np.arange(0, total, step), np.random.default_rng(seed)
-    )
+    scan = _scan_many if is_plain and n > _MANY_ROWS else _scan
+    values, fit = scan(draws, np.arange(0, total, step), np.random.default_rng(seed))
     tree = xr.DataTree.from_dict({"log_likelihood": xr.Dataset({"y": (("chain", "draw", "row"), values[None])})})
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the report words these itself
         try:

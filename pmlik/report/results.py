@@ -83,7 +83,7 @@ def estimates_section(analysis: Analysis) -> Section:
 
 def likelihood_section(analysis: Analysis) -> Section:
     model, fits, title = analysis.model, analysis.fits, "What the data says alone"
-    if analysis.profiles_are_dear:
+    if analysis.profiles_are_slow:
         why = "For this model they would take minutes. plot_likelihood and plot_profile draw them."
         return Section("likelihood", title, [Skipped("The likelihood and its profiles", why)])
     pictures = [picture("The likelihood", plots.plot_likelihood, model)]
@@ -123,7 +123,7 @@ def _influence_blocks(analysis: Analysis, table: pd.DataFrame) -> list[Block]:
 
 
 def _estimates_along(analysis: Analysis, washout: Washout) -> list[Block]:
-    if analysis.profiles_are_dear:
+    if analysis.profiles_are_slow:
         return [Skipped("The likelihood at each size", "For this model it would take minutes. plot_washout draws it.")]
     return [
         analysis.gallery("The densities", plots.plot_washout, washout, most=2, kind="densities"),

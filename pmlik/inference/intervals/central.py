@@ -4,6 +4,8 @@ from scipy import special
 
 from pmlik.errors import InputError
 
+ONE_SD_EACH_WAY = special.ndtr([-1, 0, 1])  # the probabilities below a Gaussian's mean - sd, mean and mean + sd
+
 
 def check_probability(prob: float) -> None:
     if not 0 < prob < 1:

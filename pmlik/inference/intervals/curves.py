@@ -10,7 +10,7 @@ from pmlik.inference.estimate import Estimate
 from pmlik.inference.modes.search import modes_near
 
 _LEAST_POINTS = 3
-_POINTS_IF_DEAR, _MANY_ENTRIES = 9, 10_000
+_POINTS_IF_SLOW, _MANY_ENTRIES = 9, 10_000
 
 
 def _filled_in(drops: pd.Series, points: int) -> pd.Series:
@@ -34,9 +34,9 @@ def for_drawing(fit: Estimate) -> Estimate:
 def profile_drops(fit: Estimate, label: str, points: int) -> pd.Series:
     """The profile as a drop from its peak, at finite values. Where each is slow, most are interpolated."""
     is_slow = rule_of(fit.posterior) or fit.posterior.traits.is_opaque or fit.posterior.cost.entries > _MANY_ENTRIES
-    is_dear = is_slow and len(fit.search.modes) == 1 and points > _POINTS_IF_DEAR
-    curve = for_drawing(fit).profile(label, points=_POINTS_IF_DEAR if is_dear else points)
+    should_interpolate = is_slow and len(fit.search.modes) == 1 and points > _POINTS_IF_SLOW
+    curve = for_drawing(fit).profile(label, points=_POINTS_IF_SLOW if should_interpolate else points)
     drops = curve[np.isfinite(curve.index)] - curve.max()
     if len(drops) < _LEAST_POINTS:
         raise FitError(f"The profile of {label} cannot be traced away from the {fit.kind}.")
-    return _filled_in(drops, points) if is_dear else drops
+    return _filled_in(drops, points) if should_interpolate else drops

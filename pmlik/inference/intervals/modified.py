@@ -9,7 +9,8 @@ from pmlik.inference.intervals.profile import Profile, ProfileFailed
 
 _FIRST_STEP, _GROWTH, _MOST_STEPS = 0.8, 1.25, 24  # in positions, which are about sds
 _LEVEL = 1e-4  # a change in height over one step, far from the mode
-_FAR = 8
+_FAR = 8  # in positions
+_PEAK_POINTS = 201  # at which the spline through a peak is read
 _HALVINGS = 4  # of a step at whose end the other parameters have no maximum
 _ROOT_TOLERANCE = 1e-4
 
@@ -60,7 +61,7 @@ class ModifiedProfile:
         if not (0 < top < len(heights) - 1 and is_finite[top - 1 : top + 2].all()):
             return heights[top]
         spline = interpolate.CubicSpline(positions[is_finite], heights[is_finite])
-        return self._height(float(max(np.linspace(positions[top - 1], positions[top + 1], 201), key=spline)))
+        return self._height(float(max(np.linspace(positions[top - 1], positions[top + 1], _PEAK_POINTS), key=spline)))
 
     def end(self, side: int) -> float:
         positions, heights = np.array(sorted(self._heights.items())).T

@@ -20,10 +20,8 @@ from pmlik.parallel import serial_blas
 
 _MOST_MODES = 8
 _FAR_BELOW = 30.0  # a mode this much lower than the best matters to nothing
-_SAME_PLACE, _SAME_DIGITS = (
-    0.1,
-    1e-2,
-)  # two values are one within this many errors; or with none, this share of their size
+# Two values are one within this many errors; or with none, this share of their size.
+_SAME_PLACE, _SAME_DIGITS = 0.1, 1e-2
 BROAD_WIDTH = 1.0  # a kink rounded this far has about the curvature of the density at large
 
 

@@ -55,9 +55,8 @@ def mirrored(target: Target, peak: Run, variables: Iterable[np.ndarray]) -> list
         return []
     scores = target.value(pool)
     is_parted = target.value((pool + peak.point) / 2) < scores  # by a valley
-    return [pool[at] for at in np.argsort(-scores) if is_parted[at] and scores[at] > peak.value - _PROMISING][
-        :_MOST_MIRRORED
-    ]
+    is_promising = scores > peak.value - _PROMISING
+    return [pool[at] for at in np.argsort(-scores) if is_parted[at] and is_promising[at]][:_MOST_MIRRORED]
 
 
 def along_each_axis(target: Target, peak: Run, rng: np.random.Generator) -> list[np.ndarray]:

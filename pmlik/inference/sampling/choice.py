@@ -21,7 +21,7 @@ from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
 from pmlik.inference.sampling.job import Chains, Job, Patience
 from pmlik.inference.sampling.proposer import Proposer, masses
-from pmlik.inference.sampling.propriety import improper_names, is_verified, posterior_modes
+from pmlik.inference.sampling.propriety import improper_names, posterior_modes, propriety_attrs
 from pmlik.parallel import serial_blas
 
 _LEAST_DRAWS = 4  # for R-hat, which splits each chain
@@ -123,11 +123,7 @@ def as_draws(posterior: Posterior, run: Run, job: Job) -> Draws:
             f"The flat prior on {listing(flat)} is improper, and for a wrapped model pmlik does not verify that the "
             "posterior is proper. No sampler diagnostic would show it. Proper priors settle the question.",
         ]
-    attrs = {
-        **how_scored(posterior),
-        **chains.attrs,
-        "propriety": "verified" if is_verified(posterior) else "not verified",
-    }
+    attrs = {**how_scored(posterior), **chains.attrs, **propriety_attrs(posterior)}
     points = posterior.space.canonical(joint.points(chains.points)[:, : posterior.space.size])
     draws = Draws(posterior, points, job.chains, joint.effects(chains.points), chains.stats, attrs, tuple(problems))
     return diagnosed(replace(draws, efficiency=chains.efficiency))

@@ -86,7 +86,8 @@ class Draws:
         if likelihood.in_memory and (log_likelihood or likelihood.n <= limits.POINTWISE_BY_DEFAULT):
             observed, entries = likelihood.observed(), len(self.points) * likelihood.n
             groups["observed_data"] = dataset(observed, {v.name: data for v, data in observed.items()}, None)
-            if entries <= limits.POINTWISE_BY_DEFAULT if log_likelihood is None else log_likelihood:
+            is_wanted = entries <= limits.POINTWISE_BY_DEFAULT if log_likelihood is None else log_likelihood
+            if is_wanted:
                 limits.require(entries, limits.STORED_VALUES, "pointwise values", "Use fewer draws.")
                 pointwise = self.pointwise()
                 groups["log_likelihood"] = dataset(described(pointwise, observed), pointwise, self.chains)

@@ -14,7 +14,7 @@ from pmlik.errors import InputError, listing
 from pmlik.inference.sampling import weights
 from pmlik.inference.sampling.diagnostics import diagnosed
 from pmlik.inference.sampling.draws import Draws
-from pmlik.inference.sampling.propriety import is_verified
+from pmlik.inference.sampling.propriety import propriety_attrs
 from pmlik.parameters import Values, Variable
 
 type Reader = Callable[[xr.Dataset], tuple[np.ndarray, np.ndarray | None]]  # to points, and any effects
@@ -22,6 +22,7 @@ type Reader = Callable[[xr.Dataset], tuple[np.ndarray, np.ndarray | None]]  # to
 _MOST_SCORED, _SCORED_ENTRIES, _LEAST_SCORED = 1000, 20_000_000, 100
 _TO_CHECK = "Check the data and the priors, and the draws' convergence"
 _FOR_BAMBI = "Bambi moves its intercept after sampling, so give wrap the Bambi model itself"
+_SAME_PRIOR = 1e-5  # relative; two log priors may differ by a constant, and otherwise only by this
 _SURE = 5  # Monte Carlo errors
 _FURTHEST_CENTRE, _FURTHEST_SPREAD = 0.25, 0.5  # in sds, and as a share of the variance
 
@@ -71,7 +72,7 @@ def _require_same_priors(draws: Draws, tree: xr.DataTree) -> None:
         theirs = tree["log_prior"].to_dataset().get(name)
         if theirs is not None:
             totals = [np.reshape(each, (len(ours), -1)).sum(axis=1) for each in (ours, theirs.values)]
-            if np.ptp(totals[0] - totals[1]) > 1e-5 * (1 + np.abs(totals[0]).max()):
+            if np.ptp(totals[0] - totals[1]) > _SAME_PRIOR * (1 + np.abs(totals[0]).max()):
                 raise _stranger(f"they had another prior on {name}")
 
 
@@ -115,10 +116,9 @@ def given_draws(posterior: Posterior, tree: Any, read: Reader) -> Draws:
     if not isinstance(tree, xr.DataTree) or "posterior" not in tree:
         raise InputError("fit takes a DataTree with a posterior group, as sample, pm.sample, nutpie and Bambi give.")
     group = tree["posterior"].to_dataset()
-    if (
-        group.attrs.get("method") in ("laplace", "MLE", "MAP")
-        or min(group.sizes.get(dim, 0) for dim in ("chain", "draw")) < 1
-    ):
+    is_approximation = group.attrs.get("method") in ("laplace", "MLE", "MAP")
+    has_draws = all(group.sizes.get(dim, 0) for dim in ("chain", "draw"))
+    if is_approximation or not has_draws:
         raise InputError("fit takes draws from the posterior itself, by chain and draw, and not an approximation.")
     if (count := group.sizes["chain"] * group.sizes["draw"]) < _LEAST_SCORED:
         raise InputError(f"fit has only {count} draws. Give {_LEAST_SCORED} or more.")
@@ -130,7 +130,7 @@ def given_draws(posterior: Posterior, tree: Any, read: Reader) -> Draws:
     stats = {
         "diverging": np.zeros(count, bool) if diverging is None else diverging.values.reshape(count, -1).any(axis=1)
     }
-    attrs = {"method": "given", "propriety": "verified" if is_verified(posterior) else "not verified"}
+    attrs = {"method": "given", **propriety_attrs(posterior)}
     draws = Draws(
         posterior, posterior.space.canonical(points), group.sizes["chain"], effects, stats, attrs, efficiency=0
     )

@@ -32,8 +32,8 @@ _LONG_HOLD, _LONG_HOLD_SHARE = 10, 1 / 300  # likewise, no state may be held for
 _EFFORTS, _EFFORTS_IF_STREAMED = (1, 3, 8), (1,)
 _HOPELESS_IF_STREAMED = 0.3  # an efficiency; each doubling of the proposals is another pass over the data
 _MOST_SPREAD_FROM_EFFECTS = 0.6  # of the log weights; with more, the heaviest would fail the run
-_THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is the cheaper
-_MOST_THINNING_IF_WIDE = 10  # past this, with effects or too many dimensions to refit, Hamiltonian Monte Carlo is
+_THINNING_MARGIN, _MOST_THINNING = 1.3, 40  # past the second, NUTS is cheaper
+_MOST_THINNING_IF_WIDE = 10  # with effects or too many dimensions to refit; past it, Hamiltonian is cheaper
 _VERY_CHEAP, _MARGIN_IF_VERY_CHEAP = 300, 2.2  # entries; with so few, the search for a marginal's mode costs the more
 # In dimensions. A covariance takes the square of that in draws to learn, which past these costs more than it saves.
 _MOST_REFITTED, _MOST_REFITTED_EAGERLY = 30, 15

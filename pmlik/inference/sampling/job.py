@@ -20,7 +20,7 @@ class Patience(IntEnum):
 
 @dataclass(frozen=True)
 class Job:
-    """Draws that are ``is_for_keeps`` go to the user, and are worth making better than they need be."""
+    """``is_for_keeps`` marks draws that the user will receive, for which a cheap NUTS run is longer and thinned."""
 
     draws: int
     chains: int

@@ -45,9 +45,8 @@ def laplace(posterior: Posterior, search: Search, job: Job) -> Approximation:
         problems.append(f"The Laplace approximation is poor here (Pareto k = {k:.2f}). Use sample().")
     if any(other.log_mass > mode.log_mass + np.log(_RIVAL_MASS) for other in search.modes[1:]):
         problems.append("The posterior has another mode, which the Laplace approximation leaves out. Use sample().")
-    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)} | how_scored(
-        quick
-    )
+    attrs = {"method": "laplace", "pareto_k": k, "importance_efficiency": weights.efficiency(log_weights)}
+    attrs |= how_scored(quick)
     parameters = posterior.space.canonical(joint.points(points)[:, : len(mode.point)])
     draws = Draws(posterior, parameters, job.chains, joint.effects(points), attrs=attrs, problems=tuple(problems))
     return Approximation(draws, mode)

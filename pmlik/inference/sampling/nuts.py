@@ -109,9 +109,8 @@ def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled:
             raise FitError("NUTS could not run: its start has no gradient. Check that the priors allow the data.")
         frame = Frame(frame.centre, target.basis if frame.basis is None else frame.basis)
         model, cores = _python_model(target, frame), 1  # chains in Python would only queue for its lock
-    for accept in (
-        [settings.target_accept] if settings.target_accept else [_TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE]
-    ):
+    accepts = [settings.target_accept] if settings.target_accept else [_TARGET_ACCEPT, _TARGET_ACCEPT_AFTER_DIVERGENCE]
+    for accept in accepts:
         with serial_blas():
             trace = _trace(model, replace(job, draws=thin * job.draws), tune, cores=cores, target_accept=accept)
         steps = {ours: trace["sample_stats"][theirs].values.reshape(-1, thin) for theirs, ours in _STATS.items()}

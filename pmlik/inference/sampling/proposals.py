@@ -60,10 +60,8 @@ class Mixture:
 
     @classmethod
     def around(cls, centres: Sequence[np.ndarray], roots: Sequence[np.ndarray], shares: np.ndarray) -> Mixture:
-        df, modes = (
-            _FIRST_DF + _FIRST_DF_PER_DIMENSION * len(centres[0]),
-            list(zip(shares, centres, roots, strict=True)),
-        )
+        df = _FIRST_DF + _FIRST_DF_PER_DIMENSION * len(centres[0])
+        modes = list(zip(shares, centres, roots, strict=True))
         return cls(
             [Component((1 - _DEFENSIVE_SHARE) * share, centre, root, df) for share, centre, root in modes],
             [

@@ -28,10 +28,14 @@ def improper_names(posterior: Posterior) -> list[str]:
     return [name for name, term in posterior.top_level.items() if not term.proper]
 
 
-def is_verified(posterior: Posterior) -> bool:
+def _is_verified(posterior: Posterior) -> bool:
     """Of a posterior that `posterior_modes` has passed."""
     known = posterior.traits.propriety
     return known is not None and set(improper_names(posterior)) <= set(known.safe_when_flat) and not known.spike()
+
+
+def propriety_attrs(posterior: Posterior) -> dict[str, str]:
+    return {"propriety": "verified" if _is_verified(posterior) else "not verified"}
 
 
 def _improper(labels: list[str], names: list[str], cause: str, also: str = "") -> ParameterError:
@@ -46,10 +50,8 @@ def _improper_at(posterior: Posterior, coordinates: np.ndarray, cause: str, also
 
 def _least_fall(posterior: Posterior, mode: Mode, at: int, unit: float) -> float:
     """Of the marginal log density, by Laplace's method, along the part of one tail that is within reach."""
-    target, directions = (
-        posterior.smoothed(mode.smoothing),
-        np.array([np.eye(len(mode.point))[at], following(mode.basis, at)]),
-    )
+    target = posterior.smoothed(mode.smoothing)
+    directions = np.array([np.eye(len(mode.point))[at], following(mode.basis, at)])
     point, heights, least = mode.point, list[float](), np.inf
     for step in np.diff(_TAIL, prepend=0):
         run = climb_from_best(target, point + step * unit * directions, holding(mode.basis, at), _TOLERANCE)
