@@ -150,6 +150,8 @@ class Model(CachesStayBehind):
         >>> model.with_priors(dose="Normal(0, 0.1)").priors["dose"]
         Normal(mu=0, sigma=0.1)
         """
+        if more and isinstance(priors, str):
+            return self.with_priors(priors).with_priors(more)
         priors = {**(priors or {}), **more} if more or priors is None else priors
         return Model(self.source.with_priors(priors)).derive(**self.quantities)
 

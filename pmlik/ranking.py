@@ -10,7 +10,7 @@ from scipy import special
 
 from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
-from pmlik.families import find_family
+from pmlik.families import Family, find_family
 from pmlik.inference.evidence import require_stated_priors
 from pmlik.inference.summary import Summary
 from pmlik.model import Model, Seed, generator
@@ -121,7 +121,7 @@ def rank(
     poisson                   -22.72        1  47.44  47.52      2.42      2.34
     """
     if families is not None:
-        families = [families] if isinstance(families, str) else families
+        families = [families] if isinstance(families, str | Family) else families
         models = {find_family(family).name: iid(models, family, **options) for family in families}
     elif options:
         raise InputError(f"{listing(options)} applies only to one sample under a list of families.")

@@ -90,3 +90,7 @@ def test_a_null_on_a_boundary_halves_the_p_value():
 def test_models_that_are_not_nested_are_refused(pair):
     with pytest.raises(pmlik.InputError, match="not nested"):
         pmlik.likelihood_ratio_test(*pair())
+
+
+def test_one_family_object_needs_no_list():
+    assert list(pmlik.rank([1, 2, 4], pmlik.families.find_family("poisson")).index) == ["poisson"]

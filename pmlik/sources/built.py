@@ -240,14 +240,20 @@ class Built(CachesStayBehind):
         is_exchangeable = self.design.family.is_exchangeable(self.design.fixed)
         return draw_priors(self._terms, _ORDER_DRAWS, rng) if has_order or is_exchangeable else None
 
+    def _frame_in_memory(self) -> pd.DataFrame:
+        _ = self.data.rows.rows.table  # refuses Dask data
+        return self.data.frame
+
     def predict(
         self, fit: Fit, data: Any, request: Request, rng: np.random.Generator, **options: Any
     ) -> pd.DataFrame | xr.DataArray:
-        rows, has_options = self.data.rows.rows, any(option is not None for option in options.values())
-        if data is None and not has_options and self.design.columns(with_response=False):
-            design, frame = self.design, self.data.frame if rows.in_memory else rows.table
+        design, has_options = self.design, any(option is not None for option in options.values())
+        if data is None and not has_options and design.columns(with_response=False):
+            frame = self._frame_in_memory()
         else:
-            design, frame = inputs.for_prediction(self.design, data, options)
+            read = {name for factor in design.factors(with_response=False) for name in factor.columns}
+            needs_own_rows = data is None and read.difference(design.only_grouping)
+            design, frame = inputs.for_prediction(design, self._frame_in_memory() if needs_own_rows else data, options)
         return prediction.predict(self.data, design, frame, fit, request, rng)
 
     def sample_prior(self, count: int, rng: np.random.Generator) -> xr.Dataset:

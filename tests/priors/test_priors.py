@@ -116,3 +116,8 @@ def test_data_with_no_spread_still_gets_proper_priors(family):
 def test_unusable_priors_are_refused(prior, cause):
     with pytest.raises(pmlik.InputError, match=cause):
         pmlik.iid(Y, "normal", priors={"sigma": prior})
+
+
+def test_a_word_for_all_can_go_with_priors_by_keyword():
+    priors = pmlik.iid(Y, "normal").with_priors("flat", mu="Normal(0, 1)").priors
+    assert (priors["mu"].name, priors["sigma"].name) == ("Normal", "Flat")

@@ -125,3 +125,10 @@ def test_a_known_centre_leaves_every_degree_of_freedom_to_the_scale(family, back
     np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-6)
     ends = np.sqrt(squares / stats.chi2.ppf([0.975, 0.025], 9))
     np.testing.assert_allclose(fit.interval("sigma"), ends, rtol=1e-6)
+
+
+def test_an_option_without_data_applies_to_the_models_own_rows():
+    rows = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 4, 5, 12], "t": [1.0, 2, 1, 2]})
+    model = pmlik.regression("y ~ x", rows, "poisson", exposure="t")
+    fit = model.find_MLE()
+    pd.testing.assert_frame_equal(model.predict(fit, exposure=1), model.predict(fit, rows.assign(t=1.0)))
