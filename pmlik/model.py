@@ -16,7 +16,7 @@ from pmlik.claims.robustness import Robustness
 from pmlik.claims.side_by_side import side_by_side
 from pmlik.density.groups.marginal import GroupMarginal
 from pmlik.density.marginal import MAXIMUM, with_rule
-from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
+from pmlik.design.matrices.names import names_taken_by
 from pmlik.errors import FitError, InputError, unknown, warn
 from pmlik.inference import delegation
 from pmlik.inference.comparison import Comparison
@@ -174,7 +174,7 @@ class Model(CachesStayBehind):
         """
         posterior = self.source.mle.posterior
         variables = [*self._parameters, *posterior.likelihood.derived] if quantities else []
-        taken = {*SAMPLE_DIMENSIONS, *(word for v in variables for word in (v.name, *v.coords))}
+        taken = names_taken_by(variables)
         for name in quantities:
             if name in taken or not name.isidentifier():
                 raise InputError(f"A quantity needs a plain name that the model does not use already, not {name!r}.")

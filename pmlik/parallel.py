@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 CHUNK = 49_152  # array entries at a time, so that a kernel's temporaries stay in the L2 cache
 THREAD_CHUNK = 2 * CHUNK  # for many short operations, between which threads queue for the interpreter lock
+_LARGE_MATRIX = 300  # the order from which BLAS keeps its threads
 _state = threading.local()
 _controller = cache(ThreadpoolController)
 
@@ -29,7 +30,7 @@ def chunks(count: int, width: int, entries: int = CHUNK) -> list[slice]:
 
 def serial_blas(size: int = 0) -> AbstractContextManager[Any]:
     """BLAS's own threads only slow down small matrices, and they compete with ours."""
-    return _controller().limit(limits=1, user_api="blas") if size < 300 else nullcontext()
+    return _controller().limit(limits=1, user_api="blas") if size < _LARGE_MATRIX else nullcontext()
 
 
 def _enter_worker() -> None:

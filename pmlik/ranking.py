@@ -18,6 +18,8 @@ from pmlik.parallel import run_all
 
 _OF_THE_MLE = ("log_likelihood", "n_params", "aic", "bic")
 _RATIOS = ("bayes_factor", "probability")
+# Of a likelihood-ratio statistic: how far below 0 the optimisers' error may take it, and what counts as 0.
+_OPTIMISER_ERROR, _NO_GAIN = 1e-4, 1e-6
 
 
 class Ranking(Summary):
@@ -198,9 +200,9 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
     edges = alternative.source.edges_of(null.source)
     small, large = (model.source.mle.find() for model in (null, alternative))
     statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
-    if df < 1 or statistic < -1e-4:
+    if df < 1 or statistic < -_OPTIMISER_ERROR:
         raise InputError("The models are not nested: the second must have more parameters, and fit at least as well.")
-    statistic = statistic if statistic > 1e-6 else 0.0
+    statistic = statistic if statistic > _NO_GAIN else 0.0
     p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degree{'s' * (df > 1)} of freedom."
     if edges is None:
         note += " For a wrapped model, nesting and boundaries are not checked; on a boundary this is conservative."

@@ -18,7 +18,7 @@ from pmlik.cli.options import Options, with_options
 from pmlik.errors import InputError
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family
-from pmlik.inference.estimate import normal_quantile
+from pmlik.inference.intervals.central import check_probability
 from pmlik.inference.sampling.draws import Draws
 from pmlik.influence.influence import Influence
 from pmlik.model import Model
@@ -104,7 +104,7 @@ def fit(
     pmlik fit data.csv "vote ~ age" --family bernoulli --prior "age=Normal(0, 0.1)"
     pmlik fit data.csv "vote ~ age" --family bernoulli --derive "odds=exp(10*age)" --claim "odds > 1"
     """
-    normal_quantile(prob)
+    check_probability(prob)
     if (reml or quadrature) and method is not Method.mle:
         raise InputError("--reml and --quadrature apply to the MLE, so give --method mle too.")
     model = _prepare(file, Request(subject, family, components, options), save)

@@ -1,25 +1,18 @@
 """One set of priors for several models, which need not have the same parameters."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import cast
 
-from pmlik.errors import InputError
+from pmlik.design.fixed import addressed_to
 from pmlik.model import Model
-from pmlik.parameters import labels_of, match
 from pmlik.priors.reading import read_prior
 from pmlik.sources.built import Built
 
 
 def _keys_for(model: Model, priors: Mapping[str, str]) -> list[str]:
     """Those of its parameters and labels, and of the hyperparameters that their priors lead to."""
-    variables = cast(Built, model.source).design.layout.variables
-    own, keys = [*(variable.name for variable in variables), *labels_of(variables)], []
-    for key in priors:
-        with suppress(InputError):
-            match(key, own)
-            keys.append(key)
-    for key in keys:
+    keys = list(addressed_to(cast(Built, model.source).design.layout.variables, priors))
+    for key in keys:  # it grows, so that a hyperparameter's own parents are reached too
         keys += [name for name in read_prior(priors[key], key).parents.values() if name in priors and name not in keys]
     return keys
 

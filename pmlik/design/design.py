@@ -17,7 +17,7 @@ from pmlik.design.fixed import as_numbers, settled
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.formula import parse_formula
 from pmlik.design.matrices.left_side import LeftSide, left_side
-from pmlik.design.matrices.names import SAMPLE_DIMENSIONS, Namespace, apart_from
+from pmlik.design.matrices.names import SAMPLE_DIMENSIONS, Namespace, apart_from, names_taken_by
 from pmlik.design.matrices.predictors import GroupTerm, Predictor
 from pmlik.design.matrices.terms import Factor, factors_of, is_column, parse_terms, term_name
 from pmlik.errors import InputError, unknown
@@ -65,12 +65,12 @@ class Design:
     @cached_property
     def family_variables(self) -> list[Variable]:
         """The family's free parameters that have no formula."""
-        settled = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
+        excluded = {predictor.parameter for predictor in self.predictors} | self.fixed.keys()
         names = self.predictors[0].names if self.predictors else Namespace()
         return [
             replace(variable, coords={names.dimension(dim): along for dim, along in variable.coords.items()})
             for variable in self.family.variables(self.levels)
-            if variable.name not in settled
+            if variable.name not in excluded
         ]
 
     @cached_property
@@ -84,8 +84,7 @@ class Design:
         """The observed variable's name, kept apart from those of the parameters and their dimensions."""
         name = safe_name(self.response[0]) if len(self.response) == 1 else "y"
         variables = [*self.layout.variables, *(group.variable for group in self.groups)]
-        taken = {*SAMPLE_DIMENSIONS, *(word for v in variables for word in (v.name, *v.coords))}
-        return apart_from(taken, name, "_observed")
+        return apart_from(names_taken_by(variables), name, "_observed")
 
     @property
     def encoders(self) -> list[Encoder]:

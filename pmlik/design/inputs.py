@@ -12,14 +12,13 @@ import pandas as pd
 from pmlik.design import multipliers, partitions
 from pmlik.design.columns import frames
 from pmlik.design.computed import computed
-from pmlik.design.design import PREDICTIVE_ROLES, Design
+from pmlik.design.design import Design
 from pmlik.design.matrices.left_side import columns_of
 from pmlik.errors import InputError, listing, unknown
 
 PAIRS = {"interval": ("lower", "upper"), "truncation": ("low", "high")}
 SINGLES = ("trials", "weights", "offset", "event", *multipliers.ROLES)
 _OPTIONS = (*SINGLES, *PAIRS)
-PREDICTIVE_OPTIONS = PREDICTIVE_ROLES
 _NEEDS_TRIALS = "needs the number of trials, as trials=. For a response of 0 and 1, use the family 'bernoulli'"
 _TAKES_NO_TRIALS = "takes no trials. For successes in a number of trials, use the family 'binomial'"
 
@@ -44,6 +43,11 @@ def _roles(options: Mapping[str, Any]) -> dict[str, Any]:
 def _own_column(role: str) -> str:
     """The name under which an option given as an array joins the frame."""
     return f"{role}="
+
+
+def _arrays_among(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are neither a column's name nor a number, by `_own_column`."""
+    return {_own_column(role): v for role, v in given.items() if not isinstance(v, str | Real | None)}
 
 
 def _option_of(role: str) -> str:
@@ -111,10 +115,10 @@ def _as_table(design: Design, data: Any) -> Any:
 
 def _sample_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> tuple[tuple[str, ...], Any]:
     """The response's names, and a frame of it beside the options."""
-    table = partitions.as_frame(data) if partitions.is_dask(data) else _as_table(design, data)
+    table = partitions.as_frame(data) if frames.is_dask(data) else _as_table(design, data)
     sources = _response_names(design, frames.column_names(table))
     columns = frames.select(table, sources.values())
-    if partitions.is_dask(data):
+    if frames.is_dask(data):
         renamed = table[list(columns)].rename(columns={given: name for name, given in sources.items()})
         return tuple(sources), partitions.with_columns(renamed, arrays)
     return tuple(sources), frames.assemble({name: columns[given] for name, given in sources.items()} | dict(arrays))
@@ -128,7 +132,7 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
         if column == _own_column(role) and role not in given:
             option = _option_of(role)
             raise InputError(f"The model's {option} came as an array, so give {option}= for the new data too.")
-    arrays = {_own_column(r): v for r, v in given.items() if v is not None and not isinstance(v, str | Real)}
+    arrays = _arrays_among(given)
     merged = {**design.roles, **{r: _own_column(r) if _own_column(r) in arrays else v for r, v in given.items()}}
     roles = {role: v if isinstance(v, str) else float(v) for role, v in merged.items() if v is not None}
     if design.learnt and ("se" in roles) != ("se" in design.roles):
@@ -146,11 +150,11 @@ def gather(design: Design, data: Any, options: Mapping[str, Any]) -> tuple[Desig
 def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> Any:
     to_compute = design.left.computed
     names = [name for name in design.columns() if name not in {*arrays, *map(_own_column, to_compute)}]
-    table = partitions.as_frame(data) if partitions.is_dask(data) else data
+    table = partitions.as_frame(data) if frames.is_dask(data) else data
     # With intervals the response may be left out altogether.
     absent = [n for n in design.response if "lower" in design.roles and n not in frames.column_names(table)]
     columns = frames.select(table, [name for name in names if name not in absent])
-    if partitions.is_dask(data):
+    if frames.is_dask(data):
         frame = partitions.with_columns(table[list(columns)], arrays)
     else:
         frame = frames.assemble(columns | dict(arrays))
@@ -159,7 +163,7 @@ def _regression_frame(design: Design, data: Any, arrays: Mapping[str, Any]) -> A
 
 
 def _trials_of_new_rows(design: Design, data: Any) -> np.ndarray:
-    """Where the formula computes them."""
+    """For a formula that computes the trials, as ``cbind(s, f)`` does."""
     factors = design.left.computed["trials"]
     names = list(dict.fromkeys(name for text in factors for name in columns_of(text)))
     if data is None or not set(names) <= set(frames.column_names(data)):
@@ -170,7 +174,7 @@ def _trials_of_new_rows(design: Design, data: Any) -> np.ndarray:
     return computed(frames.assemble(frames.select(data, names)), "trials", factors)
 
 
-def _has(data: Any, given: str | float) -> bool:
+def _is_known(data: Any, given: str | float) -> bool:
     """Whether an option is known for every new row."""
     if not isinstance(given, str):
         return True
@@ -185,11 +189,11 @@ def for_prediction(design: Design, data: Any, options: Mapping[str, Any]) -> tup
     """
     if "trials" in design.left.computed and options.get("trials") is None:
         options = {**options, "trials": _trials_of_new_rows(design, data)}
-    arrays = {_own_column(role): v for role, v in options.items() if v is not None and not isinstance(v, str | Real)}
+    arrays = _arrays_among(options)
     given = {r: _own_column(r) if _own_column(r) in arrays else v for r, v in options.items() if v is not None}
     for role in (role for role in multipliers.ROLES if role in given and role not in design.roles):
         raise InputError(f"The model was built without {role}, so its new rows cannot have one.")
-    kept = {r: column for r, column in design.roles.items() if r not in multipliers.OF_SCALE or _has(data, column)}
+    kept = {r: column for r, column in design.roles.items() if r not in multipliers.OF_SCALE or _is_known(data, column)}
     design = replace(design, roles=kept | given)
     for role, column in design.predictive_roles.items():
         if column == _own_column(role) and column not in arrays:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmlik.design.columns import frames
-from pmlik.design.columns.response import Table
+from pmlik.design.columns.response import LARGEST, Table
 from pmlik.design.matrices.predictors import Predictor
 from pmlik.domains import POSITIVE
 from pmlik.errors import InputError
@@ -19,7 +19,6 @@ SCALE = "sigma"
 OF_SCALE = ("se", "precision")
 ROLES = (*OF_SCALE, "exposure")
 _SCALED_FAMILIES = ("normal", "lognormal", "student_t")
-_FURTHEST = 1e100  # past this, or its reciprocal, a square would overflow
 _WORDS = {"se": "a standard error", "precision": "a precision", "exposure": "an exposure"}
 
 
@@ -59,7 +58,7 @@ def multiplied(family: Family, roles: Collection[str], predictors: Sequence[Pred
 def _positive(role: str, column: pd.Series) -> np.ndarray:
     values = frames.numbers(column)
     frames.refuse(column, ~((values > 0) & np.isfinite(values)), f"{_WORDS[role]} must be a finite number above 0")
-    frames.refuse(column, (values > _FURTHEST) | (values < 1 / _FURTHEST), "it would overflow. Change the units")
+    frames.refuse(column, (values > LARGEST) | (values < 1 / LARGEST), "it would overflow. Change the units")
     return values
 
 

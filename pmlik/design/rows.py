@@ -1,5 +1,6 @@
 """Rows held in cache-sized blocks, merged where they repeat, with the summaries that fits start from."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
@@ -17,6 +18,9 @@ from pmlik.pickling import CachesStayBehind
 
 BLOCK_ROWS = 32_768
 TILE_ROWS = 4096  # for a batch of points, whose rows must stay in the cache while each point visits them
+# Merging is given up past these shares of distinct values: in a probe of the first columns, and then in all rows.
+_PROBE_ROWS, _PROBE_COLUMNS = 1000, 3
+_MOST_DISTINCT_IN_PROBE, _MOST_DISTINCT = 0.97, 0.7
 type Pattern = tuple[str, ...]  # the limits that are finite
 type OfTable = Callable[[Table], np.ndarray]
 _WEIGHTS: OfTable = itemgetter("weight")
@@ -38,14 +42,15 @@ def distinct(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | No
     """The first of each distinct row and each row's number among them, if that saves enough to matter."""
     columns = [column for array in arrays for column in np.atleast_2d(array)]
     count = len(columns[0])
-    probe = slice(None, None, max(count // 1000, 1))
-    if any(len(pd.unique(column[probe])) > 0.97 * len(column[probe]) for column in columns[:3]):
+    probe = slice(None, None, max(count // _PROBE_ROWS, 1))
+    probed = (column[probe] for column in columns[:_PROBE_COLUMNS])
+    if any(len(pd.unique(each)) > _MOST_DISTINCT_IN_PROBE * len(each) for each in probed):
         return None
     codes = np.zeros(count, dtype=np.int64)
     for column in columns:
         own, values = pd.factorize(column)
         codes, kinds = pd.factorize(codes * len(values) + own)
-        if len(kinds) > 0.7 * count:
+        if len(kinds) > _MOST_DISTINCT * count:
             return None
     first = np.empty(len(kinds), dtype=np.int64)
     first[codes[::-1]] = np.arange(count)[::-1]
@@ -81,7 +86,7 @@ def split(table: Table, size: int = BLOCK_ROWS) -> list[Block]:
     count = len(table["weight"])
     limits = [name for name in LIMITS if name in table]
     if not limits:
-        step = -(-count // -(-count // size)) if count else 1
+        step = math.ceil(count / math.ceil(count / size)) if count else 1  # so that the blocks are of even size
         slices = [slice(start, start + step) for start in range(0, count, step)]
         return [Block((), take(table, rows), rows) for rows in slices]
     kinds = sum(np.isfinite(table[name]) << bit for bit, name in enumerate(limits))
@@ -89,7 +94,7 @@ def split(table: Table, size: int = BLOCK_ROWS) -> list[Block]:
     for kind in np.unique(kinds):
         pattern = tuple(name for bit, name in enumerate(limits) if kind >> bit & 1)
         members = np.flatnonzero(kinds == kind)
-        blocks += [Block(pattern, take(table, r), r) for r in np.array_split(members, -(-len(members) // size))]
+        blocks += [Block(pattern, take(table, r), r) for r in np.array_split(members, math.ceil(len(members) / size))]
     return blocks
 
 

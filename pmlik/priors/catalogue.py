@@ -12,7 +12,7 @@ from pmlik.errors import InputError
 from pmlik.priors.prior import Prior
 
 _BUILT_FROM_OTHERS = ("ChiSquared", "LogitNormal")  # so they have no logp of their own
-_SUM = 1e-5  # how far from 1 that of weights may be
+_TOLERANCE = 1e-5  # how far from 1 a mixture's weights may sum
 
 
 @cache
@@ -45,7 +45,8 @@ def mixture(weights: Any, parts: Sequence[Prior]) -> Prior | None:
     are_plain = all(part.opaque is None and not (part.flat or part.joint or part.parts) for part in parts)
     if not are_plain or any(np.ndim(value) for part in parts for value in part.arguments.values()):
         return None
-    if np.shape(weights) != (len(parts),) or len(parts) < 2 or np.min(weights) < 0 or abs(np.sum(weights) - 1) > _SUM:
+    has_one_each = np.shape(weights) == (len(parts),) and len(parts) >= 2
+    if not has_one_each or np.min(weights) < 0 or abs(np.sum(weights) - 1) > _TOLERANCE:
         raise InputError(
             f"A Mixture needs two or more parts, and for each a weight. They add up to 1, unlike {weights}."
         )

@@ -51,7 +51,7 @@ class Interpolated(Prior):
         return True
 
     @cached_property
-    def _marks(self) -> list[Any]:
+    def _landmarks(self) -> list[Any]:
         return [np.float64(each) for each in (self.x[0], self.x[-1], self.x[int(np.argmax(self.heights))])]
 
     @cached_property

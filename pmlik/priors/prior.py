@@ -171,7 +171,8 @@ class Prior:
         return self.name in _JOINT or self.is_jeffreys
 
     @cached_property
-    def _marks(self) -> list[Any]:
+    def _landmarks(self) -> list[Any]:
+        """The two ends of its support and a typical value, before its own truncation."""
         if self.flat or self.joint:
             return [0.0 if self.name == "HalfFlat" else -math.inf, math.inf, math.nan]
         if self.parts:
@@ -185,12 +186,12 @@ class Prior:
 
     @cached_property
     def support(self) -> tuple[Any, Any]:
-        return np.maximum(self._marks[0], self.truncation[0]), np.minimum(self._marks[1], self.truncation[1])
+        return np.maximum(self._landmarks[0], self.truncation[0]), np.minimum(self._landmarks[1], self.truncation[1])
 
     @cached_property
     def centre(self) -> Any:
         """A typical value, or NaN where there is none."""
-        centre, (low, high) = self._marks[2], self.support
+        centre, (low, high) = self._landmarks[2], self.support
         with np.errstate(invalid="ignore"):
             inside = np.where(np.isfinite(high - low), (low + high) / 2, np.where(np.isfinite(low), low + 1, high - 1))
         return np.where(((centre <= low) | (centre >= high)) & np.isfinite(inside), inside, centre)[()]

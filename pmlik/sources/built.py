@@ -21,8 +21,8 @@ from pmlik.density.target import defined
 from pmlik.density.traits import Kinks, Modes
 from pmlik.design import inputs, multipliers
 from pmlik.design.columns import frames
-from pmlik.design.design import Design
-from pmlik.design.matrices.names import SAMPLE_DIMENSIONS
+from pmlik.design.design import PREDICTIVE_ROLES, Design
+from pmlik.design.matrices.names import names_taken_by
 from pmlik.domains import Ordered
 from pmlik.errors import FitError, InputError, listing, warn
 from pmlik.inference.datasets import dataset
@@ -38,7 +38,7 @@ from pmlik.priors.prior import Prior
 from pmlik.priors.statement import Addressees
 from pmlik.sources import describe, export, functionals, prediction
 from pmlik.sources.data import Data
-from pmlik.sources.forecaster import Forecaster
+from pmlik.sources.forecaster import ENTRIES_AT_ONCE, Forecaster
 from pmlik.sources.nesting import boundary_parameters
 from pmlik.sources.population import draw_effects
 from pmlik.sources.prior_draws import as_parameters, draw_priors, proper_form
@@ -46,7 +46,7 @@ from pmlik.sources.request import Request
 from pmlik.sources.source import Fit, Source, tally
 
 _FURTHEST_UNITLESS = 300  # stands for an edge of the domain, where only coordinates can be taken
-_ENTRIES_AT_ONCE = 1_000_000
+_PRIOR_DRAWS = 20_000
 _ORDER_DRAWS = 400_000  # from the priors, to find the share that is in order
 
 
@@ -60,7 +60,7 @@ class Built(CachesStayBehind):
     data: Data
     stated: Mapping[str, Prior] = field(default_factory=dict)
     stated_centres: Mapping[str, np.ndarray] = field(default_factory=dict)
-    predict_options = inputs.PREDICTIVE_OPTIONS
+    predict_options = PREDICTIVE_ROLES
 
     @classmethod
     def build(cls, design: Design, data: Any, priors: Any, **options: Any) -> Self:
@@ -96,7 +96,7 @@ class Built(CachesStayBehind):
         scalars = [variable.name for variable in design.family_variables if not variable.shape]
         coefficients = [variable for predictor in design.predictors for variable in predictor.terms]
         others = [*self.data.variables, *coefficients, *self.data.likelihood.derived]
-        taken = {design.name, "row", *SAMPLE_DIMENSIONS, *(word for v in others for word in (v.name, *v.coords))}
+        taken = {design.name, "row", *names_taken_by(others)}
         return Addressees(design.layout.variables, scalars, design.fixed.keys(), taken)
 
     @cached_property
@@ -135,7 +135,10 @@ class Built(CachesStayBehind):
 
     @cached_property
     def posterior(self) -> Posterior:
-        """The defaults have found the MLE. With one mode, or no prior in conflict, that leads to all of these."""
+        """Default priors need the MLE, so its search is already done.
+
+        That search guides this one where there is one mode, or where no prior can conflict with the data.
+        """
         if self.hyperparameters:
             likelihood = marginal_likelihood(self._rows)
             return Posterior.of(
@@ -191,11 +194,11 @@ class Built(CachesStayBehind):
             if self.mle.refusal:
                 warn(f"This log-likelihood is only approximate. {self.mle.refusal}")
             return self.mle.with_settled_rule(flat).value(points).reshape(batch)[()]
-        fewest = likelihood if rows.reduced is rows.rows else likelihood.on(rows.reduced)
+        on_reduced = likelihood if rows.reduced is rows.rows else likelihood.on(rows.reduced)
         totals = [
-            defined(fewest.at_natural({name: value[part] for name, value in natural.items()}))
+            defined(on_reduced.at_natural({name: value[part] for name, value in natural.items()}))
             @ rows.reduced.table["weight"]
-            for part in chunks(int(np.prod(batch)), len(rows.reduced), 4 * _ENTRIES_AT_ONCE)
+            for part in chunks(int(np.prod(batch)), len(rows.reduced), 4 * ENTRIES_AT_ONCE)
         ]
         return np.concatenate(totals).reshape(batch)[()]
 
@@ -225,7 +228,7 @@ class Built(CachesStayBehind):
     def edges_of(self, null: Source) -> list[str] | None:
         return boundary_parameters(self.data.rows, null.data.rows) if isinstance(null, Built) else None
 
-    def prior_draws(self, rng: np.random.Generator, count: int = 20_000) -> Values:
+    def prior_draws(self, rng: np.random.Generator, count: int = _PRIOR_DRAWS) -> Values:
         draws = as_parameters(self._terms, draw_priors(self._terms, count, rng))
         return {name: value for name, value in self.design.family.report(draws).items() if not np.isnan(value).all()}
 
@@ -277,7 +280,7 @@ class Built(CachesStayBehind):
         else:
             natural = family.unreport(posterior_values(fit["posterior"].dataset, self.data.variables))
         sample, count, means = rows.sample_of(rows.rows.table), batch_size(natural), dict[str, Any]()
-        for part in chunks(count, len(sample.weight), _ENTRIES_AT_ONCE):
+        for part in chunks(count, len(sample.weight), ENTRIES_AT_ONCE):
             own = {name: value[part] for name, value in natural.items()}
             for name, found in family.memberships(sample, own, self.design.fixed).items():
                 means[name] = means.get(name, 0) + found.sum(axis=1).T / count

@@ -13,6 +13,7 @@ from pmlik.density.rows.defaults import Defaults, default_priors
 from pmlik.density.rows.likelihood import RowLikelihood
 from pmlik.density.rows.priors import row_priors
 from pmlik.design import partitions
+from pmlik.design.columns.frames import is_dask
 from pmlik.design.design import Design
 from pmlik.design.rows import Rows
 from pmlik.errors import FitError, InputError, listing, warn
@@ -37,7 +38,7 @@ class Data(CachesStayBehind):
     @classmethod
     def read(cls, design: Design, frame: Any) -> Data:
         rows: Rows
-        if partitions.is_dask(frame):
+        if is_dask(frame):
             design = design if design.learnt else partitions.learn(design, frame)
             rows = found = partitions.PartitionedRows(design, frame)
             given, dropped, count = found.given, found.dropped, len(found)

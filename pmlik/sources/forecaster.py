@@ -26,7 +26,7 @@ from pmlik.parallel import CHUNK, chunks
 from pmlik.parameters import Values, batch_size
 from pmlik.sources.population import averaged, draw_effects, predictor_roots
 
-_ENTRIES_AT_ONCE = 1_000_000
+ENTRIES_AT_ONCE = 1_000_000
 
 type Evaluator = Callable[[dict[str, Any], tuple[int, ...]], np.ndarray]  # from a kernel's symbols and their shape
 
@@ -136,7 +136,7 @@ class Forecaster:
         keys = [group.key for group in self.data.design.groups]
         return any((self.table[f"unseen:{key}"] != self.table[f"unnamed:{key}"]).any() for key in keys)
 
-    def parts(self, entries: int = _ENTRIES_AT_ONCE) -> Iterator[Forecaster]:
+    def parts(self, entries: int = ENTRIES_AT_ONCE) -> Iterator[Forecaster]:
         return (replace(self, table=take(self.table, part)) for part in chunks(self.shape[1], self.shape[0], entries))
 
     def first(self) -> Forecaster:
@@ -185,9 +185,9 @@ class Forecaster:
         def tail(y: np.ndarray, upper: bool) -> np.ndarray:
             y, evaluate = np.floor(y) if support.discrete else y, _tail_evaluator(self.data.signature, upper)
             is_below, is_above = y <= support.bottom, y >= top
-            inside = np.where(is_below | is_above, np.nan, y)
-            found = self._averaged(lambda inputs, shape: evaluate(inputs | {"y": inside}, shape), over)
             is_outside = is_below | is_above
+            inside = np.where(is_outside, np.nan, y)
+            found = self._averaged(lambda inputs, shape: evaluate(inputs | {"y": inside}, shape), over)
             return np.where(is_outside, is_below == upper, found) if is_outside.any() else found
 
         return tail

@@ -11,6 +11,8 @@ from pmlik.errors import InputError, listing
 from pmlik.families import FAMILIES
 from pmlik.families.family import Family
 
+_IN_SPAN = 1e-6  # the relative residual under which a column is a combination of others
+
 
 def _limits_reaching(large: Family, name: str) -> list[str] | None:
     """The parameters that go to an edge to turn a family into the named one; None if nothing does."""
@@ -31,7 +33,7 @@ def _spans(large: Mapping[str, np.ndarray], small: Mapping[str, np.ndarray], key
         return not needed.any()
     basis = Moments.of(basis, small["weight"]).whitener.T @ basis
     residuals = needed - np.linalg.lstsq(basis.T, needed.T)[0].T @ basis
-    return bool((np.linalg.norm(residuals, axis=1) <= 1e-6 * np.linalg.norm(needed, axis=1)).all())
+    return bool((np.linalg.norm(residuals, axis=1) <= _IN_SPAN * np.linalg.norm(needed, axis=1)).all())
 
 
 def boundary_parameters(large: RowData, small: RowData) -> list[str]:

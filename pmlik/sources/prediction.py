@@ -181,6 +181,5 @@ def _lacks_errors(fit: Estimate, design: Design) -> bool:
     """Curvature gives no interval at a kink, or where a coefficient or the only parameter is at its limit."""
     missing = fit.se.index[fit.se.isna()]
     coefficients = [label for p in design.predictors for v in p.coefficients for label in v.labels]
-    return bool(
-        missing.isin(coefficients).any() or fit.se.isna().all() or (fit.mode.wider is not None and len(missing))
-    )
+    is_at_kink = fit.mode.wider is not None and len(missing) > 0
+    return bool(is_at_kink or missing.isin(coefficients).any() or fit.se.isna().all())

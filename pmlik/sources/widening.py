@@ -31,7 +31,8 @@ _STEP, _MOST_STEPS = 2 ** (1 / 8), 400  # a factor is a power of this, so that r
 _MOST_TAIL_SHIFT, _SCALE_FOLLOWS, _TAIL_REACH, _MOST_TAIL_STEPS = 0.27, 0.7, 4, 60
 # A MAP has no Jacobian, so a LogNormal pulls it down at any width. Past this shift, its centre is raised instead,
 # by one of these shares of that pull. Well past a half, the posterior would be pushed up as far as the MAP was down.
-_MOST_SHIFT_IN_ALL, _OFFSETS, _CENTRE_DECIMALS = 0.32, np.linspace(0, 0.55, 12), 6
+_MOST_SHIFT_IN_ALL, _SHARES_REMOVED = 0.32, np.linspace(0, 0.55, 12)
+_CENTRE_DECIMALS = 6
 _TOLERANCE = 1e-6
 
 _GAUSSIAN = ("Normal", "HalfNormal", "LogNormal")
@@ -129,7 +130,7 @@ def _informative_for(data: RowData, levelling: Sequence[str]) -> dict[str, float
     return {name: min(own.get(name, np.inf), data.informative) for name in data.design.layout.index}
 
 
-def _offsets(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray) -> np.ndarray:
+def _shares_to_remove(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray) -> np.ndarray:
     """The least share of each LogNormal's fixed slope that must go, where that moves a MAP too far; else NaN."""
     slopes = pulls.slope / factors**2 + pulls.fixed
     shifts = covariances @ slopes
@@ -137,17 +138,17 @@ def _offsets(factors: np.ndarray, pulls: _Pull, covariances: np.ndarray) -> np.n
     is_at_fault = (covariances[is_over] * pulls.fixed * np.sign(shifts[is_over, None]) > _NOT_WORTH_REMOVING).any(
         axis=0
     )
-    moved = np.where(is_at_fault, np.outer(1 - _OFFSETS, pulls.fixed), slopes)
+    moved = np.where(is_at_fault, np.outer(1 - _SHARES_REMOVED, pulls.fixed), slopes)
     is_enough = np.abs(moved @ covariances.T).max(axis=1) < _MOST_SHIFT_IN_ALL
-    return np.where(is_at_fault, _OFFSETS[is_enough.argmax() if is_enough.any() else -1], np.nan)
+    return np.where(is_at_fault, _SHARES_REMOVED[is_enough.argmax() if is_enough.any() else -1], np.nan)
 
 
-def _recentred(prior: Prior, original: Prior, value: np.ndarray, offsets: np.ndarray) -> Prior:
-    """A LogNormal of the original width, so far above the MLE that its slope there is less by the offset."""
-    if np.isnan(offsets).all():
+def _recentred(prior: Prior, original: Prior, value: np.ndarray, shares: np.ndarray) -> Prior:
+    """A LogNormal of the original width, so far above the MLE that its slope there is less by that share."""
+    if np.isnan(shares).all():
         return prior
-    stays, sd = np.isnan(offsets), original.arguments["sigma"]
-    mu = np.where(stays, prior.arguments["mu"], np.round(np.log(value) + offsets * sd**2, _CENTRE_DECIMALS))
+    stays, sd = np.isnan(shares), original.arguments["sigma"]
+    mu = np.where(stays, prior.arguments["mu"], np.round(np.log(value) + shares * sd**2, _CENTRE_DECIMALS))
     return replace(prior, arguments={"mu": mu[()], "sigma": np.where(stays, prior.arguments["sigma"], sd)[()]})
 
 
@@ -179,5 +180,5 @@ def widened(defaults: RowPriors, data: RowData, mle: Estimate) -> Mapping[str, P
     wider = {name: _widened(priors[name], own) for name, own in by_name(factors).items()}
     if data.informative < _ENOUGH_ROWS:
         return wider
-    offsets = by_name(_offsets(factors, pulls, covariances))
-    return {name: _recentred(prior, priors[name], values[name], offsets[name]) for name, prior in wider.items()}
+    shares = by_name(_shares_to_remove(factors, pulls, covariances))
+    return {name: _recentred(prior, priors[name], values[name], shares[name]) for name, prior in wider.items()}

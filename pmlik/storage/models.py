@@ -4,21 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmlik.design.columns.frames import is_dask
 from pmlik.design.design import Design, regression_design
 from pmlik.design.fixed import addressed_to
 from pmlik.design.matrices.encoder import Encoder
 from pmlik.design.matrices.predictors import Predictor
-from pmlik.design.partitions import is_dask
 from pmlik.errors import InputError
-from pmlik.families import find_family
+from pmlik.families import find_family, name_of
+from pmlik.families.large_counts import usual_form
 from pmlik.families.mixture import mixture_of
 from pmlik.model import Model
 from pmlik.sources.built import Built
 from pmlik.sources.data import Data
-from pmlik.storage import migration, statement
+from pmlik.storage import migration
 from pmlik.storage.formulas import require_documented
 from pmlik.storage.priors import describe_priors, require_text, with_stored_priors
 from pmlik.storage.tables import Description, describe_table, restore_table
+
+
+def family_name(design: Design) -> str | None:
+    """The name that a builder takes for the family; None for a user's own."""
+    return name_of(usual_form(design.family.base))
 
 
 def require_storable(model: Model) -> Built:
@@ -28,7 +34,7 @@ def require_storable(model: Model) -> Built:
     built, instead = model.source, "Keep its source, and save a DataTree with its to_netcdf."
     if not isinstance(built, Built):
         raise InputError(f"A wrapped model cannot be stored, since it is code. {instead}")
-    if statement.family_name(built.design) is None:
+    if family_name(built.design) is None:
         raise InputError(f"Your own family {built.design.family.name!r} cannot be stored, since it is code. {instead}")
     if is_dask(built.data.frame):
         raise InputError("A model of Dask data cannot be stored, since the file holds the rows. Use data.compute().")
@@ -41,7 +47,7 @@ def describe_model(model: Model) -> Description:
     built = require_storable(model)
     design, data = built.design, built.data
     return {
-        "family": statement.family_name(design),
+        "family": family_name(design),
         "components": design.family.builder[1].get("components"),
         "response": list(design.response),
         "response_levels": list(design.levels),

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from pmlik.design.columns.frames import is_dask
 from pmlik.design.design import Design
 from pmlik.design.inputs import PAIRS, SINGLES
 from pmlik.design.matrices.encoder import Encoder
-from pmlik.design.partitions import is_dask
 from pmlik.errors import InputError
 from pmlik.model import Model
 from pmlik.sources.built import Built
-from pmlik.storage import statement
+from pmlik.storage.models import family_name
 
 _WRAPPED = """\
 # This model wraps a PyMC model, whose source pmlik does not have.
@@ -43,7 +43,7 @@ def _literal(value: Any) -> str:
     number = float(value)
     if not math.isfinite(number):
         return f"float('{number}')"
-    return repr(number).removesuffix(".0")
+    return _short_and_exact(number)
 
 
 def _column(design: Design, name: str) -> str:
@@ -52,7 +52,7 @@ def _column(design: Design, name: str) -> str:
 
 
 def _subject(design: Design) -> list[str]:
-    name = statement.family_name(design)
+    name = family_name(design)
     family = repr(name) if name else "family"
     if design.predictors:
         return [f"{design.predictors[0].formula!r},", "data,", f"{family},"]
@@ -114,7 +114,7 @@ def _remarks(built: Built, inherited: bool) -> list[str]:
     computed = [design.roles[role] for role in design.left.computed]
     columns = ", ".join(repr(_column(design, name)) for name in design.columns() if name not in computed)
     remarks = [f"# data is a data frame that has {columns}."]
-    if statement.family_name(design) is None:
+    if family_name(design) is None:
         remarks.append(f"# family is your own pmlik.Family, {design.family.base.name!r}.")
     if inherited:
         remarks += [

@@ -16,6 +16,7 @@ from pmlik.families.support import SUPPORTS
 
 type Table = dict[str, np.ndarray]  # rows run along the last axis
 
+LARGEST = 1e100  # leaves room to square and sum values without overflow
 _OTHER_WEIGHTS = (
     ", as they count how often each row occurred. For a variance of sigma**2 / w use precision=; for known standard "
     "errors, se=; for time or area at risk, exposure=; and for the size behind a proportion, trials=. Survey or "
@@ -136,7 +137,7 @@ def _check_support(family: Family, column: pd.Series, table: Table, rows: Any = 
         refuse(column, is_outside & ~np.isin(y, ends), problem)
         problem = f"{problem}. {remedy}"
     refuse(column, is_outside, problem)
-    refuse(column, rows & (np.abs(y) > 1e100), "its square would overflow. Change the units")
+    refuse(column, rows & (np.abs(y) > LARGEST), "its square would overflow. Change the units")
     if "trials" in table:
         refuse(column, rows & (y > table["trials"]), "there cannot be more successes than trials")
 

@@ -27,6 +27,8 @@ _NULL = "\0"  # stands in for one, as Arrow cannot join dictionaries that hold n
 _CURRENCY = "[$€£¥₹]"
 _PERCENT = " ?%$"
 _MAY_BE_AMOUNT = "(?:[^A-Za-z]|[A-Z]{3} |[iI]nf)"  # how one starts, which spares columns of words the full grammar
+_FEW_DOSES, _MOST_DOSES = 4, 20  # distinct cells such as "10 mg": so few are always levels, and more never are
+_MOSTLY = 0.8  # the share of those cells that must be a number with a unit
 
 
 def _grammar(point: str, group: str) -> str:
@@ -159,15 +161,16 @@ class Column:
         if percent.all() and not self.is_percent:
             raise _fault(self.filled[number], "is not a percentage, but other cells are. Give a % to all or to none")
         rows = self.counts[words.index].sum()
-        if self.counts[number.index[number]].sum() >= rows or self.filled[number].nunique() > words.nunique():
+        numbers_fill_most_rows = self.counts[number.index[number]].sum() >= rows
+        if numbers_fill_most_rows or self.filled[number].nunique() > words.nunique():
             fix = "Correct it or empty the cell; if the column holds levels, start each with a letter"
             raise _fault(words, f"is not a number, but other cells are. {fix}")
         # "10 mg" and "20 mg" may be levels, but not when nearly every row has its own.
         distinct = pd.Series(words.unique())
         amount = r"[<>~(]?[-−]?\d+(?:[.,]\d{3})*(?:[.,]\d+)?"
         measured = distinct.str.fullmatch(rf"(?:[A-Z]{{3}} |{_CURRENCY}){amount}|{amount} ?[^\d]{{0,8}}")
-        many = len(distinct) > min(20, max(4, rows / 2))
-        are_amounts = many and measured.mean() > 0.8
+        many = len(distinct) > min(_MOST_DOSES, max(_FEW_DOSES, rows / 2))
+        are_amounts = many and measured.mean() > _MOSTLY
         if percent.any() and (are_amounts or distinct.str.fullmatch(f"{amount} ?%").all()):
             raise _fault(words[~percent], "is not a plain percentage, but other cells are. Correct it or empty it")
         if are_amounts:

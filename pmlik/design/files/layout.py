@@ -52,7 +52,8 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
     has_numbers = any(map(marks_of, filled[first]))
     for i in reversed([i for i in filled if i < first]):
         like_names = len(filled[i]) >= min(2, usual - 1) and not any(map(marks_of, filled[i]))
-        if like_names and (has_numbers or (i == first - 1 and not rows[i][0] and len(filled[i]) == usual - 1)):
+        lacks_only_first_name = i == first - 1 and not rows[i][0] and len(filled[i]) == usual - 1
+        if like_names and (has_numbers or lacks_only_first_name):
             return i
     return first
 
@@ -126,12 +127,9 @@ def _is_footer(body: pd.DataFrame, position: int) -> bool:
         return False
     # One word alone may be a row with missing values, or a typing error; a phrase is a note.
     apart = body.index[position] - body.index[position - 1] > 1
-    note = (
-        len(cells) == 1
-        and (apart or " " in label or not re.search(r"\w", label))
-        and body.iloc[:HEAD].count(axis=1).median() > 1
-    )
-    if not (note or _FOOTER.fullmatch(label)):
+    is_lone_remark = len(cells) == 1 and (apart or " " in label or not re.search(r"\w", label))
+    is_note = is_lone_remark and body.iloc[:HEAD].count(axis=1).median() > 1
+    if not (is_note or _FOOTER.fullmatch(label)):
         return False
     return not body[cells.index[0]].iloc[:position].isin([label]).any()  # a level, whatever it says
 

@@ -38,6 +38,8 @@ from pmlik.design.matrices.terms import (
 from pmlik.errors import InputError, choices_for
 from pmlik.parallel import parallel_map
 
+_MANY_CELLS = 1_000_000  # from which threads are worth their cost
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -87,7 +89,7 @@ class Encoder:
         return learnt, _stack(sources, learnt.columns, frame.index)
 
     def _require_own_rows(self, frame: pd.DataFrame) -> str | None:
-        """A digest of the rows, if a term depends on which they are. Other rows than the first are refused."""
+        """A digest of the rows, if a term depends on which they are. Any but the first data's are refused."""
         if (culprit := reading_other_rows(self.text)) is None:
             return None
         columns = list(dict.fromkeys(name for factor in factors_of(self.text) for name in factor.columns))
@@ -251,5 +253,5 @@ def _stack(sources: Sequence[Any], names: Sequence[str], index: pd.Index) -> np.
             column = pd.Series(matrix[at], index, name=names[at])
             frames.refuse(column, ~np.isfinite(matrix[at]), "a term must be a finite number")
 
-    parallel_map(fill, range(len(sources)), worthwhile=matrix.size > 1e6)
+    parallel_map(fill, range(len(sources)), worthwhile=matrix.size > _MANY_CELLS)
     return matrix

@@ -8,6 +8,8 @@ import numpy as np
 
 # A column that the others reproduce to this relative error is collinear. NIST's Filip is at 1e-10.
 _COLLINEAR = 1e-13
+_LEAST_LOADING = 1e-6  # on a null direction, for a column to be part of that dependence
+_WELL_CONDITIONED = 1e-4  # the least eigenvalue of the correlations at which the cross-product keeps 11 digits
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Moments:
         if among is not None and not np.array_equal(among, np.arange(len(self.mean))):
             return Moments(self.total, self.mean[among], self.root[:, among]).collinear()
         _, singular, directions = self._spectrum
-        return (np.abs(directions[singular < _COLLINEAR * len(singular) ** 0.5]) > 1e-6).any(axis=0)
+        return (np.abs(directions[singular < _COLLINEAR * len(singular) ** 0.5]) > _LEAST_LOADING).any(axis=0)
 
     @cached_property
     def whitener(self) -> np.ndarray:
@@ -84,7 +86,7 @@ def _root(centred: np.ndarray) -> np.ndarray:
     varies = size > 0
     size[~varies] = 1
     values, vectors = np.linalg.eigh(products / np.outer(size, size) + np.diag(~varies))
-    if len(values) and values[0] < 1e-4:
+    if len(values) and values[0] < _WELL_CONDITIONED:
         return np.linalg.qr(centred.T, mode="r")
     return (vectors * np.sqrt(values)).T * size * varies
 
@@ -97,7 +99,9 @@ def stand_ins_by_cell(
     varies = np.ptp(columns, axis=1) > 0
     varies[[at for at in range(len(columns)) if any((columns[at] == c).all() for c in columns[:at])]] = False
     count = max(int(varies.sum()), 1)
-    if 4 * count > sizes.mean() or sizes.max() > 8 * sizes.mean():
+    saves_under_half = 4 * count > sizes.mean()  # each cell becomes 2 * count rows
+    is_mostly_padding = sizes.max() > 8 * sizes.mean()  # each cell is padded to the largest
+    if saves_under_half or is_mostly_padding:
         return None
     means = np.array([np.bincount(cells, column * weight) for column in columns]) / totals
     order = np.argsort(cells, kind="stable")

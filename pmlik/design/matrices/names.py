@@ -1,11 +1,16 @@
 """Keeping a regression's names apart, whatever its columns are called."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from pmlik.parameters import safe_name
+from pmlik.parameters import Variable, safe_name
 
 SAMPLE_DIMENSIONS = frozenset({"chain", "draw"})
+
+
+def names_taken_by(variables: Iterable[Variable]) -> set[str]:
+    """In a posterior of these variables: their own, their dimensions', and chain and draw."""
+    return {*SAMPLE_DIMENSIONS, *(name for variable in variables for name in (variable.name, *variable.coords))}
 
 
 def apart_from(taken: Collection[str], name: str, ending: str) -> str:

@@ -17,7 +17,7 @@ from pmlik.families.censoring import LIMITS, log_row
 from pmlik.families.family import Family
 from pmlik.families.multivariate import covariance
 from pmlik.families.simulation import simulate
-from pmlik.priors.prior import resized
+from pmlik.priors.form import resized
 
 
 class Response:
