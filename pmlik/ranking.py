@@ -10,7 +10,7 @@ from scipy import special
 
 from pmlik.builders import iid
 from pmlik.errors import FitError, InputError, listing, warn
-from pmlik.families import find_family
+from pmlik.families import Family, find_family
 from pmlik.inference.evidence import require_stated_priors
 from pmlik.inference.summary import Summary
 from pmlik.model import Model, Seed, generator
@@ -18,6 +18,8 @@ from pmlik.parallel import run_all
 
 _OF_THE_MLE = ("log_likelihood", "n_params", "aic", "bic")
 _RATIOS = ("bayes_factor", "probability")
+# Of a likelihood-ratio statistic: how far below 0 the optimisers' error may take it, and what counts as 0.
+_OPTIMISER_ERROR, _NO_GAIN = 1e-4, 1e-6
 
 
 class Ranking(Summary):
@@ -121,7 +123,7 @@ def rank(
     poisson                   -22.72        1  47.44  47.52      2.42      2.34
     """
     if families is not None:
-        families = [families] if isinstance(families, str) else families
+        families = [families] if isinstance(families, str | Family) else families
         models = {find_family(family).name: iid(models, family, **options) for family in families}
     elif options:
         raise InputError(f"{listing(options)} applies only to one sample under a list of families.")
@@ -198,9 +200,9 @@ def likelihood_ratio_test(null: Model, alternative: Model) -> LikelihoodRatioTes
     edges = alternative.source.edges_of(null.source)
     small, large = (model.source.mle.find() for model in (null, alternative))
     statistic, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_params - small.n_params
-    if df < 1 or statistic < -1e-4:
+    if df < 1 or statistic < -_OPTIMISER_ERROR:
         raise InputError("The models are not nested: the second must have more parameters, and fit at least as well.")
-    statistic = statistic if statistic > 1e-6 else 0.0
+    statistic = statistic if statistic > _NO_GAIN else 0.0
     p_value, note = special.chdtrc(df, statistic), f"Chi-square with {df} degree{'s' * (df > 1)} of freedom."
     if edges is None:
         note += " For a wrapped model, nesting and boundaries are not checked; on a boundary this is conservative."
