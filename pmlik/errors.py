@@ -56,6 +56,11 @@ def warn(message: str) -> None:
     warnings.warn(message, PmlikWarning, skip_file_prefixes=(os.path.dirname(__file__),))
 
 
+def first_sentence(message: object) -> str:
+    """With no full stop, to be quoted in another."""
+    return str(message).split(". ")[0].rstrip(".")
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Join names for a message, cutting a long list short."""
     words = [str(name) for name in names]

@@ -1,4 +1,4 @@
-"""Every name that pmlik takes from its libraries though they do not document it, and so may change without notice.
+"""The names that pmlik imports from its libraries though they do not document it, and so may change without notice.
 
 tests/test_internals.py says what is relied on of each.
 """

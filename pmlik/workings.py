@@ -85,7 +85,7 @@ class Workings:
         choice.check_size(self.source.mle.posterior, draws, chains)
         posterior, modes = self._for_sampling
         with Progress("Sampling", progressbar) as progress:
-            job = Job(draws, chains, rng, progress, is_for_keeps=True)
+            job = Job(draws, chains, rng, progress, is_for_user=True)
             # A posterior that needs NUTS is hard enough to repay compiling. One that is merely given it seldom is.
             return choice.sample(posterior, modes, job, settings, None if settings else compiled_nuts(self.source))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pmlik.claims.chances import Tally
 from pmlik.claims.track import Station, Track
-from pmlik.errors import FitError, InputError
+from pmlik.errors import FitError, InputError, first_sentence
 
 FURTHEST = 16.0  # a factor of nine million
 STRIDE = 1.5  # between samples, at first
@@ -52,5 +52,5 @@ class Side:
         try:
             return self.track.sampled(self.sign * distance, count)
         except (FitError, InputError) as failure:
-            self.failure = str(failure).split(". ")[0].rstrip(".")
+            self.failure = first_sentence(failure)
             return None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmlik.density.posterior import Posterior
-from pmlik.errors import FitError
+from pmlik.errors import FitError, first_sentence
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.modes.search import Search
 from pmlik.inference.progress import Progress
@@ -133,7 +133,7 @@ def _compare(found: Measures, posterior: Posterior, references: References, on_d
             cut = cut_off(posterior, reference, job.rng)
             _add_shift(found, reference, cut, job)
     except FitError as failure:
-        found.undefined("shift", found.labels, f"the reference posterior cannot be used: {str(failure).split('. ')[0]}")
+        found.undefined("shift", found.labels, f"the reference posterior cannot be used: {first_sentence(failure)}")
     if isinstance(references, FlatReference):
         at_bounds = _at_own_bounds(found.draws)
         found.undefined(

@@ -11,7 +11,7 @@ from pmlik import limits
 from pmlik.density.likelihood import Likelihood
 from pmlik.density.marginal import rule_of
 from pmlik.density.posterior import Posterior
-from pmlik.errors import FitError, InputError, unknown
+from pmlik.errors import FitError, InputError, first_sentence, unknown
 from pmlik.inference.maximiser import Maximiser
 from pmlik.inference.progress import Progress
 from pmlik.inference.sampling.choice import modes_if_any
@@ -121,11 +121,11 @@ class _Growth:
             self.finish(found, on_data, rng)
         except FitError as failure:
             found = Measures(self.posterior.reported.labels)
-            found.undefined("posterior", found.labels, str(failure).split(". ")[0])
+            found.undefined("posterior", found.labels, first_sentence(failure))
             return found
         assert found.draws
         for label in found.labels if found.draws.problems else ():
-            found.reasons[label] += [problem.split(". ")[0] for problem in found.draws.problems]
+            found.reasons[label] += [first_sentence(problem) for problem in found.draws.problems]
         return found if keep else Measures(found.labels, found.columns, found.reasons, chances=found.chances)
 
     def grown(self, factor: float) -> Posterior:

@@ -151,7 +151,7 @@ class Analysis:
     @property
     def plotted_note(self) -> str:
         count = len(self.order)
-        which = "first" if isinstance(self.influence, Skipped) else "that the prior affects most"
+        which = "that come first" if isinstance(self.influence, Skipped) else "that the prior affects most"
         which = f"your quantities, and then those {which}" if self.model.quantities else f"those {which}"
         return f" The plots show {MOST_PLOTTED} of {count} parameters: {which}." * (count > MOST_PLOTTED)
 

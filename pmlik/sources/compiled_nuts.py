@@ -26,5 +26,5 @@ def compiled_nuts(source: Source) -> choice.NutsRunner | None:
     if not isinstance(source, Built) or source.design.groups or source.hyperparameters or source.design.family.bounds:
         return None
     rows = source.data.rows.rows
-    is_plain = rows.in_memory and rows.patterns == {()} and name_of(source.design.family.base)
+    is_plain = rows.in_memory and not source.data.rows.has_limits and name_of(source.design.family.base)
     return partial(_sample, source) if is_plain and rows.n <= _MOST_OBSERVATIONS else None

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 
 from pmlik import limits
 from pmlik.density.rows.data import RowData
-from pmlik.density.rows.kernel import Signature, evaluator
+from pmlik.density.rows.kernel import Signature, of_parameters
 from pmlik.density.rows.slots import Slots
 from pmlik.design.columns.frames import levels_of
 from pmlik.design.columns.response import Table
@@ -48,7 +48,7 @@ def mean_response(family: Family, levels: int) -> Callable[..., Any]:
 
 def _by_summing(signature: Signature, upper: bool) -> Evaluator:
     """For whole numbers with no formula for a tail."""
-    mass = evaluator(signature, mass_formula(signature.family), with_response=True)
+    mass = of_parameters(signature, mass_formula(signature.family), with_response=True)
 
     def evaluate(inputs: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
         y, total = inputs["y"], np.zeros(shape)
@@ -67,7 +67,7 @@ def _tail_evaluator(signature: Signature, upper: bool) -> Evaluator:
     has_formula = (family.logsf or family.logcdf) and not family.tails_are_sums
     if family.values.discrete and not has_formula:
         return _by_summing(signature, upper)
-    return evaluator(signature, tail_formula(family, upper), with_response=True)
+    return of_parameters(signature, tail_formula(family, upper), with_response=True)
 
 
 def require_tails(data: RowData) -> None:
@@ -148,7 +148,7 @@ class Forecaster:
 
     def evaluate(self, build: Callable[..., Any]) -> np.ndarray:
         """Over (draw, row) and then the result's own axes."""
-        return evaluator(self.data.signature, build)(self._inputs(), self.shape)
+        return of_parameters(self.data.signature, build)(self._inputs(), self.shape)
 
     def _with_terms(self, kept: Mapping[str, np.ndarray]) -> Forecaster:
         """With each group term only in some rows."""
@@ -173,7 +173,7 @@ class Forecaster:
         build = mean_response(design.family, len(design.levels))
         if not design.groups or self.data.has_mean_linear_in_effects:
             return self._with_terms({g.key: ~self.table[f"{over}:{g.key}"] for g in design.groups}).evaluate(build)
-        evaluate = evaluator(self.data.signature, build)
+        evaluate = of_parameters(self.data.signature, build)
         return np.concatenate([part._averaged(evaluate, over) for part in self.parts(CHUNK)], axis=1)
 
     def tails(self, over: str) -> Tail:

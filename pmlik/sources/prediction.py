@@ -11,7 +11,7 @@ import xarray as xr
 
 from pmlik import limits
 from pmlik.density.marginal import expand
-from pmlik.density.rows.kernel import evaluator
+from pmlik.density.rows.kernel import of_parameters
 from pmlik.design.columns.response import Table
 from pmlik.design.design import Design
 from pmlik.design.multipliers import key_of
@@ -101,7 +101,7 @@ def _from_curvature(data: Data, fit: Estimate, table: Table, prob: float) -> np.
     Where the mean is a function of one linear predictor, this is the usual interval on the link scale.
     """
     slots, point, reach = data.rows.slots, fit.mode.point, fit.location_degrees.reach(prob)
-    mean = evaluator(data.rows.signature, mean_response(data.design.family, 0), natural=False)
+    mean = of_parameters(data.rows.signature, mean_response(data.design.family, 0), natural=False)
     points = point + _PROBE * np.vstack([0 * point, _basis(fit).T])
 
     def summarise(rows: slice) -> np.ndarray:
@@ -120,7 +120,7 @@ def _of_gaussian_response(data: Data, fit: Estimate, table: Table, prob: float) 
     """The interval for a new response of a normal linear model, which is Student's."""
     family, slots, point = data.design.family, data.rows.slots, fit.mode.point
     points = point + np.vstack([0 * point, _basis(fit).T])
-    location = evaluator(data.rows.signature, parameter(str(family.location)), natural=False)
+    location = of_parameters(data.rows.signature, parameter(str(family.location)), natural=False)
     centres = location(table | slots.inputs(table, points), (len(points), len(table["weight"])))
     scale = {**data.design.fixed, **fit.params}[family.scales[0]] * table.get(key_of(family.scales[0]), 1)
     reach = fit.location_degrees.reach(prob) * np.sqrt(scale**2 + ((centres[1:] - centres[0]) ** 2).sum(axis=0))

@@ -237,7 +237,7 @@ def guarded(signature: Signature, pattern: Pattern) -> Program:
 
 
 @lru_cache(maxsize=256)
-def evaluator(
+def of_parameters(
     signature: Signature, build: Callable[..., Any], with_response: bool = False, natural: bool = True
 ) -> Callable[..., Any]:
     """``build`` of the family's parameters, as a NumPy function of the symbols with its own axes last."""

@@ -20,14 +20,14 @@ class Patience(IntEnum):
 
 @dataclass(frozen=True)
 class Job:
-    """``is_for_keeps`` marks draws that the user will receive, for which a cheap NUTS run is longer and thinned."""
+    """``is_for_user`` marks draws that the user will receive, for which a cheap NUTS run is longer and thinned."""
 
     draws: int
     chains: int
     rng: np.random.Generator
     progress: Progress
     patience: Patience = Patience.MINUTES
-    is_for_keeps: bool = False
+    is_for_user: bool = False
 
     @property
     def count(self) -> int:

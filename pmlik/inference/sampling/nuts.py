@@ -103,7 +103,7 @@ def sample(target: Target, frame: Frame, job: Job, settings: Settings, compiled:
     tune = int(settings.tune or 0) or (_TUNE if frame.basis is None else _TUNE_IF_WHITENED)
     model, cores = compiled, None
     is_cheap = compiled is not None and target.cost.entries < _CHEAP
-    thin = _THINNING_IF_CHEAP if is_cheap and job.is_for_keeps and settings == Settings() else 1
+    thin = _THINNING_IF_CHEAP if is_cheap and job.is_for_user and settings == Settings() else 1
     if compiled is None:
         if not np.isfinite(target.gradient(frame.centre)[1]).all():  # nutpie would panic
             raise FitError("NUTS could not run: its start has no gradient. Check that the priors allow the data.")
