@@ -45,7 +45,7 @@ def tidy(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", cell.translate(_INVISIBLE)).split())
 
 
-def separators_of(cell: str) -> set[str]:
+def decimal_marks_of(cell: str) -> set[str]:
     """The decimal marks under which the cell is a number."""
     return {mark for mark, pattern in NUMBER.items() if re.fullmatch(pattern, cell.replace("−", "-"))}
 

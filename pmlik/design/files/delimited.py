@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from pmlik.design.files.cells import EXACT, TEXT, separators_of, tidy
+from pmlik.design.files.cells import EXACT, TEXT, decimal_marks_of, tidy
 from pmlik.design.files.decoding import Bytes, as_utf8
 from pmlik.design.files.layout import HEAD, Grid, find_header
 from pmlik.design.files.splitting import LINE_END, MISSING, Splitter, lines_of, refuse_nul
@@ -140,7 +140,7 @@ def _has_row_names(head: _Head, separator: str) -> bool:
     firsts = [row[0] for row in head.rows]
     if not head.lacks_one_name or len(set(firsts) - {""}) < len(firsts):
         return False
-    are_like_names = all(map(str.isdigit, firsts)) or not any(map(separators_of, firsts))
+    are_like_names = all(map(str.isdigit, firsts)) or not any(map(decimal_marks_of, firsts))
     ends_filled = any(row[-1].strip() for row in head.rows)
     if ends_filled and (head.starts_quoted or (are_like_names and separator != ",")):
         return True
@@ -189,7 +189,7 @@ def _marks_in(samples: list[list[str]]) -> set[str]:
 
 def _proves(cells: list[str], mark: str) -> bool:
     """The last cells do not count, as they may be a footer's."""
-    return any(separators_of(cell) == {mark} for cell in cells[: (len(cells) + 1) // 2] if mark in cell)
+    return any(decimal_marks_of(cell) == {mark} for cell in cells[: (len(cells) + 1) // 2] if mark in cell)
 
 
 def _are_exact_floats(cells: pd.Series) -> bool:

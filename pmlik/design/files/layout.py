@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from pmlik.design.files.cells import MANY_ROWS, TEXT, Column, separators_of, tidy
+from pmlik.design.files.cells import MANY_ROWS, TEXT, Column, decimal_marks_of, tidy
 from pmlik.errors import InputError, listing, warn
 from pmlik.parallel import parallel_map
 
@@ -49,9 +49,9 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
     usual = max(widths, key=lambda width: (widths[width] * width, width))
     first = next(i for i in filled if len(filled[i]) >= usual)
     # A header with unnamed columns is narrower than the data, so the first full row may be data.
-    has_numbers = any(map(separators_of, filled[first]))
+    has_numbers = any(map(decimal_marks_of, filled[first]))
     for i in reversed([i for i in filled if i < first]):
-        like_names = len(filled[i]) >= min(2, usual - 1) and not any(map(separators_of, filled[i]))
+        like_names = len(filled[i]) >= min(2, usual - 1) and not any(map(decimal_marks_of, filled[i]))
         lacks_only_first_name = i == first - 1 and not rows[i][0] and len(filled[i]) == usual - 1
         if like_names and (has_numbers or lacks_only_first_name):
             return i
@@ -61,7 +61,7 @@ def find_header(rows: list[list[str]], wanted: set[str]) -> int:
 def name_columns(body: pd.DataFrame, header: list[str], line: int, wanted: set[str] | None) -> dict[int, str]:
     """A distinct name for each column, leaving out unnamed ones that are empty or only name the rows."""
     header = [tidy(cell) for cell in header]
-    marks = [separators_of(name) for name in header if name]
+    marks = [decimal_marks_of(name) for name in header if name]
     if not hits(header, wanted or set()) and (all(marks) or any(len(mark) == 1 for mark in marks)):
         raise InputError(f"Line {line} holds data ({listing(header, 4)}). Add a row of column names above it.")
     names: dict[int, str] = {}
@@ -123,7 +123,7 @@ def warn_of_subtotals(column: Column) -> None:
 def _is_footer(body: pd.DataFrame, position: int) -> bool:
     cells = body.iloc[position].dropna()
     label = cells.iloc[0]
-    if not isinstance(label, str) or separators_of(label):
+    if not isinstance(label, str) or decimal_marks_of(label):
         return False
     # One word alone may be a row with missing values, or a typing error; a phrase is a note.
     apart = body.index[position] - body.index[position - 1] > 1
