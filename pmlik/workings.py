@@ -87,7 +87,7 @@ class Workings:
         with Progress("Sampling", progressbar) as progress:
             job = Job(draws, chains, rng, progress, is_for_user=True)
             # A posterior that needs NUTS is hard enough to repay compiling. One that is merely given it seldom is.
-            return choice.sample(posterior, modes, job, settings, None if settings else compiled_nuts(self.source))
+            return choice.sample(posterior, modes, job, settings, None if settings else compiled_nuts(self.source, job))
 
     def evidence(self, rng: np.random.Generator, progressbar: bool) -> tuple[Evidence, Sequence[str]]:
         require_stated_priors(self.source.posterior)

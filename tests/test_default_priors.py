@@ -25,8 +25,8 @@ def kinds_for(name, link):
 
 
 def links_of(name):
-    usual, *others = hunts.links(name)
-    return [(name, usual), *(pytest.param(name, link, marks=pytest.mark.long) for link in others)]
+    usual = hunts.links(name)[:1] if name in ("normal", "bernoulli", "poisson", "gamma", "weibull", "beta") else []
+    return [pytest.param(name, link, marks=() if link in usual else pytest.mark.long) for link in hunts.links(name)]
 
 
 @pytest.mark.parametrize(("name", "link"), [case for name in hunts.DRAWS for case in links_of(name)])

@@ -78,6 +78,7 @@ def test_a_failure_keeps_its_cause():
     assert (str(copied(raised.value)), copied(raised.value).cause) == (str(raised.value), "unbounded")
 
 
+@pytest.mark.long
 def test_a_pool_of_processes():
     models = [MODELS[name]() for name in ("transforms", "own family", "wrapped")]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -10,7 +10,7 @@ from pmlik.sources.built import Built
 from pmlik.sources.source import Source
 from pmlik.sources.wrapped import Wrapped
 
-_MOST_OBSERVATIONS = 2000
+_MOST_OBSERVATIONS, _LEAST_DRAWS = 2000, 2000
 
 
 def _sample(built: Built, job: Job, settings: nuts.Settings) -> Chains:
@@ -21,10 +21,11 @@ def _sample(built: Built, job: Job, settings: nuts.Settings) -> Chains:
     return Chains(points, {**draws.stats, "lp": lp}, draws.attrs)
 
 
-def compiled_nuts(source: Source) -> choice.NutsRunner | None:
+def compiled_nuts(source: Source, job: Job) -> choice.NutsRunner | None:
     """None where our own coordinates mix better, and for censoring or a user's family, which may not compile."""
     if not isinstance(source, Built) or source.design.groups or source.hyperparameters or source.design.family.bounds:
         return None
     rows = source.data.rows.rows
     is_plain = rows.in_memory and not source.data.rows.has_limits and name_of(source.design.family.base)
-    return partial(_sample, source) if is_plain and rows.n <= _MOST_OBSERVATIONS else None
+    repays_compiling = rows.n <= _MOST_OBSERVATIONS and job.count >= _LEAST_DRAWS
+    return partial(_sample, source) if is_plain and repays_compiling else None

@@ -53,12 +53,19 @@ def models():
         )
 
 
-@pytest.mark.parametrize("build", list(models()))
+USUAL = [
+    each.id for each in models() if "censored" not in each.id or each.id.startswith(("gamma", "poisson", "normal"))
+]
+
+
+@pytest.mark.parametrize("build", long_except(models(), *USUAL))
 def test_derivatives_match_differences(build):
     assert_is_a_target(replace(build().source.posterior, jacobian=True))
 
 
-@pytest.mark.parametrize("build", [each for each in models() if not each.id.startswith(("uniform", "pareto"))])
+@pytest.mark.parametrize(
+    "build", [each for each in long_except(models(), *USUAL) if not each.id.startswith(("uniform", "pareto"))]
+)
 def test_the_pymc_model_has_the_same_posterior(build):
     """The data bounds those two, so they have initial values, and PyMC will not take their transforms off."""
     assert_same_height_in_pymc(build())
@@ -133,7 +140,7 @@ IRREGULAR += ("ordered_logistic", "ordered_probit")
 REGULAR = [each for each in UNCENSORED if each.id.removesuffix("-regression") not in IRREGULAR]
 
 
-@pytest.mark.parametrize("build", REGULAR)
+@pytest.mark.parametrize("build", long_except(REGULAR, *(each.id for each in REGULAR if each.id in CASES)))
 def test_a_prior_as_precise_as_the_data_has_half_the_weight(build):
     model = build()
     fit, [*_, name] = well_determined(model)

@@ -50,6 +50,7 @@ def test_ordered_cutpoints():
     assert_is_prior_mean(model, np.log(shares[:, grades]).sum(axis=1))
 
 
+@pytest.mark.long
 def test_a_mixture_counts_every_labelling():
     y, rng = np.array([-2.2, -1.5, -2.0, 1.7, 2.4]), np.random.default_rng(1)
     mu, w = rng.normal(0, 2, (2, DRAWS, 1)), rng.beta(2, 2, (DRAWS, 1))

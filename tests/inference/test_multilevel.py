@@ -57,7 +57,9 @@ def test_several_terms_give_the_exact_normal_likelihood(terms):
     )
 
 
-@pytest.mark.parametrize("name", ["student_t", "weibull", "zero_inflated_poisson", "categorical", "ordered_logistic"])
+@pytest.mark.parametrize(
+    "name", long_except(["student_t", "weibull", "zero_inflated_poisson", "categorical", "ordered_logistic"], "weibull")
+)
 def test_laplaces_method_matches_the_wrapped_pymc_model(name):
     model = cases.regression(name, "y ~ x + (1|site)")
     point, rough = model.find_MAP().params, with_rule(model.source.posterior, LAPLACE)
@@ -129,6 +131,7 @@ def test_compare_shows_the_joint_mode():
     assert "no joint mode" in repr(schools().compare(random_seed=1))
 
 
+@pytest.mark.long
 def test_errors_at_a_limit_are_the_limiting_models():
     rng, g = np.random.default_rng(1), np.arange(120) // 8
     rows = {"g": g, "y": rng.normal(size=15)[g] + rng.uniform(-2, 2, 120)}

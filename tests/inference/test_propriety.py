@@ -108,4 +108,4 @@ def test_as_many_coefficients_as_rows_is_proper_though_it_has_no_mode(build, mon
 
     monkeypatch.setattr(nuts, "sample", reached)
     with pytest.raises(NotImplementedError):
-        build().sample()
+        build().sample(draws=100)

@@ -83,7 +83,7 @@ def test_a_bounded_posterior():
     assert_quantiles(tree["posterior"]["upper"], stats.pareto(5, scale=3).ppf(PROBS))
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("method", long_except(["auto", "nuts"], "auto"))
 def test_a_seed_fixes_the_draws(method):
     def draws(seed):
         model = pmlik.regression("y ~ x0", ROWS, "bernoulli")

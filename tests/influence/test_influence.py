@@ -115,6 +115,7 @@ def test_small_prefixes_are_explained_and_never_stop_the_run():
     assert data["weight"].sel(n=50, parameter="g[b]").item() > 0.95
 
 
+@pytest.mark.long
 def test_only_more_groups_wash_out_a_prior_on_their_scale():
     rng = np.random.default_rng(0)
     g = np.arange(240) // 20

@@ -18,6 +18,7 @@ import pmlik
 from pmlik import plots
 from pmlik.report import loo, write_report
 from pmlik.report.provenance import without_paths
+from tests.lengths import long_except
 
 SECTIONS = ["verdicts", "model", "estimates", "likelihood", "influence", "convergence", "fit", "reproduce"]
 COIN = [1] * 9 + [0] * 3
@@ -53,6 +54,7 @@ def test_the_page_is_small_offline_and_free_of_local_paths(written):
     assert os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.long
 def test_the_code_shown_writes_the_same_page(written, survey, tmp_path, monkeypatch):
     report, path = written
     monkeypatch.chdir(tmp_path)
@@ -84,7 +86,7 @@ def frame():
     return pd.DataFrame({"x": x, "g": g, "y": x + rng.normal(size=20)[g] + rng.normal(size=300)})
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", long_except(KINDS, "censored", "multilevel", "wrapped"))
 def test_every_kind_of_model_has_a_report(kind, frame, tmp_path):
     (build, missing), path = KINDS[kind], tmp_path / "report.html"
     report = write_report(build(frame), path, washout=False)

@@ -102,7 +102,7 @@ def test_a_full_disk_leaves_the_old_file(simple, path, monkeypatch):
     ],
 )
 def test_a_formula_from_a_file_is_checked_before_anything_is_evaluated(term, frame, path, monkeypatch):
-    pmlik.save(pmlik.regression("log(life) ~ x + (x|g)", frame, formulas={"sigma": "~ x"}), path)
+    pmlik.save(pmlik.regression("log(life) ~ x + (x|g)", frame, formulas={"sigma": "~ x"}, priors="flat"), path)
     original = path.read_bytes()
     monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("a formula was evaluated"))
     places = [

@@ -110,6 +110,7 @@ def test_pymc_reads_our_posterior_and_we_read_it_back(name):
         assert values.values == pytest.approx(fit["posterior"][name].values)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["slopes", "ordinal"])
 def test_the_round_trip_keeps_the_answers_and_the_marks(name):
     model = BUILT[name]()

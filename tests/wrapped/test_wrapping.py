@@ -94,6 +94,7 @@ def test_several_observed_variables_and_a_potential():
     assert model.find_MAP().params["mu"] == pytest.approx(16 / 7)
 
 
+@pytest.mark.long
 def test_a_cholesky_covariance():
     cloud = RNG.multivariate_normal([1, -1], [[2, 0.8], [0.8, 1]], 150)
 
@@ -194,6 +195,7 @@ def test_a_flat_prior_is_said_to_be_unverified():
     assert tree.attrs["propriety"] == "not verified"
 
 
+@pytest.mark.long
 def test_a_funnel_goes_to_nuts_and_warns():
     def write():
         theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
