@@ -1,5 +1,6 @@
 """The data beside data that the model simulates: Q-Q and predictive checks."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from pmlik import limits
 from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.model import Model
+from pmlik.parallel import chunks
 from pmlik.plots.canvas import BLUE, COLOURS, GREY, INK, finish, literal, panels, styled
 from pmlik.plots.fit import bin_edges, draw_histogram, heights
 from pmlik.plots.observed import Observed, built, estimate_of, observed
@@ -39,10 +41,15 @@ def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed
     draws = (fit.to_datatree() if isinstance(fit, Estimate) else fit)["posterior"].to_dataset()
     each = -(-_count(data.y.size) // draws.sizes["chain"])
     kept = draws.isel(draw=np.linspace(0, draws.sizes["draw"] - 1, each).astype(int))
-    tree = xr.DataTree.from_dict({"posterior": kept.assign_coords(draw=range(each))})
-    found = model.predictive(tree, each, prior, random_seed)
-    values = np.asarray(found["prior_predictive" if prior else "posterior_predictive"][data.variable])
-    return values.reshape(values.shape[0] * values.shape[1], *data.y.shape)
+    simulated, rng = np.empty((draws.sizes["chain"], each, *data.y.shape)), np.random.default_rng(random_seed)
+    chains, parts = chunks(len(simulated), simulated[0].size, _VALUES), chunks(each, data.y.size, _VALUES)
+    for chain, part in itertools.product(chains, parts):
+        own = simulated[chain, part]
+        some = kept.isel(chain=chain, draw=part).assign_coords(draw=range(own.shape[1]))
+        found = model.predictive(xr.DataTree.from_dict({"posterior": some}), own.shape[1], prior, rng)
+        values = found["prior_predictive" if prior else "posterior_predictive"][data.variable]
+        own[...] = np.asarray(values).reshape(own.shape)
+    return simulated.reshape(-1, *data.y.shape)
 
 
 def _observations(model: Model) -> Observed:
@@ -75,7 +82,7 @@ def _draw_qq(axes: Axes, y: np.ndarray, simulated: np.ndarray, colour: str) -> N
     """Of many points, all in the tails are kept, where a misfit shows."""
     steps = np.unique(np.geomspace(1, len(y) / 2 + 1, 200).astype(int) - 1)
     ranks = np.union1d(steps, len(y) - 1 - steps)
-    low, middle, high = np.quantile(np.sort(simulated)[:, ranks], _BAND, axis=0)
+    low, middle, high = np.quantile([np.sort(each)[ranks] for each in simulated], _BAND, axis=0)
     axes.fill_between(middle, low, high, color=colour, alpha=0.17, lw=0, label="90% of simulations")
     axes.plot(middle[[0, -1]], middle[[0, -1]], color=colour, lw=1, label="perfect fit")
     axes.plot(middle, np.sort(y)[ranks], "o", color=INK, ms=3, mew=0, label="data")
@@ -153,7 +160,8 @@ def _draw_tails(axes: Axes, data: Observed, simulated: np.ndarray, colour: str, 
     data = data.for_curves()
     first, last = data.survival().times[[0, -1]]
     reach = widen * (last - first or 1)
-    ends = np.quantile(simulated[np.isfinite(simulated)], [0.02, 0.98], method="inverted_cdf")
+    some = simulated[:, :: simulated.size // _VALUES + 1]
+    ends = np.quantile(some[np.isfinite(some)], [0.02, 0.98], method="inverted_cdf")
     low, high = np.clip(ends, [first - reach, last], [first, last + reach])
     grid = np.linspace(low, high, 300)
     _draw_band(axes, grid, np.array([data.replicated(y).survival().at(grid) for y in simulated]), colour)

@@ -43,7 +43,7 @@ def _scan(draws: Draws, chosen: np.ndarray, rng: np.random.Generator) -> tuple[n
         raise InputError("The likelihood does not split into observations that could be left out.")
     rows = np.sort(rng.choice(n, min(n, MOST_ROWS), replace=False))
     kept, total = [], np.full(n, -np.inf)
-    for part in chunks(len(chosen), n, max(_VALUES, 8 * n)):
+    for part in chunks(len(chosen), n, max(_VALUES, 4 * n)):
         values = _pointwise(draws, chosen[part])
         kept.append(values[:, rows])
         peak = values.max(axis=0)
