@@ -38,7 +38,7 @@ from pmlik.parameters import Variable
 from pmlik.pickling import CachesStayBehind
 from pmlik.sources import predictive
 from pmlik.sources.request import Request
-from pmlik.sources.source import Fit, Source
+from pmlik.sources.source import Fit, Source, require_own_fit
 from pmlik.workings import Given, Workings
 
 _DRAWS, _CHAINS = 1000, 4
@@ -604,15 +604,6 @@ class Model(CachesStayBehind):
         )
         return _with_warnings(result, result.whole.draws.problems if result.whole.draws else ())
 
-    def _check_fit(self, fit: Any) -> None:
-        identity, theirs = self.source.mle.posterior.space.identity, None
-        if isinstance(fit, Estimate):
-            theirs = fit.posterior.space.identity
-        elif isinstance(fit, xr.DataTree) and "posterior" in fit:
-            theirs = fit["posterior"].attrs.get("model", identity)  # PyMC's own draws do not say
-        if theirs != identity:
-            raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
-
     def predict(
         self,
         fit: Fit,
@@ -655,7 +646,7 @@ class Model(CachesStayBehind):
         0   2.9   1.8   4.8
         1  19.9  10.4  38.1
         """
-        self._check_fit(fit)
+        require_own_fit(self.source, fit)
         request = Request(kind, prob, quantile, survival, draws)
         if draws and isinstance(fit, Estimate):
             raise InputError("An estimate has no draws. Give a posterior, from sample() or laplace().")
@@ -688,7 +679,7 @@ class Model(CachesStayBehind):
         """
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
             raise InputError("Predictive groups need a DataTree from sample or laplace.")
-        self._check_fit(fit)
+        require_own_fit(self.source, fit)
         rng = generator(random_seed)
         tree = predictive.with_replicates(self.source, fit, draws, rng)
         if prior:
@@ -709,7 +700,7 @@ class Model(CachesStayBehind):
         >>> two.membership(two.find_MLE())["probability"].values.argmax(axis=1)
         array([0, 0, 0, 0, 1, 1, 1])
         """
-        self._check_fit(fit)
+        require_own_fit(self.source, fit)
         return self.source.membership(fit)
 
     def report(self, path: str | PathLike[str], random_seed: int = 0, **options: Any) -> Path:

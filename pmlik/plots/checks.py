@@ -4,7 +4,6 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
@@ -20,7 +19,7 @@ from pmlik.plots.observed import Observed, built, estimate_of, observed
 from pmlik.plots.survival import draw_empirical, label_shares
 from pmlik.sources.built import Built
 from pmlik.sources.residuals import uniform_residuals
-from pmlik.sources.source import Fit
+from pmlik.sources.source import Fit, require_own_fit
 
 MOST_OBSERVATIONS = 1_000_000
 _VALUES = 2_000_000  # simulated at once, so that memory does not grow as draws × rows
@@ -36,19 +35,17 @@ def _count(size: int) -> int:
 
 def _replicates(model: Model, fit: Fit, data: Observed, prior: bool, random_seed: int | None) -> np.ndarray:
     """Simulated data sets, over (data set, observation) and then any columns."""
-    if not isinstance(fit, Estimate) and not (isinstance(fit, xr.DataTree) and "posterior" in fit):
-        raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")
+    require_own_fit(model.source, fit)
     draws = (fit.to_datatree() if isinstance(fit, Estimate) else fit)["posterior"].to_dataset()
     each = -(-_count(data.y.size) // draws.sizes["chain"])
     kept = draws.isel(draw=np.linspace(0, draws.sizes["draw"] - 1, each).astype(int))
-    simulated, rng = np.empty((draws.sizes["chain"], each, *data.y.shape)), np.random.default_rng(random_seed)
-    chains, parts = chunks(len(simulated), simulated[0].size, _VALUES), chunks(each, data.y.size, _VALUES)
-    for chain, part in itertools.product(chains, parts):
-        own = simulated[chain, part]
-        some = kept.isel(chain=chain, draw=part).assign_coords(draw=range(own.shape[1]))
-        found = model.predictive(xr.DataTree.from_dict({"posterior": some}), own.shape[1], prior, rng)
-        values = found["prior_predictive" if prior else "posterior_predictive"][data.variable]
-        own[...] = np.asarray(values).reshape(own.shape)
+    source, rng = model.source, np.random.default_rng(random_seed)
+    kept = source.sample_prior(each * draws.sizes["chain"], rng) if prior else kept
+    simulated = np.empty((kept.sizes["chain"], kept.sizes["draw"], *data.y.shape))
+    chains = chunks(len(simulated), simulated[0].size, _VALUES)
+    for chain, draw in itertools.product(chains, chunks(kept.sizes["draw"], data.y.size, _VALUES)):
+        found = source.replicate(kept.isel(chain=chain, draw=draw), rng)[data.variable]
+        simulated[chain, draw] = found.values.reshape(simulated[chain, draw].shape)
     return simulated.reshape(-1, *data.y.shape)
 
 

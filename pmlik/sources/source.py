@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pmlik.density.posterior import Posterior
+from pmlik.errors import InputError
 from pmlik.inference.estimate import Estimate
 from pmlik.inference.maximiser import Maximiser
 from pmlik.language import Functional
@@ -98,3 +99,13 @@ class Source(Protocol):
     def replicate(self, draws: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
         """Replicated data from each draw."""
         ...
+
+
+def require_own_fit(source: Source, fit: Any) -> None:
+    identity, theirs = source.mle.posterior.space.identity, None
+    if isinstance(fit, Estimate):
+        theirs = fit.posterior.space.identity
+    elif isinstance(fit, xr.DataTree) and "posterior" in fit:
+        theirs = fit["posterior"].attrs.get("model", identity)  # PyMC's own draws do not say
+    if theirs != identity:
+        raise InputError("fit must be this model's Estimate, or a DataTree from its sample or laplace.")

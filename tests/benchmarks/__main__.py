@@ -15,11 +15,7 @@ def calibration(repeats=500):
         for n in (6, 60):
             found = calibrate(name, n, repeats)
             p_values, covered = found.p_values, found.coverage
-            cells += [
-                f"{p_values.min():.3f}",
-                f"{covered.min():.0%} to {covered.max():.0%}",
-                str(found.methods["nuts"]),
-            ]
+            cells += [f"{p_values.min():.3f}", f"{covered.min():.0%} to {covered.max():.0%}"]
         yield f"| {name} | {' | '.join(cells)} |"
 
 
@@ -52,7 +48,7 @@ GROUPS = {
     "breadth": (breadth.HEADER, breadth.SECTIONS),
     "scale": (scale.HEADER, scale.SECTIONS),
     "calibration": (
-        "| Model | n = 6: least p | Coverage | NUTS | n = 60: least p | Coverage | NUTS |\n" + "|---" * 7 + "|",
+        "| Model | n = 6: least p | Coverage | n = 60: least p | Coverage |\n" + "|---" * 5 + "|",
         [calibration],
     ),
 }
